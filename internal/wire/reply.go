@@ -1,0 +1,95 @@
+package wire
+
+import "fmt"
+
+// HeaderSize is the length of an encoded Header.
+const HeaderSize = 16
+
+// Header starts every frame from the server but the Welcome.
+type Header struct {
+	Xid  int32
+	Zxid int64
+	Code Code
+}
+
+// Header reads a reply's header.
+func (d *Decoder) Header() Header {
+	return Header{Xid: d.Int32(), Zxid: d.Int64(), Code: Code(d.Int32())}
+}
+
+// Header writes a reply's header.
+func (e *Encoder) Header(h Header) {
+	e.Int32(h.Xid)
+	e.Int64(h.Zxid)
+	e.Int32(int32(h.Code))
+}
+
+// ParseNotice decodes what follows the header of a notification.
+func ParseNotice(body []byte) (Notice, error) {
+	d := NewDecoder(body)
+	change := Change(d.Int32())
+	d.Int32() // the session's state
+	return Notice{Change: change, Path: d.Text()}, d.Err()
+}
+
+// CheckReply walks what follows an OK header in the reply to req, and reports
+// whether every length in it fits the frame. A multi that failed also has an
+// OK header, so it returns that failure's code and step.
+func CheckReply(req *Request, body []byte) (code Code, step int, err error) {
+	d := NewDecoder(body)
+	if req.Op == OpMulti {
+		code, step = d.skipMulti(req.Ops)
+	} else {
+		d.skipResult(req.Op)
+	}
+	if d.bad {
+		return OK, 0, fmt.Errorf("%w in the reply to opcode %d", ErrMalformed, req.Op)
+	}
+	return code, step, nil
+}
+
+func (d *Decoder) skipResult(op Op) {
+	switch op {
+	case OpCreate, OpCreateContainer, OpSync:
+		d.skipText()
+	case OpExists, OpSetData:
+		d.Stat()
+	case OpGetData:
+		d.Bytes()
+		d.Stat()
+	case OpChildren:
+		for range d.Count() {
+			d.skipText()
+		}
+		d.Stat()
+	default:
+	}
+}
+
+// skipText refuses a null string, which the driver cannot decode.
+func (d *Decoder) skipText() { d.take(int(d.Int32())) }
+
+func (d *Decoder) skipMulti(ops []Request) (code Code, step int) {
+	failed := false
+	for i := range ops {
+		op, done := Op(d.Int32()), d.Bool()
+		d.Int32()
+		switch {
+		case done || op != OpError && op != ops[i].Op:
+			d.fail()
+		case op != OpError:
+			d.skipResult(op)
+		default:
+			failed = true
+			if c := Code(d.Int32()); code == OK && c != OK {
+				code, step = c, i
+			}
+		}
+	}
+	d.Int32()
+	if done := d.Bool(); !done || failed && code == OK {
+		d.fail()
+	}
+	d.Int32()
+	return code, step
+}

@@ -1,0 +1,168 @@
+// Package wire holds the part of ZooKeeper's client protocol that tenure
+// speaks: its constants, its records, and their encoding.
+package wire
+
+import "strconv"
+
+// Op is a request's opcode.
+type Op int32
+
+// The opcodes in use.
+const (
+	OpError           Op = -1 // a failed step in a multi's reply
+	OpCreate          Op = 1
+	OpDelete          Op = 2
+	OpExists          Op = 3
+	OpGetData         Op = 4
+	OpSetData         Op = 5
+	OpSync            Op = 9
+	OpPing            Op = 11
+	OpChildren        Op = 12 // getChildren2, which also returns the parent's Stat
+	OpCheck           Op = 13
+	OpMulti           Op = 14
+	OpCreateContainer Op = 19
+	OpAuth            Op = 100
+	OpSetWatches      Op = 101
+	OpClose           Op = -11
+)
+
+// IsWrite reports whether a quorum must commit the request before it succeeds.
+func (o Op) IsWrite() bool {
+	return o == OpCreate || o == OpCreateContainer || o == OpDelete || o == OpSetData || o == OpMulti
+}
+
+// Request ids with a fixed meaning.
+const (
+	XidNotice int32 = -1
+	XidPing   int32 = -2
+	XidAuth   int32 = -4
+)
+
+// Code is a reply's result.
+type Code int32
+
+// The server's result codes.
+const (
+	OK                      Code = 0
+	RuntimeInconsistency    Code = -2 // in a multi: a step after the one that failed
+	ConnectionLoss          Code = -4
+	Marshalling             Code = -5
+	Unimplemented           Code = -6
+	OperationTimeout        Code = -7
+	BadArguments            Code = -8
+	NoNode                  Code = -101
+	NoAuth                  Code = -102
+	BadVersion              Code = -103
+	NoChildrenForEphemerals Code = -108
+	NodeExists              Code = -110
+	NotEmpty                Code = -111
+	SessionExpired          Code = -112
+	InvalidACL              Code = -114
+	AuthFailed              Code = -115
+	SessionMoved            Code = -118
+	AuthRequired            Code = -124
+	QuotaExceeded           Code = -125
+	Throttled               Code = -127
+)
+
+// Results that the client makes up. No server sends them.
+const (
+	NotSent  Code = 1 // the link broke before the request left
+	TooLarge Code = 2 // the reply was over the size limit and was skipped
+)
+
+var codeText = map[Code]string{
+	OK:                      "ok",
+	ConnectionLoss:          "connection lost",
+	Unimplemented:           "not implemented by this server",
+	BadArguments:            "bad arguments",
+	NoNode:                  "no such node",
+	NoAuth:                  "not authorized",
+	BadVersion:              "version mismatch",
+	NoChildrenForEphemerals: "an ephemeral node cannot have children",
+	NodeExists:              "node exists",
+	NotEmpty:                "node has children",
+	SessionExpired:          "session expired",
+	InvalidACL:              "invalid ACL",
+	AuthFailed:              "authentication failed",
+	SessionMoved:            "session moved to another server",
+	AuthRequired:            "the server requires authentication",
+	QuotaExceeded:           "quota exceeded",
+	Throttled:               "throttled",
+	NotSent:                 "not connected",
+	TooLarge:                "reply too large",
+}
+
+func (c Code) String() string {
+	if text, ok := codeText[c]; ok {
+		return text
+	}
+	return "ZooKeeper error " + strconv.Itoa(int(c))
+}
+
+// Create flags.
+const (
+	FlagEphemeral int32 = 1
+	FlagSequence  int32 = 2
+	FlagContainer int32 = 4
+)
+
+// AnyVersion matches every version of a node.
+const AnyVersion int32 = -1
+
+// ACL is one entry of a node's access list.
+type ACL struct {
+	Perms  int32
+	Scheme string
+	ID     string
+}
+
+// Stat is a node's metadata, in wire order.
+type Stat struct {
+	Czxid, Mzxid                int64
+	Ctime, Mtime                int64 // milliseconds since the Unix epoch
+	Version, Cversion, Aversion int32
+	EphemeralOwner              int64
+	DataLength, NumChildren     int32
+	Pzxid                       int64
+}
+
+// Request is one operation. Its Op says which other fields count.
+type Request struct {
+	Op      Op
+	Path    string
+	Data    []byte
+	Version int32
+	Flags   int32
+	Watch   bool
+	ACL     []ACL
+	Ops     []Request // the steps of a multi
+}
+
+// Reply answers a Request.
+type Reply struct {
+	Code     Code  // for a multi, that of the step that failed
+	Failed   int   // the index of that step
+	Zxid     int64 // the last transaction that the server had applied
+	Path     string
+	Data     []byte
+	Stat     Stat
+	Children []string
+}
+
+// Change is what a watch reports.
+type Change int32
+
+// The changes that fire a watch.
+const (
+	Created         Change = 1
+	Deleted         Change = 2
+	DataChanged     Change = 3
+	ChildrenChanged Change = 4
+)
+
+// Notice is a fired watch.
+type Notice struct {
+	Change Change
+	Path   string
+}
