@@ -1,0 +1,106 @@
+package proxy
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/tenure-go/tenure/internal/wire"
+)
+
+// Session is a ZooKeeper session as the proxy saw it granted.
+type Session struct {
+	wire.Welcome
+	Server string // the address that granted it
+}
+
+// Session returns what the last handshake through the proxy granted. Its id is
+// zero if that was nothing, or Expire has since ended it.
+func (p *Proxy) Session() Session {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.session
+}
+
+// Expire has one of servers end the session of the proxy's client, and returns
+// once it has. The client is cut off meanwhile, and learns of it when it next
+// gets through. A client that is between sessions is first left to get one,
+// unless a fault keeps it from doing so.
+func (p *Proxy) Expire(ctx context.Context, servers ...string) error {
+	victim, err := p.detain(ctx)
+	if err != nil || victim.Session == 0 {
+		return err
+	}
+	defer p.update(func() { p.expiring-- })
+
+	// An attempt can fail because its server is down, or because a handshake that
+	// the client had already sent takes the session back.
+	const pause = 10 * time.Millisecond
+	for i := 0; ; i++ {
+		err := p.closeSession(ctx, servers[i%len(servers)], victim.Welcome)
+		if err == nil {
+			p.update(func() { p.session = Session{} })
+			return nil
+		}
+		if sleep(ctx, pause); ctx.Err() != nil {
+			return fmt.Errorf("expiring session %#x: %w", victim.Session, err)
+		}
+	}
+}
+
+// detain waits for the client to have a session and, if it does, cuts it off.
+func (p *Proxy) detain(ctx context.Context) (Session, error) {
+	defer context.AfterFunc(ctx, func() { p.update(func() {}) })()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for p.session.Session == 0 {
+		if p.refusing() || p.blackholed != 0 {
+			return Session{}, nil
+		}
+		if ctx.Err() != nil {
+			return Session{}, fmt.Errorf("the proxy saw no session to expire: %w", ctx.Err())
+		}
+		p.changed.Wait()
+	}
+	p.expiring++
+	p.closeLinks()
+	p.changed.Broadcast()
+	return p.session, nil
+}
+
+// closeSession takes the session over and closes it. ZooKeeper has no other way
+// to end one early, and treats this just as it does an expiry.
+func (p *Proxy) closeSession(ctx context.Context, addr string, victim wire.Welcome) error {
+	const patience = 2 * time.Second // for one server, which may be paused
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	conn, err := p.dial(ctx, "tcp", addr)
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	exchange := func(frame []byte) ([]byte, error) {
+		if _, err := conn.Write(frame); err != nil {
+			return nil, err
+		}
+		return wire.ReadFrame(conn, wire.MaxHandshake)
+	}
+
+	frame, err := exchange(wire.Hello{Timeout: victim.Timeout, Session: victim.Session, Password: victim.Password}.Frame())
+	if err != nil {
+		return err
+	}
+	if welcome, err := wire.ParseWelcome(frame[4:]); err != nil || welcome.Session == 0 {
+		return err // nil if the session had already ended
+	}
+	var request wire.Encoder
+	request.Int32(1) // xid
+	request.Int32(int32(wire.OpClose))
+	if frame, err = exchange(request.Frame()); err != nil {
+		return err
+	}
+	if code := wire.NewDecoder(frame[4:]).Header().Code; code != wire.OK {
+		return fmt.Errorf("%s refused the close: %v", addr, code)
+	}
+	return nil
+}
