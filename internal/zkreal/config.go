@@ -1,0 +1,103 @@
+package zkreal
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"time"
+)
+
+// Config holds a cluster's settings. Its zero value is one server, tuned to
+// start quickly and to expire sessions on time.
+type Config struct {
+	Servers      int           // 1, or 3 for an ensemble; 1
+	Tick         time.Duration // tickTime, the grain of session expiry; 100 ms
+	SyncLimit    int           // ticks before peers give each other up; 2 s worth, and at least 5
+	MinSession   time.Duration // the shortest timeout granted; two ticks
+	MaxSession   time.Duration // the longest; 10 minutes
+	ReapInterval time.Duration // how often emptied containers go; 500 ms
+	Fsync        bool          // sync the log before answering a write, as in production
+	Benchmark    bool          // tune the JVM for speed once warm, not for a quick start
+	TLS          *CA           // also serve TLS, to clients with a certificate from this CA
+	Lines        []string      // more lines for zoo.cfg, which override ours
+	JVMFlags     []string      // more flags for java, which override ours
+}
+
+func (c Config) withDefaults() Config {
+	c.Servers = cmp.Or(c.Servers, 1)
+	c.Tick = cmp.Or(c.Tick, 100*time.Millisecond)
+	c.SyncLimit = cmp.Or(c.SyncLimit, max(5, c.ticks(2*time.Second)))
+	c.MinSession = cmp.Or(c.MinSession, 2*c.Tick)
+	c.MaxSession = cmp.Or(c.MaxSession, 10*time.Minute)
+	c.ReapInterval = cmp.Or(c.ReapInterval, 500*time.Millisecond)
+	return c
+}
+
+func (c Config) ticks(d time.Duration) int { return int(d / c.Tick) }
+
+// lines returns zoo.cfg for s, given the lines that name its peers.
+func (c Config) lines(s *Server, peers []string) []string {
+	lines := []string{
+		"dataDir=" + filepath.ToSlash(s.dataDir()),
+		"clientPortAddress=" + loopback,
+		fmt.Sprint("clientPort=", s.ports.client),
+		fmt.Sprint("tickTime=", c.Tick.Milliseconds()),
+		fmt.Sprint("initLimit=", max(10, c.ticks(5*time.Second))),
+		fmt.Sprint("syncLimit=", c.SyncLimit),
+		fmt.Sprint("minSessionTimeout=", c.MinSession.Milliseconds()),
+		fmt.Sprint("maxSessionTimeout=", c.MaxSession.Milliseconds()),
+		"maxClientCnxns=0",
+		"admin.enableServer=false",
+		"4lw.commands.whitelist=*",
+	}
+	if !c.Fsync {
+		lines = append(lines, "forceSync=no", "preAllocSize=1024")
+	}
+	if c.TLS != nil {
+		lines = append(lines,
+			"serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory",
+			"secureClientPortAddress="+loopback,
+			fmt.Sprint("secureClientPort=", s.ports.secure),
+			"ssl.keyStore.location="+filepath.ToSlash(filepath.Join(s.dir, keyStoreFile)),
+			"ssl.trustStore.location="+filepath.ToSlash(filepath.Join(s.dir, trustStoreFile)),
+			"ssl.clientAuth=need")
+	}
+	return append(append(lines, peers...), c.Lines...)
+}
+
+// quietLogback configures the logger of Apache's releases, which would
+// otherwise print every request. Debian's build takes a flag.
+const quietLogback = `<configuration>
+  <appender name="out" class="ch.qos.logback.core.ConsoleAppender">
+    <encoder><pattern>%level %logger - %msg%n</pattern></encoder>
+  </appender>
+  <root level="ERROR"><appender-ref ref="out"/></root>
+</configuration>
+`
+
+// The files in a server's directory.
+const (
+	configFile     = "zoo.cfg"
+	logbackFile    = "logback.xml"
+	logFile        = "server.log"
+	keyStoreFile   = "key.pem"
+	trustStoreFile = "trust.pem"
+)
+
+// javaArgs returns the arguments for a JVM that runs in the server's directory.
+func (c Config) javaArgs(classPath string) []string {
+	args := []string{"-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}
+	if c.Benchmark {
+		args = []string{"-Xms512m", "-Xmx512m"}
+	}
+	args = append(args,
+		"-XX:-UsePerfData", // a killed JVM would leave its file behind
+		"-Dzookeeper.jmx.log4j.disable=true",
+		"-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
+		"-Dlogback.configurationFile="+logbackFile,
+		// A server that was long cut off would otherwise back off for up to a minute.
+		"-Dzookeeper.fastleader.maxNotificationInterval=1000",
+		fmt.Sprint("-Dznode.container.checkIntervalMs=", c.ReapInterval.Milliseconds()))
+	args = append(args, c.JVMFlags...)
+	return append(args, "-cp", classPath, "org.apache.zookeeper.server.quorum.QuorumPeerMain", configFile)
+}
