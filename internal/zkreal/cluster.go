@@ -94,6 +94,21 @@ func (c *Cluster) Await() error {
 	return nil
 }
 
+// Restore undoes every fault, and waits until every server serves. Killed
+// servers restart with the data that they have.
+func (c *Cluster) Restore() error {
+	c.Rejoin()
+	for _, s := range c.Servers {
+		if err := s.Start(); err != nil {
+			return err
+		}
+		if err := s.Resume(); err != nil {
+			return err
+		}
+	}
+	return c.Await()
+}
+
 // Leader waits until a majority serves under a leader that it can reach, and
 // returns that leader's index. What a server says is not enough: one that is
 // cut off goes on calling itself the leader for syncLimit.

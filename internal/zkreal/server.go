@@ -135,6 +135,9 @@ func (s *Server) setPaused(paused bool) error {
 	if s.process == nil {
 		return errNotRunning
 	}
+	if s.paused == paused {
+		return nil
+	}
 	if err := s.process.setPaused(paused); err != nil {
 		return err
 	}
