@@ -1,0 +1,175 @@
+// Package rawzk is a ZooKeeper client with no mind of its own, for tests of
+// servers. It sends what it is told to, valid or not, never pings or reconnects,
+// and shows the reply headers that drivers hide.
+package rawzk
+
+import (
+	"net"
+	"time"
+
+	"github.com/tenure-go/tenure/internal/wire"
+)
+
+const (
+	maxReply = 16 << 20
+	patience = 30 * time.Second // for each frame
+)
+
+// Conn is one connection. It is not safe for concurrent use.
+type Conn struct {
+	net.Conn
+	wire.Welcome
+	Notices []wire.Notice // that Receive has come across
+
+	xid int32
+}
+
+// Answer is a reply, with its body not yet decoded.
+type Answer struct {
+	wire.Header
+	Body []byte
+}
+
+// Handshake sends hello and reads the answer. It closes conn if that fails.
+func Handshake(conn net.Conn, hello wire.Hello) (*Conn, error) {
+	c := &Conn{Conn: conn}
+	if err := c.handshake(hello); err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Conn) handshake(hello wire.Hello) error {
+	if _, err := c.Write(hello.Frame()); err != nil {
+		return err
+	}
+	body, err := c.read()
+	if err != nil {
+		return err
+	}
+	c.Welcome, err = wire.ParseWelcome(body)
+	return err
+}
+
+// Resume returns the Hello that takes up c's session on another connection.
+func (c *Conn) Resume() wire.Hello {
+	return wire.Hello{Timeout: c.Timeout, Session: c.Session, Password: c.Password}
+}
+
+func (c *Conn) read() ([]byte, error) {
+	if err := c.SetReadDeadline(time.Now().Add(patience)); err != nil {
+		return nil, err
+	}
+	frame, err := wire.ReadFrame(c, maxReply)
+	if err != nil {
+		return nil, err
+	}
+	return frame[4:], nil
+}
+
+// Receive reads up to the next reply.
+func (c *Conn) Receive() (Answer, error) {
+	for {
+		body, err := c.read()
+		if err != nil {
+			return Answer{}, err
+		}
+		d := wire.NewDecoder(body)
+		header := d.Header()
+		if body = body[len(body)-d.Len():]; header.Xid != wire.XidNotice {
+			return Answer{header, body}, d.Err()
+		}
+		notice, err := wire.ParseNotice(body)
+		if err != nil {
+			return Answer{}, err
+		}
+		c.Notices = append(c.Notices, notice)
+	}
+}
+
+// Send sends req without waiting for its reply.
+func (c *Conn) Send(req wire.Request) error {
+	e := c.begin(req.Op)
+	encode(e, req)
+	_, err := c.Write(e.Frame())
+	return err
+}
+
+// Do is Send and then Receive.
+func (c *Conn) Do(req wire.Request) (Answer, error) {
+	e := c.begin(req.Op)
+	encode(e, req)
+	return c.exchange(e)
+}
+
+// Auth presents credentials.
+func (c *Conn) Auth(scheme, credentials string) (Answer, error) {
+	e := c.begin(wire.OpAuth)
+	e.Int32(0)
+	e.Text(scheme)
+	e.Text(credentials)
+	return c.exchange(e)
+}
+
+// SetWatches replays watches.
+func (c *Conn) SetWatches(r wire.Replay) (Answer, error) {
+	e := c.begin(wire.OpSetWatches)
+	e.Int64(r.Since)
+	e.Texts(r.Data)
+	e.Texts(r.Exist)
+	e.Texts(r.Children)
+	return c.exchange(e)
+}
+
+func (c *Conn) begin(op wire.Op) *wire.Encoder {
+	var e wire.Encoder
+	if op == wire.OpPing {
+		e.Int32(wire.XidPing)
+	} else {
+		c.xid++
+		e.Int32(c.xid)
+	}
+	e.Int32(int32(op))
+	return &e
+}
+
+func (c *Conn) exchange(e *wire.Encoder) (Answer, error) {
+	if _, err := c.Write(e.Frame()); err != nil {
+		return Answer{}, err
+	}
+	return c.Receive()
+}
+
+func encode(e *wire.Encoder, req wire.Request) {
+	switch req.Op {
+	case wire.OpCreate, wire.OpCreateStat, wire.OpCreateContainer:
+		e.Text(req.Path)
+		e.Bytes(req.Data)
+		e.ACLs(req.ACL)
+		e.Int32(req.Flags)
+	case wire.OpDelete, wire.OpCheck:
+		e.Text(req.Path)
+		e.Int32(req.Version)
+	case wire.OpSetData:
+		e.Text(req.Path)
+		e.Bytes(req.Data)
+		e.Int32(req.Version)
+	case wire.OpSetACL:
+		e.Text(req.Path)
+		e.ACLs(req.ACL)
+		e.Int32(req.Version)
+	case wire.OpExists, wire.OpGetData, wire.OpChildren, wire.OpChildrenOnly:
+		e.Text(req.Path)
+		e.Bool(req.Watch)
+	case wire.OpSync, wire.OpGetACL:
+		e.Text(req.Path)
+	case wire.OpMulti:
+		for _, step := range req.Ops {
+			e.StepHeader(step.Op, false, -1)
+			encode(e, step)
+		}
+		e.StepHeader(wire.OpError, true, -1)
+	default:
+	}
+}

@@ -1,0 +1,124 @@
+package zktest_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/testenv"
+	"github.com/tenure-go/tenure/zktest"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+func wantEvents(t *testing.T, events <-chan tenure.Event, kinds ...tenure.Kind) {
+	t.Helper()
+	for _, want := range kinds {
+		if got := testenv.Receive(t, want.String(), events).Kind; got != want {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+	}
+}
+
+func subscribe(t *testing.T, s *tenure.Session) <-chan tenure.Event {
+	t.Helper()
+	events := s.Subscribe(t.Context())
+	wantEvents(t, events, tenure.Connected)
+	return events
+}
+
+func checkFaults(t *testing.T, srv *zktest.Server) {
+	s, bystander := srv.Connect(t), srv.Connect(t)
+	events, undisturbed := subscribe(t, s), subscribe(t, bystander)
+
+	srv.Cut(s)
+	wantEvents(t, events, tenure.Suspended)
+	srv.Heal(s)
+	wantEvents(t, events, tenure.Reconnected)
+
+	for range 3 {
+		srv.Expire(s)
+		wantEvents(t, events, tenure.Suspended, tenure.Lost, tenure.Reconnected)
+	}
+	select {
+	case ev := <-undisturbed:
+		t.Errorf("another session got %v", ev.Kind)
+	default:
+	}
+}
+
+func TestFaultsGiveTheirEvents(t *testing.T) {
+	t.Parallel()
+	t.Run("NewServer", func(t *testing.T) { checkFaults(t, zktest.NewServer(t)) })
+	t.Run("NewZooKeeper", func(t *testing.T) { checkFaults(t, zktest.NewZooKeeper(t)) })
+	t.Run("NewMemoryServer", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) { checkFaults(t, zktest.NewMemoryServer(t)) })
+	})
+}
+
+func TestBlackholedHolderIsReplacedOnTheBubblesClock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const timeout = 5 * time.Minute
+		srv := zktest.NewMemoryServer(t)
+		a, b := srv.Connect(t, tenure.WithSessionTimeout(timeout)), srv.Connect(t)
+		hold, err := a.Mutex("/m").Acquire(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		srv.Blackhole(a)
+		start := time.Now()
+		if _, err := b.Mutex("/m").Acquire(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		if waited := time.Since(start); hold.Err() == nil || waited != timeout {
+			t.Errorf("granted after %v with the first hold's error %v, want %v and an error", waited, hold.Err(), timeout)
+		}
+	})
+}
+
+func TestInterceptCutsAtTheFrameThatItRefuses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		srv := zktest.NewMemoryServer(t)
+		s := srv.Connect(t)
+		events, lost := subscribe(t, s), make(chan zktest.Frame, 1)
+		stop := srv.Intercept(s, func(_ context.Context, f zktest.Frame) bool {
+			if f.Reply && f.Path == "/config" {
+				lost <- f
+				return false
+			}
+			return true
+		})
+		go func() { _, _, _ = s.Get(t.Context(), "/config") }() // only its frames matter
+		const getData = 4
+		if f := testenv.Receive(t, "the reply", lost); f.Op != getData {
+			t.Errorf("intercepted %+v, want opcode %d", f, getData)
+		}
+		wantEvents(t, events, tenure.Suspended)
+		stop()
+		srv.Heal(s)
+		wantEvents(t, events, tenure.Reconnected)
+	})
+}
+
+func TestSessionMovesWhenItsServerFails(t *testing.T) {
+	t.Parallel()
+	e := zktest.NewEnsemble(t)
+	for name, fail := range map[string]func(int){"Kill": e.Kill, "Isolate": e.Isolate} {
+		follower := (e.Leader() + 1) % 3
+		s := e.ConnectTo(t, follower)
+		if got := e.ServerOf(s); got != follower {
+			t.Fatalf("started on server %d, want %d", got, follower)
+		}
+		events := subscribe(t, s)
+		fail(follower)
+		wantEvents(t, events, tenure.Suspended, tenure.Reconnected)
+		if e.ServerOf(s) == follower {
+			t.Errorf("after %s, still on server %d", name, follower)
+		}
+		e.Expire(s)
+		wantEvents(t, events, tenure.Suspended, tenure.Lost, tenure.Reconnected)
+		e.Restore()
+	}
+}
