@@ -26,7 +26,8 @@ func (t *Tree) addWatch(session int64, w watch) {
 }
 
 // fire uses up the watches that change sets off, and appends their
-// notifications to fired.
+// notifications to fired. Unlike the latest servers, it also tells a session
+// that may not read the node.
 func (t *Tree) fire(fired []Notification, change wire.Notice) []Notification {
 	sessions := t.takeWatches(watch{change.Path, change.Change == wire.ChildrenChanged})
 	if change.Change == wire.Deleted {

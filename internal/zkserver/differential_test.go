@@ -1,0 +1,185 @@
+package zkserver_test
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tenure-go/tenure/internal/rawzk"
+	"github.com/tenure-go/tenure/internal/wire"
+	"github.com/tenure-go/tenure/internal/zkreal"
+	"github.com/tenure-go/tenure/internal/zkserver"
+)
+
+var seeds = flag.Int("seeds", 12, "how many random histories the differential test runs")
+
+// Both servers start empty and get the same requests, so even their zxids must
+// agree. Each seed works under a path of its own, and can be run alone.
+func TestAnswersMatchARealServer(t *testing.T) {
+	t.Parallel()
+	const steps, clients = 400, 3
+	const never = 24 * time.Hour // reaping would take zxids at moments of its own
+	theirs := rawzk.Target{Addr: zkreal.ForTest(t, zkreal.Config{ReapInterval: never}).Addr()}
+	ours := listen(t, start(t, zkserver.Config{ReapInterval: never}))
+
+	for seed := range *seeds {
+		agreed := t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
+			g := generator{Rand: rand.New(rand.NewPCG(uint64(seed), 0)), root: fmt.Sprint("/seed", seed), secrets: seed%3 == 2}
+			want, got := newSide(t, theirs, clients), newSide(t, ours, clients)
+			var history []string
+			play := func(a action) {
+				history = append(history, fmt.Sprintf("%+v", a))
+				if want, got := want.play(a), got.play(a); got != want {
+					t.Fatalf("after\n%s\n\nthe real server said\n%s\nand ours\n%s",
+						strings.Join(history[max(0, len(history)-10):], "\n"), want, got)
+				}
+			}
+			play(action{req: rawzk.Create(g.root, 0)})
+			for range steps {
+				play(g.action(clients))
+			}
+			want.close()
+			got.close()
+		})
+		if !agreed {
+			return // the servers' states differ now
+		}
+	}
+}
+
+// side is one server, with a connection for each client.
+type side struct {
+	t       *testing.T
+	server  rawzk.Target
+	clients []*rawzk.Conn
+	owners  []int64 // session ids, in order of opening
+	zxid    int64
+}
+
+func newSide(t *testing.T, server rawzk.Target, clients int) *side {
+	s := &side{t: t, server: server}
+	for range clients {
+		s.clients = append(s.clients, s.open())
+	}
+	return s
+}
+
+func (s *side) open() *rawzk.Conn {
+	c := s.server.Open(s.t)
+	s.owners = append(s.owners, c.Session)
+	return c
+}
+
+// close ends the sessions, or they would expire and take zxids during a later seed.
+func (s *side) close() {
+	for _, c := range s.clients {
+		c.Must(s.t, wire.OK, wire.Request{Op: wire.OpClose})
+	}
+}
+
+// play carries out a, and describes its answer and what every client was told.
+func (s *side) play(a action) string {
+	c := s.clients[a.client]
+	var (
+		answer rawzk.Answer
+		err    error
+	)
+	switch {
+	case a.credentials != "":
+		answer, err = c.Auth("digest", a.credentials)
+	case a.replay != nil:
+		replay := *a.replay
+		replay.Since = s.zxid - a.behind
+		s.clients[a.client] = s.server.Greet(s.t, c.Resume())
+		answer, err = s.clients[a.client].SetWatches(replay)
+	default:
+		answer, err = c.Do(a.req)
+	}
+	if err != nil {
+		s.t.Fatalf("%+v on %s: %v", a, s.server.Addr, err)
+	}
+	text := fmt.Sprintf("%+v %s\n", answer.Header, s.describe(a.req, answer))
+	text += fmt.Sprintf("before the reply: %v\n", takeNotices(s.clients[a.client], a))
+	if a.req.Op == wire.OpClose {
+		s.clients[a.client] = s.open()
+	}
+	for i, c := range s.clients {
+		// A server sends a session's notifications before any later reply.
+		s.zxid = c.Must(s.t, wire.OK, rawzk.Exists("/")).Zxid
+		text += fmt.Sprintf("client %d: %v\n", i, takeNotices(c, a))
+	}
+	return text
+}
+
+func takeNotices(c *rawzk.Conn, after action) []wire.Notice {
+	notices := c.Notices
+	c.Notices = nil
+	if after.req.Op == wire.OpClose { // a real server deletes ephemerals in hash order
+		slices.SortFunc(notices, func(a, b wire.Notice) int {
+			return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Change, b.Change))
+		})
+	}
+	return notices
+}
+
+func (s *side) describe(req wire.Request, answer rawzk.Answer) string {
+	d := wire.NewDecoder(answer.Body)
+	var text string
+	if answer.Code == wire.OK {
+		text = s.result(d, req.Op)
+	}
+	if d.Err() != nil || d.Len() > 0 {
+		s.t.Fatalf("%s answered %+v with %q", s.server.Addr, req, answer.Body)
+	}
+	return text
+}
+
+func (s *side) result(d *wire.Decoder, op wire.Op) string {
+	switch op {
+	case wire.OpCreate, wire.OpSync:
+		return fmt.Sprintf("%q", d.Text())
+	case wire.OpCreateStat, wire.OpCreateContainer:
+		return fmt.Sprintf("%q %s", d.Text(), s.stat(d))
+	case wire.OpExists, wire.OpSetData, wire.OpSetACL:
+		return s.stat(d)
+	case wire.OpGetData:
+		return fmt.Sprintf("%#v %s", d.Bytes(), s.stat(d))
+	case wire.OpGetACL:
+		acl := d.ACLs() // a real server expands the scheme "auth" in hash order
+		slices.SortFunc(acl, func(a, b wire.ACL) int { return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
+		return fmt.Sprintf("%v %s", acl, s.stat(d))
+	case wire.OpChildrenOnly:
+		return fmt.Sprintf("%q", slices.Sorted(slices.Values(d.Texts())))
+	case wire.OpChildren:
+		return s.result(d, wire.OpChildrenOnly) + s.stat(d)
+	case wire.OpError:
+		return wire.Code(d.Int32()).String()
+	case wire.OpMulti:
+		var text string
+		for d.Err() == nil {
+			op, done, code := wire.Op(d.Int32()), d.Bool(), d.Int32()
+			if text += fmt.Sprintf("[%d %d] ", op, code); done {
+				break
+			}
+			text += s.result(d, op)
+		}
+		return text
+	default:
+		return ""
+	}
+}
+
+// stat leaves out what must differ: the times, and the session ids themselves.
+func (s *side) stat(d *wire.Decoder) string {
+	stat := d.Stat()
+	stat.Ctime, stat.Mtime = 0, 0
+	if stat.EphemeralOwner != 0 {
+		stat.EphemeralOwner = int64(1 + slices.Index(s.owners, stat.EphemeralOwner))
+	}
+	return fmt.Sprintf("%+v", stat)
+}
