@@ -71,6 +71,9 @@ const (
 	TooLarge Code = 2 // the reply was over the size limit and was skipped
 )
 
+// Unanswered reports whether the link broke before an answer came.
+func (c Code) Unanswered() bool { return c == ConnectionLoss || c == NotSent }
+
 var codeText = map[Code]string{
 	OK:                      "ok",
 	ConnectionLoss:          "connection lost",

@@ -1,0 +1,115 @@
+package tenure
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/tenure-go/tenure/internal/seqnode"
+)
+
+// Run backs off when terms keep ending at once, as when lead finds its database
+// down. It waits out of line, so that another candidate can lead meanwhile.
+const (
+	briefTerm = 10 * time.Millisecond
+	minRest   = 5 * time.Millisecond
+	maxRest   = time.Second
+)
+
+// An Election describes a contest for leadership. It does no I/O, needs no
+// closing, and is safe to share.
+type Election struct{ contest contest }
+
+// Election returns the election at path. It contends with Curator's
+// LeaderSelector, or with [LatchLayout] its LeaderLatch.
+func (s *Session) Election(path string, opts ...ClaimOption) *Election {
+	return &Election{s.contest(election, seqnode.Mutex, path, opts)}
+}
+
+// Join stands as a candidate and returns without waiting. ctx scopes the whole
+// claim, its terms included.
+//
+// A suspension ends a term but keeps its node, so a blip moves no leadership:
+// if the session survives, the claim gets a new term with the same token. A
+// term begins only once the last has been released, or its grace has passed.
+func (e *Election) Join(ctx context.Context) (*Claim, error) {
+	return e.contest.join(ctx, manner{public: true})
+}
+
+// Run stands as a candidate and calls lead once for each term, never two at a
+// time. lead must return when its context ends; successors wait for that.
+//
+// A nil return resigns and requeues, with back-off if terms keep ending at once.
+// An error during a live term leaves the election, and Run returns it. After a
+// term has ended any return carries on, and an error other than the context's is
+// logged. Otherwise Run returns ctx.Err(), [ErrClosed], or a refusal that no
+// retry can cure. With [SingleTerm] it returns what [Lock.Do] would.
+func (e *Election) Run(ctx context.Context, lead func(ctx context.Context) error) error {
+	if e.contest.recipes[0].singleTerm || lead == nil {
+		return e.contest.do(ctx, lead)
+	}
+	c, err := e.contest.join(ctx, manner{joined: true})
+	for rest := time.Duration(0); err == nil; {
+		var h *Hold
+		if h, err = c.Await(ctx); err == nil {
+			if err := serve(h, lead, &rest); err != nil {
+				return err
+			}
+		}
+	}
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		return ctx.Err()
+	}
+	return err
+}
+
+// serve runs one term. It returns lead's error if that ends the candidacy.
+func serve(h *Hold, lead func(context.Context) error, rest *time.Duration) error {
+	c, start, stay := h.term.claim, time.Now(), false
+	defer func() {
+		if !stay { // an error or a panic
+			c.leave(errClaimClosed)
+		}
+		_ = h.term.releaseAndWait(*rest - minRest) // the first brief term is free
+	}()
+
+	err := lead(h.Context())
+	cause := h.Err()
+	switch {
+	case err != nil && cause == nil:
+		return err
+	case err != nil && !errors.Is(err, h.Context().Err()) && !errors.Is(err, cause):
+		c.s.log.report("a leader failed after its term had ended", c.path(), err)
+	}
+	if stay = true; time.Since(start) >= briefTerm {
+		*rest = 0
+	} else {
+		*rest = min(max(2**rest, minRest), maxRest)
+	}
+	return nil
+}
+
+// Leader returns the first candidate in line, or [ErrNoLeader]. That is who
+// leads or is about to; only a [Hold] shows that this process does.
+func (e *Election) Leader(ctx context.Context) (Participant, error) {
+	if e.contest.invalid != nil {
+		return Participant{}, e.contest.invalid
+	}
+	return e.contest.s.first(ctx, e.contest.path())
+}
+
+// Participants returns the candidates in order, other clients' too.
+func (e *Election) Participants(ctx context.Context) ([]Participant, error) {
+	return e.contest.participants(ctx)
+}
+
+// Observe follows the leader without standing. The stream gives [LeaderChanged]
+// events, the current leader first, and is closed when ctx ends or the session
+// is closed. It may skip a brief leader. It is silent during a suspension, and
+// catches up afterwards.
+func (e *Election) Observe(ctx context.Context) (<-chan Event, error) {
+	if e.contest.invalid != nil {
+		return nil, e.contest.invalid
+	}
+	return e.contest.s.observe(ctx, e.contest.path())
+}

@@ -1,0 +1,73 @@
+package tenure
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/tenure-go/tenure/internal/core"
+)
+
+// Why a hold ends, beside its scope's own cause. Test with [errors.Is].
+var (
+	// ErrSuspended says that the connection broke or the lease lapsed. Nobody
+	// else has been granted yet, but soon may be.
+	ErrSuspended = core.ErrSuspended
+	// ErrLost says that the ZooKeeper session has expired, or was given up.
+	ErrLost = core.ErrLost
+	// ErrEvicted says that someone else deleted the hold's node.
+	ErrEvicted = core.ErrEvicted
+	// ErrReleased says that [Hold.Release] was called.
+	ErrReleased = core.ErrReleased
+	// ErrClosed says that the session or the claim was closed.
+	ErrClosed = core.ErrClosed
+)
+
+// Why a call fails. Test with [errors.Is].
+var (
+	// ErrLocked says that a try or a wait with a limit did not get the lock.
+	ErrLocked = core.ErrLocked
+	// ErrInterrupted says that the work ran, but exclusion was in doubt meanwhile.
+	ErrInterrupted = errors.New("tenure: interrupted")
+	// ErrAlreadyHeld says that the context's own hold is in the way; see [Reentrant].
+	ErrAlreadyHeld = errors.New("tenure: already held by this context")
+	// ErrUpgrade says that a writer would wait for the context's own reader.
+	ErrUpgrade = errors.New("tenure: cannot upgrade a read lock")
+	// ErrNoLeader says that an election has no candidate.
+	ErrNoLeader = errors.New("tenure: no leader")
+	// ErrInvalidPath says that ZooKeeper would refuse the path, or that it names
+	// the wrong kind of node.
+	ErrInvalidPath = errors.New("tenure: invalid path")
+	// ErrInvalidOption says that an option or argument makes no sense.
+	ErrInvalidOption = errors.New("tenure: invalid option")
+	// ErrNoAuth says that the server refused our credentials or an ACL forbids the call.
+	ErrNoAuth = core.ErrNoAuth
+	// ErrTooLarge says that a path is over 4 KiB, an ID over 64 KiB, a
+	// transaction over 1,000,000 bytes or a reply over 16 MiB.
+	ErrTooLarge = core.ErrTooLarge
+	// ErrSequenceExhausted says that the path has had 2³¹−1 contenders, so that
+	// the server can no longer order them. It is cured by remaking the path.
+	ErrSequenceExhausted = core.ErrSequenceExhausted
+	// ErrNoNode says that a node does not exist.
+	ErrNoNode = core.ErrNoNode
+	// ErrNodeExists says that a node to create exists already.
+	ErrNodeExists = core.ErrNodeExists
+	// ErrBadVersion says that a node's version is not the one given.
+	ErrBadVersion = core.ErrBadVersion
+	// ErrUnknownOutcome says that a transaction was sent and no answer came. It
+	// took effect whole or not at all.
+	ErrUnknownOutcome = errors.New("tenure: outcome unknown")
+)
+
+// errClaimClosed is the cause after Claim.Close, which is both a close and a
+// cancellation of the claim's scope.
+var errClaimClosed = fmt.Errorf("%w: %w", ErrClosed, context.Canceled)
+
+// contextError returns an error that matches both ctx.Err() and its cause.
+func contextError(ctx context.Context) error {
+	err, cause := ctx.Err(), context.Cause(ctx)
+	if errors.Is(cause, err) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", err, cause)
+}

@@ -1,0 +1,66 @@
+package tenure
+
+import (
+	"strconv"
+	"time"
+)
+
+// Kind says what an [Event] tells of.
+type Kind int
+
+// The first four kinds are the session's, the next four a claim's, and the last
+// an observer's.
+const (
+	// Connected starts a subscription to a session that is connected.
+	Connected Kind = iota + 1
+	// Suspended says that the connection broke or the lease lapsed. Holds have
+	// ended already, unless they tolerate reconnects.
+	Suspended
+	// Reconnected follows Suspended, or Lost on a new ZooKeeper session.
+	Reconnected
+	// Lost says that a server reported the session expired, or that a suspension
+	// has lasted the session timeout. Waiting claims rejoin by themselves.
+	Lost
+	// Queued says that the claim's node exists.
+	Queued
+	// Granted carries a new hold, which its receiver must release. A late reader
+	// may find that the hold has ended already.
+	Granted
+	// RevokeRequested says that someone asks the hold to let go. The hold goes on.
+	RevokeRequested
+	// Ended follows each Granted, once the hold's context has ended. On an
+	// observer's stream it is the last event, and Err says what was refused.
+	Ended
+	// LeaderChanged says who leads now, or under what new ID.
+	LeaderChanged
+)
+
+var kindNames = [...]string{
+	Connected: "Connected", Suspended: "Suspended", Reconnected: "Reconnected", Lost: "Lost",
+	Queued: "Queued", Granted: "Granted", RevokeRequested: "RevokeRequested", Ended: "Ended",
+	LeaderChanged: "LeaderChanged",
+}
+
+// String returns the constant's name.
+func (k Kind) String() string {
+	if k < Connected || int(k) >= len(kindNames) {
+		return "Kind(" + strconv.Itoa(int(k)) + ")"
+	}
+	return kindNames[k]
+}
+
+// An Event is one item of a stream.
+//
+// Safety never rests on a stream being read. A reader that is slow or gone
+// blocks nothing and costs bounded memory. One that falls more than 64 events
+// behind loses older ones, a Granted only together with its Ended, and never
+// the latest state.
+type Event struct {
+	Kind   Kind
+	Time   time.Time
+	Path   string      // of the lock or election; empty for a subscription or a MultiLock
+	Hold   *Hold       // for Granted, RevokeRequested and Ended
+	Leader Participant // for LeaderChanged; zero when there is none
+	Err    error       // for Ended: the cause
+	Missed int         // events dropped just before this one
+}

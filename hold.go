@@ -1,0 +1,148 @@
+package tenure
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/tenure-go/tenure/internal/core"
+)
+
+// A Hold is one grant: a lock held, or a term of leadership. It is never reused,
+// and is safe for concurrent use.
+//
+// Whoever receives a hold must call [Hold.Release] once its work has stopped,
+// also after its context has ended. Successors wait for that.
+type Hold struct {
+	term  *term
+	node  core.Held // zero for a MultiLock
+	parts []*Hold
+}
+
+// term is what a hold shares with its parts.
+type term struct {
+	hold   Hold
+	claim  *Claim
+	id     core.TermID
+	nodes  []core.Held
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+
+	received bool // guarded by claim.mu
+	released atomic.Bool
+	revoked  chan struct{}
+	settled  chan struct{}
+	doubt    error // set before settled is closed
+}
+
+type holdKey struct{}
+
+func newTerm(c *Claim, g core.Granted) *term {
+	t := &term{claim: c, id: g.Term, nodes: g.Nodes, revoked: make(chan struct{}), settled: make(chan struct{})}
+	t.hold.term = t
+	if c.multi {
+		for _, node := range g.Nodes {
+			t.hold.parts = append(t.hold.parts, &Hold{term: t, node: node})
+		}
+	} else {
+		t.hold.node = g.Nodes[0]
+	}
+	t.ctx, t.cancel = context.WithCancelCause(context.WithValue(c.scope, holdKey{}, &t.hold))
+	return t
+}
+
+// HoldFrom returns the hold that ctx descends from, as inside Run and Do.
+func HoldFrom(ctx context.Context) (*Hold, bool) {
+	h, ok := ctx.Value(holdKey{}).(*Hold)
+	return h, ok
+}
+
+// Context returns the context for the hold's work. It ends before anyone else
+// is granted, unless this process is paused or the node is evicted, and
+// [context.Cause] says why.
+func (h *Hold) Context() context.Context { return h.term.ctx }
+
+// Token returns the fencing token. It rises strictly from one exclusive node of
+// a path to the next, also when the path is deleted and remade, but not across a
+// wipe of the ensemble. A resumed term repeats its token, so a store should
+// accept a token that is at least the highest it has seen. The tokens of readers
+// and semaphores do not fence, and a MultiLock's is zero; see [Hold.Parts].
+func (h *Hold) Token() int64 { return h.node.Token }
+
+// Node returns the full path of the hold's node, without the chroot. A
+// MultiLock's is empty.
+func (h *Hold) Node() string {
+	if h.parts != nil {
+		return ""
+	}
+	return h.term.claim.s.shown(h.node.Node)
+}
+
+// Parts returns the parts of a MultiLock's hold in path order, and nil for any
+// other. Each has its own token and node. They share the rest, so releasing one
+// releases all.
+func (h *Hold) Parts() []*Hold { return slices.Clone(h.parts) }
+
+// Err returns nil while the hold is live, and then the cause of its end. It
+// does no I/O but reads the clock, so unlike the context it is right just after
+// a pause of the process.
+func (h *Hold) Err() error { return h.term.err() }
+
+func (t *term) err() error {
+	s := t.claim.s
+	// The lease is read before the context, which is cancelled before the lease
+	// of any later connection is published.
+	lapsed := s.now() >= core.Time(s.leaseUntil.Load())
+	if t.ctx.Err() == nil {
+		if !lapsed {
+			return nil
+		}
+		t.cancel(ErrSuspended)
+		s.post(core.Lapsed{Claim: t.claim.id, Term: t.id})
+	}
+	return context.Cause(t.ctx)
+}
+
+// Revoked is closed when someone asks the hold to let go, with [Session.Revoke]
+// or Curator's Revoker. The hold goes on until it is released.
+func (h *Hold) Revoked() <-chan struct{} { return h.term.revoked }
+
+// Release says that the hold's work has stopped, and lets a successor start. It
+// returns nil if exclusion lasted until now, and otherwise the reason for doubt.
+// It is idempotent.
+//
+// While connected it waits for the server's answer, at most until the lease
+// lapses. Otherwise it returns at once, and the session deletes the node when it
+// can. An election's node stays if the term ended by a suspension, so that the
+// claim can resume it.
+func (h *Hold) Release() error { return h.term.releaseAndWait(0) }
+
+func (t *term) releaseAndWait(rest time.Duration) error {
+	t.release(rest)
+	<-t.settled
+	return t.doubt
+}
+
+func (t *term) release(rest time.Duration) {
+	if t.released.Swap(true) {
+		return
+	}
+	if t.err() == nil {
+		t.cancel(ErrReleased)
+	}
+	t.claim.noteScope()
+	t.claim.s.post(core.Release{Claim: t.claim.id, Term: t.id, Rest: rest})
+}
+
+// revoke and settle run on the session goroutine.
+
+func (t *term) revoke() {
+	close(t.revoked)
+	t.claim.emit(Event{Kind: RevokeRequested, Hold: &t.hold})
+}
+
+func (t *term) settle(doubt error) {
+	t.doubt = doubt
+	close(t.settled)
+}

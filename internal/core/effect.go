@@ -1,0 +1,119 @@
+package core
+
+import (
+	"time"
+
+	"github.com/tenure-go/tenure/internal/watch"
+	"github.com/tenure-go/tenure/internal/wire"
+)
+
+// Effect is something that a Machine's caller must do or make known.
+type Effect interface{ effect() }
+
+// Dial closes the present link and opens the next, trying until it is answered
+// by LinkUp or Expired.
+type Dial struct {
+	Link  LinkID
+	Fresh bool // start a new ZooKeeper session
+}
+
+// Send puts requests on the link, in order.
+type Send struct {
+	Link     LinkID
+	Requests []*wire.Request
+}
+
+// Connected says that a link is up.
+type Connected struct {
+	First   bool
+	Session int64
+	Timeout time.Duration
+	Server  string
+}
+
+// Suspended says that the link is down.
+type Suspended struct{ Err error }
+
+// Lost says that the ZooKeeper session, and every node of it, is given up.
+type Lost struct{ Err error }
+
+// Leased says until when no other session can be granted what this one holds.
+type Leased struct{ Until Time }
+
+// Queued says that a claim has a node.
+type Queued struct{ Claim ClaimID }
+
+// Held is a node that a term rests on.
+type Held struct {
+	Node  string
+	Token int64
+}
+
+// Granted starts a term. Nodes follows the order of the claim's parts.
+type Granted struct {
+	Claim ClaimID
+	Term  TermID
+	Nodes []Held
+}
+
+// Revoked says that someone asks a live term to let go.
+type Revoked struct{ Term TermID }
+
+// Ended says that a term's work must stop. The caller must cancel that work
+// before it carries out any other effect of the same Step.
+type Ended struct {
+	Term  TermID
+	Cause error
+}
+
+// Settled follows Ended and gives the last word on a term: nil if exclusion
+// lasted until its release, or else why it may not have.
+type Settled struct {
+	Term  TermID
+	Doubt error
+}
+
+// Done ends a claim. Its nodes are gone, or the Machine will remove them.
+type Done struct {
+	Claim ClaimID
+	Err   error
+}
+
+// Answer ends a Call. Err is set if its term had ended or its node was gone.
+type Answer struct {
+	Call  CallID
+	Reply wire.Reply
+	Err   error
+}
+
+// Leader tells an observer of the first node in line; Node is empty if there is
+// none. With Err, it is the observer's last.
+type Leader struct {
+	Observer ObserverID
+	Node     string
+	Value    watch.Value
+	Err      error
+}
+
+// Warning is for the log.
+type Warning struct {
+	Text string
+	Path string
+	Err  error
+}
+
+func (Dial) effect()      {}
+func (Send) effect()      {}
+func (Connected) effect() {}
+func (Suspended) effect() {}
+func (Lost) effect()      {}
+func (Leased) effect()    {}
+func (Queued) effect()    {}
+func (Granted) effect()   {}
+func (Revoked) effect()   {}
+func (Ended) effect()     {}
+func (Settled) effect()   {}
+func (Done) effect()      {}
+func (Answer) effect()    {}
+func (Leader) effect()    {}
+func (Warning) effect()   {}

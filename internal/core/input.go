@@ -1,0 +1,135 @@
+package core
+
+import (
+	"time"
+
+	"github.com/tenure-go/tenure/internal/seqnode"
+	"github.com/tenure-go/tenure/internal/wire"
+)
+
+// Input is a message to a Machine, from a caller or from the link.
+type Input interface{ apply(*Machine) }
+
+// Callers choose these ids, and never reuse one.
+type (
+	ClaimID    uint64
+	CallID     uint64
+	ObserverID uint64
+)
+
+// TermID names one grant.
+type TermID uint64
+
+// LinkID names one connection. Messages from an earlier link are ignored.
+type LinkID uint64
+
+// Part is one path that a claim must hold.
+type Part struct {
+	Path       string
+	Kind       seqnode.Kind
+	Leases     int    // of a semaphore
+	ID         string // the node's data
+	Persistent bool   // missing parents are not containers
+	// Under names a claim that holds Path already. Its node is shared if it is
+	// of the same kind, and downgraded if it is a writer's.
+	Under ClaimID
+}
+
+// Spec says what a claim wants.
+type Spec struct {
+	Parts    []Part        // taken in this order
+	Requeue  bool          // an election: one term follows another
+	Try      bool          // give up when someone is in the way
+	Tolerate bool          // a term outlives a broken link while the lease runs
+	MaxWait  time.Duration // zero for no limit
+	Grace    time.Duration // zero for the session timeout; Never for no limit
+}
+
+// Join starts a claim. A Done effect ends it.
+type Join struct {
+	Claim ClaimID
+	Spec  Spec
+}
+
+// Leave says that a claim's scope has ended.
+type Leave struct {
+	Claim ClaimID
+	Cause error
+}
+
+// Release says that a term's work has stopped. A Settled effect answers it, or
+// has already.
+type Release struct {
+	Claim ClaimID
+	Term  TermID
+	Rest  time.Duration // how long an election's claim stays out of line
+}
+
+// Lapsed says that a holder read the clock and found the lease over. It has
+// stopped, so the term must end even if a renewal was on its way.
+type Lapsed struct {
+	Claim ClaimID
+	Term  TermID
+}
+
+// Call sends one request. An Answer effect follows. With a Term, the request is
+// a multi, and takes effect only if that term's nodes still exist.
+type Call struct {
+	Call    CallID
+	Request wire.Request
+	Claim   ClaimID
+	Term    TermID
+}
+
+// Observe asks for a Leader effect now and whenever Path's first node changes.
+type Observe struct {
+	Observer ObserverID
+	Path     string
+}
+
+// Unobserve undoes an Observe.
+type Unobserve Observe
+
+// Shutdown ends every claim and refuses new ones. Nodes go as terms are released.
+type Shutdown struct{}
+
+// Close ends everything within this Step. The caller then closes the ZooKeeper
+// session, which removes the nodes.
+type Close struct{}
+
+// LinkUp answers a Dial: a server has accepted the handshake sent at Sent.
+type LinkUp struct {
+	Link    LinkID
+	Session int64
+	Timeout time.Duration
+	Sent    Time
+	Server  string
+}
+
+// Expired answers a Dial: a server says that the session is gone.
+type Expired struct{ Link LinkID }
+
+// LinkDown says that a link has broken.
+type LinkDown struct {
+	Link LinkID
+	Err  error
+}
+
+// Reply answers the oldest unanswered request. Replies and notices must arrive
+// in the order in which the server sent them.
+type Reply struct {
+	Link LinkID
+	wire.Reply
+}
+
+// Notice is a fired watch.
+type Notice struct {
+	Link LinkID
+	wire.Notice
+}
+
+// Pong answers the ping sent at Sent.
+type Pong struct {
+	Link LinkID
+	Sent Time
+}

@@ -1,0 +1,106 @@
+package core
+
+import "container/heap"
+
+// fifo is a queue whose zero value is empty.
+type fifo[T any] struct {
+	items []T
+	head  int
+}
+
+func (q *fifo[T]) len() int { return len(q.items) - q.head }
+
+func (q *fifo[T]) first() T { return q.items[q.head] }
+
+func (q *fifo[T]) last() T { return q.items[len(q.items)-1] }
+
+func (q *fifo[T]) push(v T) {
+	if len(q.items) == cap(q.items) && q.head > len(q.items)/2 {
+		n := copy(q.items, q.items[q.head:])
+		clear(q.items[n:])
+		q.items, q.head = q.items[:n], 0
+	}
+	q.items = append(q.items, v)
+}
+
+func (q *fifo[T]) pop() (v T, ok bool) {
+	if q.len() == 0 {
+		return v, false
+	}
+	v, q.items[q.head] = q.items[q.head], v
+	q.head++
+	return v, true
+}
+
+// take empties the queue and returns what it held.
+func (q *fifo[T]) take() []T {
+	items := q.items[q.head:]
+	*q = fifo[T]{}
+	return items
+}
+
+// timer is a function to run at a time. Its zero value is stopped.
+type timer struct {
+	at    Time
+	run   func()
+	place int // in the heap, from 1; 0 when stopped
+}
+
+func (t *timer) running() bool { return t.place > 0 }
+
+type timers struct{ heap timerHeap }
+
+// set starts t, or moves it if it is running.
+func (ts *timers) set(t *timer, at Time, run func()) {
+	ts.stop(t)
+	t.at, t.run = at, run
+	heap.Push(&ts.heap, t)
+}
+
+func (ts *timers) stop(t *timer) {
+	if t.running() {
+		heap.Remove(&ts.heap, t.place-1)
+	}
+}
+
+func (ts *timers) next() Time {
+	if len(ts.heap) == 0 {
+		return Never
+	}
+	return ts.heap[0].at
+}
+
+func (ts *timers) fire(now Time) {
+	for ts.next() <= now {
+		t := ts.heap[0]
+		ts.stop(t)
+		t.run()
+	}
+}
+
+// after returns the time d from now, without overflow.
+func (m *Machine) after(d Time) Time { return m.now + min(d, Never-m.now) }
+
+type timerHeap []*timer
+
+func (h timerHeap) Len() int           { return len(h) }
+func (h timerHeap) Less(i, j int) bool { return h[i].at < h[j].at }
+
+func (h timerHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].place, h[j].place = i+1, j+1
+}
+
+func (h *timerHeap) Push(x any) {
+	t := x.(*timer)
+	*h = append(*h, t)
+	t.place = len(*h)
+}
+
+func (h *timerHeap) Pop() any {
+	last := len(*h) - 1
+	t := (*h)[last]
+	(*h)[last], t.place = nil, 0
+	*h = (*h)[:last]
+	return t
+}

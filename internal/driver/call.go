@@ -1,0 +1,84 @@
+package driver
+
+import (
+	"fmt"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/wire"
+)
+
+// call is one blocking call of the driver.
+type call struct {
+	req     *wire.Request
+	xid     int32
+	written bool
+	// The link fills in the code and the zxid, which the driver garbles or
+	// hides. The driver's results fill in the rest.
+	reply     core.Reply
+	delivered chan struct{} // closed once the reply is posted
+}
+
+func (l *link) run(c *call) {
+	defer close(c.delivered)
+	<-l.started
+	err := l.invoke(c.req, &c.reply.Reply)
+	switch {
+	case !c.written:
+		l.fail(fmt.Errorf("the driver refused a request: %w", err))
+	case c.reply.Code == wire.ConnectionLoss: // LinkDown answers for it
+	case c.reply.Code == wire.OK && err != nil:
+		l.fail(fmt.Errorf("%w: %w", wire.ErrMalformed, err))
+	default:
+		c.reply.Link = l.id
+		l.cfg.Post(&c.reply)
+	}
+}
+
+func (l *link) invoke(req *wire.Request, reply *wire.Reply) (err error) {
+	var stat *zk.Stat
+	switch req.Op {
+	case wire.OpCreate:
+		reply.Path, err = l.zk.Create(req.Path, req.Data, req.Flags, l.acl)
+	case wire.OpCreateContainer: // Create with the same flag makes a node that is never reaped
+		reply.Path, err = l.zk.CreateContainer(req.Path, req.Data, req.Flags, l.acl)
+	case wire.OpDelete:
+		err = l.zk.Delete(req.Path, req.Version)
+	case wire.OpExists:
+		_, stat, err = l.zk.Exists(req.Path)
+	case wire.OpGetData:
+		reply.Data, stat, err = l.zk.Get(req.Path)
+	case wire.OpSetData:
+		stat, err = l.zk.Set(req.Path, req.Data, req.Version)
+	case wire.OpChildren:
+		reply.Children, stat, err = l.zk.Children(req.Path)
+	case wire.OpSync:
+		_, err = l.zk.Sync(req.Path)
+	case wire.OpMulti:
+		_, err = l.zk.Multi(l.steps(req.Ops)...)
+	default:
+		err = fmt.Errorf("no call for opcode %d", req.Op)
+	}
+	if stat != nil {
+		reply.Stat = wire.Stat(*stat)
+	}
+	return err
+}
+
+func (l *link) steps(ops []wire.Request) []any {
+	steps := make([]any, len(ops))
+	for i, op := range ops {
+		switch op.Op {
+		case wire.OpCreate:
+			steps[i] = &zk.CreateRequest{Path: op.Path, Data: op.Data, Acl: l.acl, Flags: op.Flags}
+		case wire.OpSetData:
+			steps[i] = &zk.SetDataRequest{Path: op.Path, Data: op.Data, Version: op.Version}
+		case wire.OpDelete:
+			steps[i] = &zk.DeleteRequest{Path: op.Path, Version: op.Version}
+		default:
+			steps[i] = &zk.CheckVersionRequest{Path: op.Path, Version: op.Version}
+		}
+	}
+	return steps
+}

@@ -1,0 +1,181 @@
+package driver
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/wire"
+)
+
+const (
+	// maxFrame bounds a reply. It fits a listing of over 250,000 contenders.
+	maxFrame = 16 << 20
+	// reusedBuffer is the size up to which a buffer is kept for the next frame.
+	reusedBuffer = 64 << 10
+
+	headSize = 4 + wire.HeaderSize
+)
+
+// Read gives the driver one checked reply after another.
+func (l *link) Read(p []byte) (int, error) {
+	if len(l.unread) == 0 {
+		// The last reply must be posted before anything that followed it.
+		if l.handed != nil && l.handed.delivered != nil {
+			<-l.handed.delivered
+		}
+		l.handed, l.unread = l.nextReply()
+	}
+	n := copy(p, l.unread)
+	l.unread = l.unread[n:]
+	return n, nil
+}
+
+func (l *link) nextReply() (*call, []byte) {
+	for !l.isBroken() {
+		c, frame, err := l.readFrame()
+		if err != nil {
+			l.fail(err)
+		} else if c != nil {
+			l.takeOldest()
+			return c, frame
+		}
+	}
+	c := l.takeOldest()
+	c.reply.Code = wire.ConnectionLoss
+	return c, errorFrame(c.xid)
+}
+
+// errorFrame ends a call in the driver without a result.
+func errorFrame(xid int32) []byte {
+	var e wire.Encoder
+	e.Header(wire.Header{Xid: xid, Code: wire.Marshalling})
+	return e.Frame()
+}
+
+func (l *link) isBroken() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.broken
+}
+
+// takeOldest removes the oldest unanswered call, waiting for one if need be.
+func (l *link) takeOldest() *call {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for len(l.written) == 0 {
+		l.changed.Wait()
+	}
+	c := l.written[0]
+	l.written[0] = nil
+	l.written = l.written[1:]
+	return c
+}
+
+// readFrame reads one frame. It posts a notice or a pong itself, and returns a
+// reply with its call.
+func (l *link) readFrame() (*call, []byte, error) {
+	// Pings go out every T/3, so this much silence is a dead link.
+	if err := l.conn.SetReadDeadline(time.Now().Add(l.up.Timeout / 3 * 2)); err != nil {
+		return nil, nil, err
+	}
+	prefix, err := l.in.Peek(4)
+	if err != nil {
+		return nil, nil, err
+	}
+	size := int64(int32(binary.BigEndian.Uint32(prefix))) + 4
+	if size < headSize {
+		return nil, nil, fmt.Errorf("%w of %d bytes", wire.ErrMalformed, size-4)
+	}
+	head, err := l.in.Peek(headSize)
+	if err != nil {
+		return nil, nil, err
+	}
+	h := wire.NewDecoder(head[4:]).Header()
+	if h.Xid != wire.XidNotice && h.Xid != wire.XidPing {
+		return l.readReply(h, size)
+	}
+	frame, err := l.readAll(size)
+	if err != nil {
+		return nil, nil, err
+	}
+	if h.Xid == wire.XidPing {
+		l.pong(h.Code)
+		return nil, nil, nil
+	}
+	notice, err := wire.ParseNotice(frame[headSize:])
+	if err == nil {
+		l.cfg.Post(core.Notice{Link: l.id, Notice: notice})
+	}
+	return nil, nil, err
+}
+
+func (l *link) readAll(size int64) ([]byte, error) {
+	if size > maxFrame {
+		return nil, fmt.Errorf("%w of %d bytes", wire.ErrMalformed, size-4)
+	}
+	// The buffer grows with what arrives, not with what a length promises.
+	frame := l.buf[:0]
+	for len(frame) < int(size) {
+		n := min(int(size)-len(frame), max(len(frame), reusedBuffer))
+		frame = slices.Grow(frame, n)[:len(frame)+n]
+		if _, err := io.ReadFull(l.in, frame[len(frame)-n:]); err != nil {
+			return nil, err
+		}
+	}
+	if size <= reusedBuffer {
+		l.buf = frame
+	}
+	return frame, nil
+}
+
+func (l *link) pong(code wire.Code) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.pings) > 0 {
+		if code == wire.OK {
+			l.cfg.Post(core.Pong{Link: l.id, Sent: l.pings[0]})
+		}
+		l.pings = l.pings[1:]
+	}
+}
+
+func (l *link) readReply(h wire.Header, size int64) (*call, []byte, error) {
+	var c *call
+	l.mu.Lock()
+	if len(l.written) > 0 && l.written[0].xid == h.Xid {
+		c = l.written[0]
+	}
+	l.mu.Unlock()
+	if c == nil {
+		return nil, nil, fmt.Errorf("%w: a reply to request %d, which is not the next", wire.ErrMalformed, h.Xid)
+	}
+	if size > maxFrame && (c.req.Op == wire.OpChildren || c.req.Op == wire.OpGetData) {
+		// Dropping the link would only bring the same reply on the next.
+		c.reply.Code = wire.TooLarge
+		_, err := io.CopyN(io.Discard, l.in, size)
+		return c, errorFrame(c.xid), err
+	}
+	frame, err := l.readAll(size)
+	if err != nil {
+		return nil, nil, err
+	}
+	c.reply.Zxid, c.reply.Code = h.Zxid, h.Code
+	if h.Code == wire.OK {
+		if c.reply.Code, c.reply.Failed, err = wire.CheckReply(c.req, frame[headSize:]); err != nil {
+			return nil, nil, err
+		}
+	}
+	switch code := c.reply.Code; {
+	case code > 0, code == wire.SessionExpired, code == wire.SessionMoved, code == wire.ConnectionLoss, code == wire.OperationTimeout:
+		// The next handshake tells what became of the session.
+		return nil, nil, fmt.Errorf("the server answered: %s", code)
+	case code != wire.OK:
+		frame = errorFrame(c.xid)
+	}
+	l.lastZxid = max(l.lastZxid, h.Zxid)
+	return c, frame, nil
+}

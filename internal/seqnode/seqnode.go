@@ -1,0 +1,177 @@
+// Package seqnode makes, parses and orders the names of contenders' nodes:
+// ours, Curator's, kazoo's and zk.Lock's. The names are a stored format, and
+// every release must contend correctly with every other.
+package seqnode
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Kind is the recipe that a node belongs to.
+type Kind uint8
+
+// The kinds. Write sorts before Read, so a writer stays ahead of the reader
+// that it downgraded to, which has the same number.
+const (
+	Mutex Kind = iota + 1 // a mutex, or an election in the default layout
+	Latch                 // an election in LeaderLatch's layout
+	Write
+	Read
+	Lease // one of a semaphore's leases
+)
+
+// A semaphore at P has a mutex at P+GateDir and its leases at P+LeaseDir.
+const (
+	GateDir  = "/locks"
+	LeaseDir = "/leases"
+)
+
+// RevokeData is the data with which Curator asks a holder to let go.
+const RevokeData = "__REVOKE__"
+
+// MaxSeq is where the server's counter sticks. From there on numbers repeat
+// or turn negative, so they no longer say who came first.
+const MaxSeq = math.MaxInt32
+
+const protected = "_c_"
+
+var markers = [...]string{Mutex: "-lock-", Latch: "-latch-", Write: "-__WRIT__", Read: "-__READ__", Lease: "-lease-"}
+
+// Exclusive reports whether a node of this kind holds alone.
+func (k Kind) Exclusive() bool { return k != Read && k != Lease }
+
+// Mixes reports whether the two kinds belong to one recipe.
+func (k Kind) Mixes(other Kind) bool {
+	return k == other || k == Read && other == Write || k == Write && other == Read
+}
+
+// Node is a parsed name.
+type Node struct {
+	Name string
+	Seq  int32 // MaxSeq for any number given at or past the limit
+	Kind Kind
+}
+
+// Namer makes names that are unique, and that it can tell from anyone else's.
+type Namer struct {
+	stem string
+	made uint64
+}
+
+// NewNamer returns a Namer whose UUIDs take 74 bits from two random numbers.
+func NewNamer(a, b uint64) Namer {
+	return Namer{stem: fmt.Sprintf("%s%08x-%04x-4%03x-%04x-", protected, a>>32, a>>16&0xffff, a&0xfff, 0x8000|b&0x3fff)}
+}
+
+// Next returns a new name, without its sequence number.
+func (n *Namer) Next(k Kind) string {
+	n.made++
+	return fmt.Sprintf("%s%012x%s", n.stem, n.made, markers[k])
+}
+
+// Downgrade returns a new reader's name that reuses a writer's number, and so
+// stands ahead of all who wait for that writer.
+func (n *Namer) Downgrade(seq int32) string { return fmt.Sprintf("%s%010d", n.Next(Read), seq) }
+
+// Made reports whether name came from n.
+func (n *Namer) Made(name string) bool { return strings.HasPrefix(name, n.stem) }
+
+// Parse reads a child's name. It reports false for one that is no contender's.
+func Parse(name string) (Node, bool) {
+	kind, digits := split(name)
+	if kind == 0 || len(digits) < 10 || digits[0] == '+' {
+		return Node{}, false
+	}
+	seq, err := strconv.ParseInt(digits, 10, 32)
+	if err != nil {
+		return Node{}, false
+	}
+	if seq < 0 {
+		seq = MaxSeq
+	}
+	return Node{Name: name, Seq: int32(seq), Kind: kind}, true
+}
+
+func split(name string) (kind Kind, digits string) {
+	const hexLen, uuidLen = 32, 36
+	rest, curator := strings.CutPrefix(name, protected)
+	if !curator { // kazoo
+		if digits, ok := after(rest, hexLen, "__lock__"); ok {
+			return Mutex, digits
+		}
+		if digits, ok := after(rest, hexLen, "__rlock__"); ok {
+			return Read, digits
+		}
+		return 0, ""
+	}
+	for k := Mutex; k <= Lease; k++ {
+		if digits, ok := after(rest, uuidLen, markers[k]); ok {
+			return k, digits
+		}
+	}
+	if digits, ok := after(rest, hexLen, markers[Mutex]); ok { // zk.Lock
+		return Mutex, digits
+	}
+	return 0, ""
+}
+
+// after returns what follows an id of n characters and the marker.
+func after(s string, n int, marker string) (string, bool) {
+	if len(s) < n || !strings.HasPrefix(s[n:], marker) {
+		return "", false
+	}
+	for _, c := range []byte(s[:n]) {
+		if lower := c | 0x20; c != '-' && (c < '0' || c > '9') && (lower < 'a' || lower > 'f') {
+			return "", false
+		}
+	}
+	return s[n+len(marker):], true
+}
+
+// Compare orders nodes by their place in line.
+func Compare(a, b Node) int {
+	if a.Seq != b.Seq {
+		return cmp.Compare(a.Seq, b.Seq)
+	}
+	return cmp.Or(cmp.Compare(a.Kind, b.Kind), strings.Compare(a.Name, b.Name))
+}
+
+// Line returns the contenders among children, first in line first.
+func Line(children []string) []Node {
+	nodes := make([]Node, 0, len(children))
+	for _, name := range children {
+		if node, ok := Parse(name); ok {
+			nodes = append(nodes, node)
+		}
+	}
+	slices.SortFunc(nodes, Compare)
+	return nodes
+}
+
+// Holding reports, for each node of a line, whether nobody blocks it. A reader
+// waits for all but readers, a lease until fewer than leases nodes are ahead,
+// and any other node for everyone.
+func Holding(line []Node, leases int) []bool {
+	holding := make([]bool, len(line))
+	firstOther := int32(MaxSeq) // the number of the first node that is no reader
+	for i, n := range line {
+		switch {
+		case n.Seq == MaxSeq:
+		case n.Kind == Read:
+			holding[i] = n.Seq <= firstOther // equal after a downgrade
+		case n.Kind == Lease:
+			holding[i] = i < leases
+		default:
+			holding[i] = i == 0
+		}
+		if n.Kind != Read {
+			firstOther = min(firstOther, n.Seq)
+		}
+	}
+	return holding
+}

@@ -1,0 +1,205 @@
+package tenure
+
+import (
+	"context"
+	crand "crypto/rand"
+	"math/rand/v2"
+	"time"
+
+	"github.com/tenure-go/tenure/internal/core"
+)
+
+// loop is the session goroutine. It feeds the state machine and carries out its
+// effects, and never blocks on the network, a reader or a log handler.
+type loop struct {
+	s       *Session
+	machine *core.Machine
+	state   Kind // Connected, Suspended or Lost
+
+	claims      map[core.ClaimID]*Claim
+	terms       map[core.TermID]*term
+	calls       map[core.CallID]chan<- core.Answer
+	observers   map[core.ObserverID]*observer
+	subscribers map[*stream]func() bool // each with the stop of its context's AfterFunc
+	draining    bool
+}
+
+func (lp *loop) init(s *Session) {
+	var seed [32]byte
+	_, _ = crand.Read(seed[:]) // never fails
+	*lp = loop{
+		s:           s,
+		machine:     core.New(core.Config{Chroot: s.chroot, Rand: rand.NewChaCha8(seed)}),
+		claims:      make(map[core.ClaimID]*Claim),
+		terms:       make(map[core.TermID]*term),
+		calls:       make(map[core.CallID]chan<- core.Answer),
+		observers:   make(map[core.ObserverID]*observer),
+		subscribers: make(map[*stream]func() bool),
+	}
+}
+
+func (lp *loop) run() {
+	defer lp.stop()
+	alarm, alarmAt := time.NewTimer(core.Never), core.Never
+	defer alarm.Stop()
+	var messages []message
+	var inputs []core.Input
+	for last := false; !last; {
+		select {
+		case <-lp.s.mailbox.wake:
+		case <-alarm.C:
+			alarmAt = core.Never
+		}
+		messages, last = lp.s.mailbox.take(messages)
+		for _, m := range messages {
+			if m.attach != nil {
+				m.attach(lp)
+			}
+			if m.input != nil {
+				inputs = append(inputs, m.input)
+			}
+		}
+		lp.carryOut(lp.machine.Step(lp.s.now(), inputs...))
+		clear(inputs)
+		inputs = inputs[:0]
+		// An early alarm costs one idle step, which is less than moving it each time.
+		if wake := lp.machine.Wake(); wake < alarmAt {
+			alarmAt = wake
+			alarm.Reset(wake - lp.s.now())
+		}
+	}
+}
+
+func (lp *loop) carryOut(effects []core.Effect) {
+	// Work stops first: before a delete is sent, a successor is granted, or any
+	// event tells of the cause.
+	for _, e := range effects {
+		if e, ok := e.(core.Ended); ok {
+			if t := lp.terms[e.Term]; t != nil {
+				t.cancel(e.Cause)
+			}
+		}
+	}
+	lp.publish(effects)
+	for _, e := range effects {
+		lp.apply(e)
+	}
+	if lp.draining && len(lp.claims) == 0 {
+		select {
+		case <-lp.s.drained:
+		default:
+			close(lp.s.drained)
+		}
+	}
+}
+
+// publish updates Stats, so that whoever gets an event finds them as new.
+func (lp *loop) publish(effects []core.Effect) {
+	s, counts := lp.s, lp.machine.Stats()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	st := &s.stats
+	st.Suspensions, st.Expiries, st.Grants = counts.Suspensions, counts.Expiries, counts.Grants
+	st.Holds, st.Waiters, st.WaitTime = counts.Holds, counts.Waiters, counts.WaitTime
+	for _, e := range effects {
+		switch e := e.(type) {
+		case core.Connected:
+			st.SessionID, s.timeout = e.Session, e.Timeout
+			lp.setLink(e.Server)
+		case core.Suspended:
+			lp.setLink("")
+		case core.Lost:
+			st.SessionID = 0
+		}
+	}
+}
+
+// setLink needs s.mu.
+func (lp *loop) setLink(server string) {
+	s := lp.s
+	s.stats.Connected, s.stats.Server = server != "", server
+	close(s.linkChanged)
+	s.linkChanged = make(chan struct{})
+}
+
+func (lp *loop) apply(e core.Effect) {
+	s := lp.s
+	s.log.effect(s, e)
+	switch e := e.(type) {
+	case core.Dial:
+		s.client.Dial(e)
+	case core.Send:
+		s.client.Send(e)
+	case core.Leased:
+		s.leaseUntil.Store(int64(e.Until))
+
+	case core.Connected:
+		if lp.state = Connected; !e.First {
+			lp.announce(Reconnected)
+		}
+	case core.Suspended:
+		lp.state = Suspended
+		lp.announce(Suspended)
+	case core.Lost:
+		lp.state = Lost
+		lp.announce(Lost)
+
+	case core.Queued:
+		lp.claims[e.Claim].emit(Event{Kind: Queued})
+	case core.Granted:
+		lp.terms[e.Term] = lp.claims[e.Claim].granted(e)
+	case core.Revoked:
+		lp.terms[e.Term].revoke()
+	case core.Ended:
+		t := lp.terms[e.Term]
+		t.claim.ended(t, e.Cause)
+	case core.Settled:
+		lp.terms[e.Term].settle(e.Doubt)
+		delete(lp.terms, e.Term)
+	case core.Done:
+		lp.claims[e.Claim].finish(e.Err)
+		delete(lp.claims, e.Claim)
+
+	case core.Answer:
+		lp.calls[e.Call] <- e // it has room
+		delete(lp.calls, e.Call)
+	case core.Leader:
+		lp.tellObserver(e)
+	}
+}
+
+// announce puts a session's event on every stream that carries them.
+func (lp *loop) announce(kind Kind) {
+	ev := Event{Kind: kind, Time: time.Now()}
+	for st := range lp.subscribers {
+		st.push(ev)
+	}
+	for _, c := range lp.claims {
+		c.emit(ev)
+	}
+}
+
+func (lp *loop) subscribe(ctx context.Context, st *stream) {
+	st.push(Event{Kind: lp.state, Time: time.Now()})
+	lp.subscribers[st] = context.AfterFunc(ctx, func() {
+		lp.s.send(message{attach: func(lp *loop) {
+			delete(lp.subscribers, st)
+			st.close()
+		}})
+	})
+}
+
+// stop runs after the machine has ended every claim and call.
+func (lp *loop) stop() {
+	lp.s.mu.Lock()
+	lp.setLink("")
+	lp.s.mu.Unlock()
+	for st, stop := range lp.subscribers {
+		stop()
+		st.close()
+	}
+	for id := range lp.observers {
+		lp.dropObserver(id)
+	}
+	close(lp.s.stopped)
+}

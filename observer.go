@@ -1,0 +1,78 @@
+package tenure
+
+import (
+	"context"
+	"time"
+
+	"github.com/tenure-go/tenure/internal/core"
+)
+
+// observer is one call of Observe.
+type observer struct {
+	path    string
+	stream  *stream
+	first   chan error // the outcome of the first look
+	unscope func() bool
+}
+
+func (s *Session) observe(ctx context.Context, path string) (<-chan Event, error) {
+	if ctx.Err() != nil {
+		return nil, contextError(ctx)
+	}
+	o := &observer{path: path, stream: newStream(&s.dropped), first: make(chan error, 1)}
+	events := o.stream.channel()
+	in := core.Observe{Observer: core.ObserverID(s.ids.Add(1)), Path: s.chroot + path}
+	up, changed := s.link()
+	attach := func(lp *loop) {
+		lp.observers[in.Observer] = o
+		o.unscope = context.AfterFunc(ctx, func() {
+			s.send(message{input: core.Unobserve(in), attach: func(lp *loop) { lp.dropObserver(in.Observer) }})
+		})
+	}
+	if !s.send(message{input: in, attach: attach}) {
+		return nil, ErrClosed
+	}
+	if !up {
+		return events, nil
+	}
+	// Waiting for the first look turns a refusal into an error.
+	select {
+	case err := <-o.first:
+		if err != nil {
+			return nil, err
+		}
+	case <-changed:
+	case <-ctx.Done():
+		return nil, contextError(ctx)
+	}
+	return events, nil
+}
+
+func (lp *loop) tellObserver(e core.Leader) {
+	o := lp.observers[e.Observer]
+	if o == nil {
+		return
+	}
+	ev := Event{Kind: LeaderChanged, Time: time.Now(), Path: o.path}
+	if e.Err != nil {
+		ev.Kind, ev.Err = Ended, e.Err
+		defer lp.dropObserver(e.Observer)
+	} else if e.Node != "" {
+		ev.Leader = Participant{
+			ID: e.Value.Data, Node: lp.s.shown(e.Node), Token: e.Value.Czxid, Holding: true, Joined: time.UnixMilli(e.Value.Ctime),
+		}
+	}
+	o.stream.push(ev)
+	select {
+	case o.first <- e.Err:
+	default:
+	}
+}
+
+func (lp *loop) dropObserver(id core.ObserverID) {
+	if o := lp.observers[id]; o != nil {
+		delete(lp.observers, id)
+		o.unscope()
+		o.stream.close()
+	}
+}

@@ -1,0 +1,164 @@
+package tenure
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"math"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/tenure-go/tenure/internal/driver"
+	"github.com/tenure-go/tenure/internal/wire"
+	"github.com/tenure-go/tenure/internal/zkpath"
+)
+
+// An Option configures a [Session].
+type Option func(*sessionConfig) error
+
+type sessionConfig struct {
+	driver.Config
+	chroot string
+	logger *slog.Logger
+}
+
+func newSessionConfig(servers string, opts []Option) (sessionConfig, error) {
+	ensemble, err := zkpath.ParseServers(servers)
+	if err != nil {
+		return sessionConfig{}, fmt.Errorf("%w: %w", ErrInvalidOption, err)
+	}
+	cfg := sessionConfig{chroot: ensemble.Chroot, Config: driver.Config{
+		Servers: ensemble.Servers,
+		Timeout: 10 * time.Second,
+		ACL:     []wire.ACL{{Scheme: "world", ID: "anyone", Perms: PermAll}},
+	}}
+	for _, opt := range opts {
+		if opt == nil {
+			return sessionConfig{}, invalid("an Option is nil")
+		}
+		if err := opt(&cfg); err != nil {
+			return sessionConfig{}, err
+		}
+	}
+	return cfg, nil
+}
+
+func invalid(why string) error { return fmt.Errorf("%w: %s", ErrInvalidOption, why) }
+
+func positive(option string, d time.Duration) error {
+	if d <= 0 {
+		return invalid(fmt.Sprintf("%s(%v): the duration must be positive", option, d))
+	}
+	return nil
+}
+
+// WithSessionTimeout asks the server for a session timeout. The default is 10 s.
+// The server may grant another; [Session.Timeout] tells which, and every
+// deadline follows that one.
+func WithSessionTimeout(d time.Duration) Option {
+	return func(c *sessionConfig) error {
+		c.Timeout = min(d, math.MaxInt32*time.Millisecond)
+		return positive("WithSessionTimeout", d)
+	}
+}
+
+// WithLogger logs to l, with the keys session, server, path, token and err.
+// Grants are logged at level Debug, and connections at Info. By default only
+// warnings are logged, to [slog.Default]. A slow handler delays nothing.
+func WithLogger(l *slog.Logger) Option {
+	return func(c *sessionConfig) error {
+		if c.logger = l; l == nil {
+			return invalid("WithLogger(nil)")
+		}
+		return nil
+	}
+}
+
+// WithDialer opens connections with dial, which gets each server's host:port
+// unresolved, and must return when its context ends.
+func WithDialer(dial func(ctx context.Context, network, addr string) (net.Conn, error)) Option {
+	return func(c *sessionConfig) error {
+		if c.Dial = dial; dial == nil {
+			return invalid("WithDialer(nil)")
+		}
+		return nil
+	}
+}
+
+// WithTLS connects with TLS. Unless cfg has a ServerName, each server's
+// certificate is checked against its name in the connect string.
+func WithTLS(cfg *tls.Config) Option {
+	return func(c *sessionConfig) error {
+		if c.TLS = cfg.Clone(); cfg == nil {
+			return invalid("WithTLS(nil)")
+		}
+		return nil
+	}
+}
+
+// WithDigestAuth authenticates every connection with ZooKeeper's digest scheme,
+// which sends the password in the clear unless there is TLS. It restricts
+// nothing by itself; see [WithACL]. A server accepts any password, so a wrong
+// one shows as [ErrNoAuth] from the first call that needs it.
+func WithDigestAuth(user, password string) Option {
+	return func(c *sessionConfig) error {
+		if user == "" || strings.Contains(user, ":") {
+			return invalid("WithDigestAuth: the user must not be empty or contain a colon")
+		}
+		if c.Digest = user + ":" + password; len(c.Digest) > maxACL {
+			return fmt.Errorf("%w: WithDigestAuth: the credentials are over %d bytes", ErrTooLarge, maxACL)
+		}
+		return nil
+	}
+}
+
+// ACL grants permissions on a node to an identity. The scheme "auth", with no
+// ID, stands for whoever the session has authenticated as.
+type ACL struct {
+	Scheme string
+	ID     string
+	Perms  int32
+}
+
+// The permissions of an [ACL]. A contender needs read, create and delete, and
+// write to proclaim or revoke.
+const (
+	PermRead = 1 << iota
+	PermWrite
+	PermCreate
+	PermDelete
+	PermAdmin
+	PermAll = 1<<iota - 1
+)
+
+// WithACL sets the access list of every node that the session creates, parents
+// included. By default anyone may do anything.
+func WithACL(acl ...ACL) Option {
+	return func(c *sessionConfig) error {
+		if len(acl) == 0 {
+			return invalid("WithACL: the list is empty")
+		}
+		c.ACL = nil
+		for i, a := range acl {
+			if a.Scheme == "" || a.Perms&^PermAll != 0 {
+				return invalid(fmt.Sprintf("WithACL: entry %d needs a scheme, and permissions within PermAll", i))
+			}
+			c.ACL = append(c.ACL, wire.ACL{Scheme: a.Scheme, ID: a.ID, Perms: a.Perms})
+		}
+		if aclSize(c.ACL) > maxACL {
+			return fmt.Errorf("%w: WithACL: the list is over %d bytes", ErrTooLarge, maxACL)
+		}
+		return nil
+	}
+}
+
+// aclSize returns the length of acl on the wire.
+func aclSize(acl []wire.ACL) int {
+	size := 4
+	for _, a := range acl {
+		size += 12 + len(a.Scheme) + len(a.ID)
+	}
+	return size
+}

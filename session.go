@@ -1,0 +1,177 @@
+package tenure
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/driver"
+)
+
+// How long closing waits for the server's answer. Without one, the server may
+// keep our nodes until the session times out.
+const (
+	closeWait    = 500 * time.Millisecond
+	minCloseWait = 100 * time.Millisecond
+)
+
+// A Session is a connection to a ZooKeeper ensemble, shared by any number of
+// locks and elections. It is safe for concurrent use.
+//
+// It outlives ZooKeeper's sessions. A broken connection gives the events
+// [Suspended] and [Reconnected]. An expiry gives Suspended, [Lost] and
+// Reconnected, the last on a new ZooKeeper session.
+type Session struct {
+	chroot  string
+	aclSize int
+	start   time.Time
+	client  *driver.Client
+	log     *logger
+	mailbox mailbox
+	loop    loop // only the session goroutine may touch it
+
+	ids        atomic.Uint64
+	leaseUntil atomic.Int64 // a core.Time
+	dropped    atomic.Int64
+	openClaims atomic.Int64
+	draining   atomic.Bool
+
+	mu          sync.Mutex
+	stats       Stats
+	timeout     time.Duration
+	linkChanged chan struct{} // closed and replaced when stats.Connected changes
+
+	drained   chan struct{} // no claim is left after Shutdown
+	stopped   chan struct{} // the session goroutine has returned
+	closeOnce sync.Once
+}
+
+// Connect opens a session with the servers of a connect string, such as
+// "zk1:2181,zk2:2181,zk3:2181/billing". The port defaults to 2181. A path at the
+// end is a chroot: every path is taken below it, and it is made when first needed.
+//
+// Connect retries until it has a session or ctx ends; the error then names each
+// server and why it failed. As with [net.Dialer], ctx bounds only the connecting.
+func Connect(ctx context.Context, servers string, opts ...Option) (*Session, error) {
+	cfg, err := newSessionConfig(servers, opts)
+	if err != nil {
+		return nil, err
+	}
+	if ctx.Err() != nil {
+		return nil, fmt.Errorf("tenure: connect: %w", contextError(ctx))
+	}
+	s := &Session{
+		chroot: cfg.chroot, aclSize: aclSize(cfg.ACL), start: time.Now(), log: startLogger(cfg.logger),
+		mailbox:     mailbox{wake: make(chan struct{}, 1)},
+		linkChanged: make(chan struct{}), drained: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	connected := s.linkChanged
+	refused := make(chan error, 1)
+	cfg.Now, cfg.Post = s.now, func(in core.Input) { s.post(in) }
+	cfg.Unreachable = func(err error) {
+		s.log.unreachable(err)
+		if errors.Is(err, ErrNoAuth) && len(refused) == 0 {
+			refused <- err
+		}
+	}
+	s.loop.init(s)
+	s.client = driver.Start(cfg.Config)
+	go s.loop.run()
+
+	select {
+	case <-connected:
+		return s, nil
+	case err = <-refused:
+	case <-ctx.Done():
+		err = fmt.Errorf("%w: %w", contextError(ctx), s.client.Failures())
+	}
+	s.close(minCloseWait)
+	return nil, fmt.Errorf("tenure: connect: %w", err)
+}
+
+// Timeout returns the session timeout that the server granted.
+func (s *Session) Timeout() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.timeout
+}
+
+// Subscribe returns a new stream of the session's events, which starts with the
+// present state: [Connected], [Suspended] or [Lost]. It is closed when ctx ends
+// or the session is closed.
+func (s *Session) Subscribe(ctx context.Context) <-chan Event {
+	st := newStream(&s.dropped)
+	events := st.channel()
+	if !s.send(message{attach: func(lp *loop) { lp.subscribe(ctx, st) }}) {
+		st.close()
+	}
+	return events
+}
+
+// Shutdown cancels every hold, and waits until they are released or ctx ends.
+// Either way it then closes the session. It returns ctx's error if it did not
+// wait for them all.
+func (s *Session) Shutdown(ctx context.Context) (err error) {
+	s.draining.Store(true)
+	s.send(message{input: core.Shutdown{}, attach: func(lp *loop) { lp.draining = true }})
+	select {
+	case <-s.drained:
+	case <-s.stopped:
+	case <-ctx.Done():
+		if s.openClaims.Load() > 0 {
+			err = contextError(ctx)
+		}
+	}
+	wait := closeWait
+	if deadline, ok := ctx.Deadline(); ok {
+		wait = min(wait, time.Until(deadline))
+	}
+	if wait < minCloseWait || ctx.Err() != nil {
+		wait = minCloseWait
+	}
+	s.close(wait)
+	return err
+}
+
+// Close cancels every hold and closes the session at once, so successors may
+// start while our work is still stopping; [Session.Shutdown] waits for it. Close
+// is idempotent, and returns nil.
+func (s *Session) Close() error {
+	s.close(closeWait)
+	return nil
+}
+
+func (s *Session) close(wait time.Duration) {
+	s.closeOnce.Do(func() {
+		s.draining.Store(true)
+		s.mailbox.putLast(message{input: core.Close{}})
+		<-s.stopped // every hold's context has ended; only now may the nodes go
+		ctx, cancel := context.WithTimeout(context.Background(), wait)
+		defer cancel()
+		s.client.Close(ctx)
+		s.log.stop(wait)
+	})
+}
+
+func (s *Session) now() core.Time { return time.Since(s.start) }
+
+// send gives a message to the session goroutine, and reports false once that
+// has been told to stop.
+func (s *Session) send(m message) bool { return s.mailbox.put(m) }
+
+func (s *Session) post(in core.Input) bool { return s.send(message{input: in}) }
+
+// link reports whether the session is connected, with a channel that is closed
+// when that changes.
+func (s *Session) link() (up bool, changed <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stats.Connected, s.linkChanged
+}
+
+// shown takes the chroot off a server's path.
+func (s *Session) shown(path string) string { return path[len(s.chroot):] }

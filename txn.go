@@ -1,0 +1,126 @@
+package tenure
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/seqnode"
+	"github.com/tenure-go/tenure/internal/wire"
+)
+
+// An Op is one step of [Hold.Txn].
+type Op struct{ req wire.Request }
+
+// OpCreate creates a persistent node, whose parent must exist. Do not put data
+// directly under a lock's path, where it confuses other clients.
+func OpCreate(path string, data []byte) Op {
+	return Op{wire.Request{Op: wire.OpCreate, Path: path, Data: append([]byte{}, data...)}}
+}
+
+// OpSet sets a node's data if it has that version. A version of -1 matches any.
+func OpSet(path string, data []byte, version int32) Op {
+	return Op{wire.Request{Op: wire.OpSetData, Path: path, Data: append([]byte{}, data...), Version: version}}
+}
+
+// OpDelete deletes a node if it has that version. A version of -1 matches any.
+func OpDelete(path string, version int32) Op {
+	return Op{wire.Request{Op: wire.OpDelete, Path: path, Version: version}}
+}
+
+var opVerbs = map[wire.Op]string{wire.OpCreate: "create", wire.OpSetData: "set", wire.OpDelete: "delete"}
+
+// Txn applies ops atomically, and only while the hold's node exists. The server
+// checks that in the same transaction, so it is safe even after a pause.
+//
+// If the hold has ended, the error is its cause. If the request was sent but
+// the connection broke or ctx ended first, the error is [ErrUnknownOutcome].
+// Any other error means that nothing was changed.
+func (h *Hold) Txn(ctx context.Context, ops ...Op) error {
+	s := h.term.claim.s
+	steps := make([]wire.Request, len(ops))
+	for i, op := range ops {
+		if op.req.Op == 0 {
+			return invalid(fmt.Sprintf("Txn: op %d is the zero Op", i))
+		}
+		if err := checkPath(op.req.Path); err != nil {
+			return err
+		}
+		steps[i] = op.req
+		steps[i].Path = s.chroot + op.req.Path
+	}
+	return h.term.transact(ctx, steps, false)
+}
+
+// Verify asks a quorum whether the hold's node still exists, and returns nil if
+// it did at some moment during the call. It checks every part of a MultiLock.
+func (h *Hold) Verify(ctx context.Context) error { return h.term.transact(ctx, nil, true) }
+
+// Proclaim changes the ID that others see for this hold's node. It lasts as
+// long as that node. It is refused in [LatchLayout].
+func (h *Hold) Proclaim(ctx context.Context, id string) error {
+	if err := checkID(id); err != nil {
+		return err
+	}
+	if h.term.claim.recipes[0].kind == seqnode.Latch {
+		return errLatch("Proclaim")
+	}
+	nodes := h.term.nodes
+	if h.parts == nil {
+		nodes = []core.Held{h.node}
+	}
+	steps := make([]wire.Request, len(nodes))
+	for i, n := range nodes {
+		steps[i] = OpSet(n.Node, []byte(id), wire.AnyVersion).req
+	}
+	return h.term.transact(ctx, steps, true)
+}
+
+// transact sends a guarded multi. A repeatable one is sent again if its answer is lost.
+func (t *term) transact(ctx context.Context, steps []wire.Request, repeatable bool) error {
+	s := t.claim.s
+	if size := t.txnSize(steps); size > maxTxn {
+		return fmt.Errorf("%w: the transaction has %d bytes; the limit is %d", ErrTooLarge, size, maxTxn)
+	}
+	for {
+		if err := s.awaitLink(ctx, t); err != nil {
+			return err
+		}
+		answers, err := s.call(ctx, t, wire.Request{Op: wire.OpMulti, Ops: steps})
+		if err != nil {
+			if repeatable || ctx.Err() == nil {
+				return err
+			}
+			return fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
+		}
+		switch a := answers[0]; {
+		case a.Err != nil && t.err() != nil:
+			return t.err()
+		case a.Err != nil:
+			return a.Err
+		case a.Reply.Code == wire.OK:
+			return nil
+		case a.Reply.Code == wire.ConnectionLoss && !repeatable:
+			return fmt.Errorf("%w: the connection broke before the answer came", ErrUnknownOutcome)
+		case !unanswered(a):
+			step := steps[a.Reply.Failed]
+			return core.Refusal(opVerbs[step.Op], s.shown(step.Path), a.Reply.Code)
+		}
+	}
+}
+
+// txnSize returns the length on the wire of steps and their guards.
+func (t *term) txnSize(steps []wire.Request) int {
+	const perStep = 9 + 3*4 // a header, two lengths, and a version or flags
+	size := 0
+	for _, n := range t.nodes {
+		size += perStep + len(n.Node)
+	}
+	for _, step := range steps {
+		size += perStep + len(step.Path) + len(step.Data)
+		if step.Op == wire.OpCreate {
+			size += t.claim.s.aclSize
+		}
+	}
+	return size
+}
