@@ -83,17 +83,17 @@ func TestInterceptCutsAtTheFrameThatItRefuses(t *testing.T) {
 		srv := zktest.NewMemoryServer(t)
 		s := srv.Connect(t)
 		events, lost := subscribe(t, s), make(chan zktest.Frame, 1)
+		const getData = 4
 		stop := srv.Intercept(s, func(_ context.Context, f zktest.Frame) bool {
-			if f.Reply && f.Path == "/config" {
+			if f.Reply && f.Op == getData {
 				lost <- f
 				return false
 			}
 			return true
 		})
 		go func() { _, _, _ = s.Get(t.Context(), "/config") }() // only its frames matter
-		const getData = 4
-		if f := testenv.Receive(t, "the reply", lost); f.Op != getData {
-			t.Errorf("intercepted %+v, want opcode %d", f, getData)
+		if f := testenv.Receive(t, "the reply", lost); f.Path != "/config" {
+			t.Errorf("intercepted %+v, want the request's path", f)
 		}
 		wantEvents(t, events, tenure.Suspended)
 		stop()
