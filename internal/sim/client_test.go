@@ -1,0 +1,175 @@
+package sim
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/wire"
+)
+
+// client stands in for a Session's goroutine: it feeds a machine and carries
+// out its effects.
+type client struct {
+	w       *world
+	name    string
+	machine *core.Machine
+	inbox   []core.Input
+	alarm   core.Time
+	lease   core.Time
+
+	link    core.LinkID
+	session *session
+	conn    *conn
+
+	cutUntil, pausedUntil core.Time
+	started, closed       bool
+
+	ids     uint64
+	claims  []*claim
+	terms   map[core.TermID]*term
+	calls   int
+	observe map[core.ObserverID]core.Leader
+}
+
+func (w *world) newClient() *client {
+	cl := &client{
+		w: w, name: fmt.Sprintf("client %d", len(w.clients)), link: 1, alarm: core.Never,
+		machine: core.New(core.Config{Rand: rand.NewPCG(w.rng.Uint64(), 0)}),
+		terms:   make(map[core.TermID]*term), observe: make(map[core.ObserverID]core.Leader),
+	}
+	w.clients = append(w.clients, cl)
+	w.ensemble.dial(cl, 1)
+	return cl
+}
+
+func (cl *client) nextID() uint64 {
+	cl.ids++
+	return cl.ids
+}
+
+// post sometimes lets messages gather, as a busy goroutine does.
+func (cl *client) post(in core.Input) {
+	if cl.closed {
+		return
+	}
+	if _, last := in.(core.Close); last {
+		cl.closed = true
+	}
+	w := cl.w
+	if w.tracing {
+		if _, reply := in.(*core.Reply); !reply {
+			w.logf("%s <- %T%s", cl.name, in, short(fmt.Sprint(in)))
+		}
+	}
+	if cl.inbox = append(cl.inbox, in); len(cl.inbox) == 1 {
+		w.after(pick(w, 0, 0, w.latency/2), cl.step)
+	}
+}
+
+func (cl *client) step() {
+	w := cl.w
+	if w.now < cl.pausedUntil {
+		w.at(cl.pausedUntil, cl.step)
+		return
+	}
+	inputs := cl.inbox
+	cl.inbox = nil
+	effects := cl.machine.Step(w.now, inputs...)
+	for _, e := range effects {
+		if e, ok := e.(core.Ended); ok && cl.terms[e.Term] != nil {
+			cl.terms[e.Term].cancelled = true
+		}
+	}
+	for _, e := range effects {
+		if _, send := e.(core.Send); w.tracing && !send {
+			w.logf("%s -> %T%s", cl.name, e, short(fmt.Sprint(e)))
+		}
+		cl.apply(e)
+	}
+	if cl.closed && len(inputs) > 0 {
+		cl.closeSession()
+	}
+	cl.setAlarm()
+}
+
+func (cl *client) setAlarm() {
+	wake := cl.machine.Wake()
+	if wake <= cl.w.now {
+		cl.w.failf("%s asks to be woken at %v, which is not in the future", cl.name, wake)
+	}
+	if wake < cl.alarm {
+		cl.alarm = wake
+		cl.w.at(wake, func() {
+			if cl.alarm == wake {
+				cl.alarm = core.Never
+				cl.step()
+			}
+		})
+	}
+}
+
+func (cl *client) closeSession() {
+	c := cl.conn
+	cl.link, cl.conn = 0, nil
+	if c != nil {
+		cl.w.ensemble.toServer(c, func() {
+			if !c.isolated && !c.session.dead {
+				cl.w.ensemble.end(c.session)
+			}
+		})
+	}
+}
+
+func (cl *client) apply(e core.Effect) {
+	w := cl.w
+	switch e := e.(type) {
+	case core.Dial:
+		if cl.conn != nil {
+			cl.conn.closed = true
+		}
+		if cl.link, cl.conn = e.Link, nil; e.Fresh {
+			cl.session = nil
+		}
+		w.ensemble.dial(cl, e.Link)
+	case core.Send:
+		for _, req := range e.Requests {
+			w.ensemble.send(cl.conn, *req)
+		}
+	case core.Connected:
+		cl.started = true
+	case core.Leased:
+		cl.lease = e.Until
+	case core.Lost:
+		w.count("losses")
+		for _, t := range w.judge.working {
+			t.lost = t.lost || t.claim.client == cl
+		}
+	case core.Granted:
+		cl.terms[e.Term] = cl.claim(e.Claim).granted(e)
+	case core.Revoked:
+		w.count("revocations")
+		cl.terms[e.Term].release()
+	case core.Ended:
+		cl.terms[e.Term].ended()
+	case core.Settled:
+		w.judge.settled(cl.terms[e.Term], e.Doubt)
+		delete(cl.terms, e.Term)
+	case core.Done:
+		c := cl.claim(e.Claim)
+		cl.claims = slices.DeleteFunc(cl.claims, func(other *claim) bool { return other == c })
+		w.judge.done(c, e.Err)
+	case core.Answer:
+		cl.calls--
+		if e.Err == nil && e.Reply.Code == wire.OK {
+			w.count("guarded writes")
+		}
+	case core.Leader:
+		cl.observe[e.Observer] = e
+	}
+}
+
+func (cl *client) claim(id core.ClaimID) *claim {
+	return cl.claims[slices.IndexFunc(cl.claims, func(c *claim) bool { return c.id == id })]
+}

@@ -1,0 +1,263 @@
+package sim
+
+import (
+	"errors"
+	"time"
+
+	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/wire"
+	"github.com/tenure-go/tenure/internal/zktree"
+)
+
+var errBroken = errors.New("broken")
+
+// ensemble models a leader, and a follower for each connection. It is as hard on
+// the lease as ZooKeeper can be: a follower answers pings by itself, reports its
+// client's activity only every T/4, and a forwarded write is no activity.
+type ensemble struct {
+	w        *world
+	tree     *zktree.Tree
+	sessions []*session // by id, from 1
+}
+
+type session struct {
+	id      int64
+	expires core.Time
+	dead    bool
+	conn    *conn
+	// A write that was sent on a broken connection may be committed, and yet
+	// unseen on the next connection until that commits a write of its own.
+	lagging []wire.Request
+}
+
+// conn is a connection, with the follower at its far end.
+type conn struct {
+	client  *client
+	link    core.LinkID
+	session *session
+
+	closed         bool
+	deaf, mute     bool      // it loses what goes to the server, or comes from it
+	upAt, downAt   core.Time // keep each direction in order
+	heard          core.Time // by the client
+	active         bool      // since the follower's last report
+	isolated       bool      // the follower is cut from its quorum
+	stuck, untold  []func()  // requests and notices that wait for the quorum
+	loseReplyAfter int       // this many more requests
+}
+
+func (e *ensemble) init(w *world) { e.w, e.tree = w, zktree.New() }
+
+func (e *ensemble) toServer(c *conn, do func()) {
+	c.upAt = max(c.upAt, e.w.now+e.w.upTo(e.w.latency))
+	e.w.at(c.upAt, func() {
+		if !c.closed && !c.deaf {
+			c.active = true
+			do()
+		}
+	})
+}
+
+func (e *ensemble) toClient(c *conn, in core.Input) {
+	c.downAt = max(c.downAt, e.w.now+e.w.upTo(e.w.latency))
+	e.w.at(c.downAt, func() {
+		if !c.closed && !c.mute {
+			c.heard = e.w.now
+			c.client.post(in)
+		}
+	})
+}
+
+// dial tries until it has an answer or the client has moved on.
+func (e *ensemble) dial(cl *client, link core.LinkID) {
+	w, sent := e.w, e.w.now
+	w.after(w.upTo(w.latency), func() {
+		switch {
+		case cl.link != link:
+		case w.now < cl.cutUntil:
+			w.at(cl.cutUntil+w.upTo(w.timeout/10), func() { e.dial(cl, link) })
+		case cl.session != nil && cl.session.dead:
+			w.after(w.upTo(w.latency), func() { cl.post(core.Expired{Link: link}) })
+		default:
+			e.accept(cl, link, sent)
+		}
+	})
+}
+
+func (e *ensemble) accept(cl *client, link core.LinkID, sent core.Time) {
+	w := e.w
+	if cl.session == nil {
+		cl.session = &session{id: int64(len(e.sessions) + 1), expires: w.now + w.timeout}
+		e.sessions = append(e.sessions, cl.session)
+		e.watchExpiry(cl.session)
+	}
+	s := cl.session
+	if s.conn != nil {
+		s.conn.closed = true
+	}
+	e.tree.DropWatches(s.id)
+	c := &conn{client: cl, link: link, session: s, heard: w.now}
+	s.conn, s.expires, cl.conn = c, w.now+w.timeout, c
+
+	// The handshake's answer is never lost, which would only mean another dial.
+	c.downAt = w.now + w.upTo(w.latency)
+	w.at(c.downAt, func() {
+		cl.post(core.LinkUp{Link: link, Session: s.id, Timeout: w.timeout, Sent: sent, Server: "zk"})
+	})
+	e.every(c, w.upTo(w.timeout/4), w.timeout/4, func() { e.report(c) })
+	e.every(c, w.timeout/3, w.timeout/3, func() { e.ping(c) })
+}
+
+func (e *ensemble) every(c *conn, first, period time.Duration, do func()) {
+	var tick func()
+	tick = func() {
+		if c.client.conn == c {
+			do()
+			e.w.after(period, tick)
+		}
+	}
+	e.w.after(first, tick)
+}
+
+func (e *ensemble) report(c *conn) {
+	if c.active && !c.isolated && !c.closed {
+		c.active, c.session.expires = false, e.w.now+e.w.timeout
+	}
+}
+
+func (e *ensemble) ping(c *conn) {
+	sent := e.w.now
+	switch {
+	case sent < c.client.pausedUntil:
+	case sent-c.heard >= e.w.timeout/3*2:
+		e.hangUp(c)
+	default:
+		e.toServer(c, func() { e.toClient(c, core.Pong{Link: c.link, Sent: sent}) })
+	}
+}
+
+// hangUp closes a connection and lets its client know.
+func (e *ensemble) hangUp(c *conn) {
+	c.closed = true
+	e.w.at(c.downAt, func() { c.client.post(core.LinkDown{Link: c.link, Err: errBroken}) })
+}
+
+func (e *ensemble) watchExpiry(s *session) {
+	e.w.at(s.expires, func() {
+		if e.w.now < s.expires {
+			e.watchExpiry(s)
+		} else if !s.dead {
+			e.w.count("expiries")
+			e.end(s)
+		}
+	})
+}
+
+func (e *ensemble) end(s *session) {
+	e.w.logf("session %d ends", s.id)
+	s.dead, s.lagging = true, nil
+	if c := s.conn; !c.closed {
+		if c.isolated || c.mute || c.deaf {
+			c.stuck, c.isolated = nil, true // it will never hear of it
+		} else {
+			e.hangUp(c)
+		}
+	}
+	e.tree.DropWatches(s.id)
+	e.notify(e.tree.CloseSession(s.id))
+}
+
+func (e *ensemble) send(c *conn, req wire.Request) {
+	var serve func()
+	serve = func() {
+		if c.isolated {
+			c.stuck = append(c.stuck, serve)
+		} else if !c.closed {
+			e.serve(c, req)
+		}
+	}
+	e.toServer(c, serve)
+}
+
+func (e *ensemble) serve(c *conn, req wire.Request) {
+	w, s := e.w, c.session
+	if !w.calm && w.oneIn(300) {
+		w.count("throttled requests")
+		e.toClient(c, &core.Reply{Link: c.link, Reply: wire.Reply{Code: wire.Throttled}})
+		return
+	}
+	if req.Op.IsWrite() {
+		e.catchUp(s)
+	}
+	if c.loseReplyAfter--; c.loseReplyAfter != 0 {
+		e.toClient(c, &core.Reply{Link: c.link, Reply: e.apply(s.id, req)})
+		return
+	}
+	w.logf("%s loses the reply to op %d %s", c.client.name, req.Op, req.Path)
+	w.count("lost replies")
+	e.hangUp(c)
+	if req.Op.IsWrite() {
+		s.lagging = append(s.lagging, req)
+		w.after(w.span(w.timeout/4), func() { e.catchUp(s) })
+	}
+}
+
+func (e *ensemble) catchUp(s *session) {
+	for _, req := range s.lagging {
+		e.apply(s.id, req)
+	}
+	s.lagging = nil
+}
+
+// operator is the session of faults that act on the tree.
+const operator = -1
+
+func (e *ensemble) apply(session int64, req wire.Request) wire.Reply {
+	req.ACL = zktree.OpenACL()
+	if req.Op == wire.OpMulti {
+		req.Ops = append([]wire.Request(nil), req.Ops...)
+		for i := range req.Ops {
+			req.Ops[i].ACL = req.ACL
+		}
+	}
+	reply, notices := e.tree.Apply(zktree.Caller{Session: session}, req, time.Unix(0, int64(e.w.now)))
+	if e.w.tracing {
+		e.w.logf("session %d: op %d %s %v: %s %s%v", session, req.Op, short(req.Path), len(req.Ops), reply.Code, short(reply.Path), shorts(reply.Children))
+	}
+	if reply.Code == wire.OK {
+		e.w.judge.applied(session, req)
+	}
+	e.notify(notices)
+	return reply
+}
+
+func (e *ensemble) notify(notices []zktree.Notification) {
+	e.w.judge.treeChanged = true
+	for _, n := range notices {
+		c := e.sessions[n.Session-1].conn
+		tell := func() { e.toClient(c, core.Notice{Link: c.link, Notice: n.Notice}) }
+		if c.isolated {
+			c.untold = append(c.untold, tell)
+		} else {
+			tell()
+		}
+	}
+}
+
+// rejoin heals a follower, which first answers the leader's pings that waited.
+func (e *ensemble) rejoin(c *conn) {
+	if !c.isolated || c.closed {
+		return
+	}
+	if c.session.dead {
+		e.hangUp(c)
+		return
+	}
+	c.isolated = false
+	e.report(c)
+	waiting := append(c.untold, c.stuck...)
+	c.untold, c.stuck = nil, nil
+	for _, do := range waiting {
+		do()
+	}
+}

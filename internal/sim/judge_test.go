@@ -1,0 +1,169 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+
+	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/seqnode"
+	"github.com/tenure-go/tenure/internal/wire"
+)
+
+// judge checks the promises. It knows only what users and the server see, and
+// nothing of a machine's insides.
+type judge struct {
+	w           *world
+	all         []*term
+	working     []*term // granted and not released
+	evicted     map[string]bool
+	highest     map[string]core.Held // by path: the last exclusive grant
+	treeChanged bool
+}
+
+func (j *judge) init(w *world) {
+	j.w, j.evicted, j.highest = w, make(map[string]bool), make(map[string]core.Held)
+}
+
+// afterStep checks that nobody holds on a node that the server has let go. Only
+// a grant can break the other promises, so granted checks those.
+func (j *judge) afterStep() {
+	if !j.treeChanged {
+		return
+	}
+	j.treeChanged = false
+	for _, t := range j.working {
+		for _, n := range t.nodes {
+			if _, exists := j.w.ensemble.tree.Stat(n.Node); exists || j.evicted[n.Node] {
+				continue
+			}
+			if t.live() {
+				j.w.failf("Exclusive: %s holds %s, which is gone", t.claim.client.name, short(n.Node))
+			}
+			if t.nodeGoneAt == 0 {
+				t.nodeGoneAt = j.w.now
+			}
+		}
+	}
+}
+
+func (j *judge) granted(t *term) {
+	w, c := j.w, t.claim
+	w.count("grants")
+	if c.last != nil && c.last.awaited() && !j.evicted[c.last.nodes[0].Node] {
+		w.failf("Exclusive: %s starts a term before its last was released", c.client.name)
+	}
+	for i, p := range c.spec.Parts {
+		if n := t.nodes[i]; !j.evicted[n.Node] {
+			j.checkExclusive(t, p, n)
+			j.checkFenced(p, n)
+		}
+	}
+	j.all, j.working, j.treeChanged = append(j.all, t), append(j.working, t), true
+}
+
+func (j *judge) checkExclusive(t *term, p core.Part, n core.Held) {
+	rivals := 0
+	for _, other := range j.working {
+		i := slices.IndexFunc(other.claim.spec.Parts, func(q core.Part) bool { return q.Path == p.Path })
+		if i < 0 || j.evicted[other.nodes[i].Node] || !other.live() && !other.awaited() {
+			continue
+		}
+		// One context may share a node, or hold a writer and its downgrade.
+		if other.claim.family == t.claim.family && other.nodes[i].Token == n.Token {
+			j.w.count("re-entries and downgrades")
+		} else if p.Kind != seqnode.Read || other.claim.spec.Parts[i].Kind != seqnode.Read {
+			rivals++
+		}
+	}
+	if rivals >= max(p.Leases, 1) {
+		j.w.failf("Exclusive: %s is granted %s beside %d others", t.claim.client.name, short(n.Node), rivals)
+	}
+}
+
+func (j *judge) checkFenced(p core.Part, n core.Held) {
+	if !p.Kind.Exclusive() {
+		return
+	}
+	if last := j.highest[p.Path]; n.Token < last.Token || n.Token == last.Token && n.Node != last.Node {
+		j.w.failf("Fenced: token %d of %s follows token %d", n.Token, short(n.Node), last.Token)
+	}
+	j.highest[p.Path] = n
+}
+
+// applied sees each request that succeeded.
+func (j *judge) applied(session int64, req wire.Request) {
+	switch {
+	case req.Op == wire.OpDelete && session != operator:
+		for _, t := range j.working {
+			if t.awaited() && slices.ContainsFunc(t.nodes, func(n core.Held) bool { return n.Node == req.Path }) {
+				j.w.failf("Exclusive: %s is deleted while its work may be running", short(req.Path))
+			}
+		}
+	case req.Op == wire.OpMulti && req.Ops[len(req.Ops)-1].Path == storePath:
+		i, _ := strconv.Atoi(string(req.Ops[len(req.Ops)-1].Data))
+		t := j.all[i]
+		for i, p := range t.claim.spec.Parts {
+			if p.Kind.Exclusive() && j.highest[p.Path].Token > t.nodes[i].Token {
+				j.w.failf("Fenced: a guarded write of %s lands after a successor's grant", short(t.nodes[i].Node))
+			}
+		}
+	}
+}
+
+func (j *judge) settled(t *term, doubt error) {
+	if doubt == nil && (!t.released || t.nodeGoneAt != 0) {
+		j.w.failf("Exclusive: %s is told that exclusion lasted, and it did not", t.claim.client.name)
+	}
+}
+
+// done checks that a claim ends only for a reason that its user gave or can accept.
+func (j *judge) done(c *claim, err error) {
+	switch {
+	case errors.Is(err, core.ErrClosed):
+	case errors.Is(err, context.Canceled) && c.left:
+	case errors.Is(err, core.ErrLocked) && (c.spec.Try || c.spec.MaxWait > 0):
+	case c.last != nil && !c.spec.Requeue:
+	case c.family != c && err != nil: // the hold above it ended
+	default:
+		j.w.failf("Live: a claim of %s ends with %v", c.client.name, err)
+	}
+}
+
+// hasLeader checks that somebody leads, if anybody stands.
+func (j *judge) hasLeader() {
+	stands := false
+	for _, cl := range j.w.clients {
+		stands = stands || slices.ContainsFunc(cl.claims, func(c *claim) bool { return c.spec.Requeue && !c.left })
+	}
+	leads := slices.ContainsFunc(j.working, func(t *term) bool { return t.claim.spec.Parts[0].Path == electionPath })
+	if stands && !leads {
+		j.w.failf("Live: nobody leads")
+	}
+}
+
+// atRest checks the state in which only elections' claims are left.
+func (j *judge) atRest() {
+	w, candidates, first := j.w, 0, ""
+	j.hasLeader()
+	if line := seqnode.Line(w.ensemble.tree.Children(electionPath)); len(line) > 0 {
+		first = electionPath + "/" + line[0].Name
+	}
+	for _, cl := range w.clients {
+		candidates += len(cl.claims)
+		for _, seen := range cl.observe {
+			if !cl.closed && seen.Node != first {
+				w.failf("Live: %s observes %q, and %q leads", cl.name, short(seen.Node), short(first))
+			}
+		}
+	}
+	if nodes := w.nodes(); len(nodes) != candidates {
+		w.failf("Clean: %d claims have the nodes %v", candidates, shorts(nodes))
+	}
+	for _, t := range j.working {
+		if t.nodes[0].Node != first {
+			w.failf("Exclusive: %s leads on %s, which is not first", t.claim.client.name, short(t.nodes[0].Node))
+		}
+	}
+}

@@ -1,0 +1,196 @@
+package sim
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+
+	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/seqnode"
+	"github.com/tenure-go/tenure/internal/wire"
+)
+
+// The paths, in the order in which a MultiLock takes them.
+const (
+	electionPath  = "/app/election"
+	mutexPath     = "/app/mutex"
+	rwPath        = "/app/rw"
+	semaphorePath = "/app/semaphore"
+	leases        = 2
+	// The store that guarded writes go to.
+	storePath = "/store"
+)
+
+var lineDirs = []string{electionPath, mutexPath, rwPath, semaphorePath + seqnode.GateDir, semaphorePath + seqnode.LeaseDir}
+
+// claim is a user of one claim.
+type claim struct {
+	client *client
+	id     core.ClaimID
+	spec   core.Spec
+	family *claim // the outermost of the claims that share a context
+	unread bool   // nobody reads its stream, so nobody receives its holds
+	left   bool
+	last   *term
+}
+
+// term is a user's work under one hold.
+type term struct {
+	claim *claim
+	id    core.TermID
+	nodes []core.Held
+
+	cancelled  bool
+	endedAt    core.Time
+	released   bool
+	releasedAt core.Time
+	lost       bool      // its client gave up the session
+	nodeGoneAt core.Time // when a node first was gone, unless by eviction
+}
+
+func (w *world) part(path string) core.Part {
+	p := core.Part{Path: path, Kind: seqnode.Mutex, ID: "id", Persistent: w.oneIn(20)}
+	switch path {
+	case rwPath:
+		p.Kind = pick(w, seqnode.Read, seqnode.Write)
+	case semaphorePath:
+		p.Kind, p.Leases = seqnode.Lease, leases
+	}
+	return p
+}
+
+// joinAny starts a claim of a random recipe on some of paths.
+func (cl *client) joinAny(paths []string) {
+	w, path := cl.w, pick(cl.w, paths...)
+	spec := core.Spec{
+		Parts:    []core.Part{w.part(path)},
+		Requeue:  path == electionPath && !w.oneIn(5),
+		Tolerate: w.oneIn(3),
+		Grace:    pick(w, 0, core.Never, w.timeout/10),
+	}
+	if path != electionPath {
+		for _, other := range paths {
+			if other > path && w.oneIn(4) {
+				spec.Parts = append(spec.Parts, w.part(other))
+			}
+		}
+		if spec.Try = w.oneIn(8); w.oneIn(8) {
+			spec.MaxWait = 1 + w.span(w.timeout)
+		}
+	}
+	cl.join(spec, nil)
+}
+
+func (cl *client) join(spec core.Spec, family *claim) {
+	w := cl.w
+	if cl.closed || !cl.started {
+		return
+	}
+	c := &claim{client: cl, id: core.ClaimID(cl.nextID()), spec: spec, unread: w.oneIn(10)}
+	c.family = cmp.Or(family, c)
+	cl.claims = append(cl.claims, c)
+	cl.post(core.Join{Claim: c.id, Spec: spec})
+	if w.oneIn(4) || c.unread && !spec.Requeue {
+		w.after(w.span(w.timeout), c.leave)
+	}
+}
+
+func (c *claim) leave() {
+	if !c.left {
+		c.left = true
+		c.client.post(core.Leave{Claim: c.id, Cause: context.Canceled})
+	}
+}
+
+func (c *claim) granted(g core.Granted) *term {
+	w := c.client.w
+	t := &term{claim: c, id: g.Term, nodes: g.Nodes}
+	w.judge.granted(t)
+	c.last = t
+	if c.unread {
+		return t
+	}
+	// Leaders stay once it is calm, so that there is a rest to judge.
+	if work := w.span(w.timeout / 2); !c.spec.Requeue {
+		w.after(work, t.release)
+	} else if !w.calm {
+		w.after(w.timeout/50+4*work, t.resign)
+	}
+	if w.oneIn(4) && !w.calm {
+		w.after(w.span(w.timeout/8), t.reenter)
+	}
+	if w.oneIn(3) {
+		w.after(w.span(w.timeout/4), t.write)
+	}
+	return t
+}
+
+// reenter takes the last path again, or downgrades it.
+func (t *term) reenter() {
+	c := t.claim
+	p := c.spec.Parts[len(c.spec.Parts)-1]
+	if t.released || t.cancelled || p.Path == electionPath || p.Kind == seqnode.Lease {
+		return
+	}
+	if p.Under = c.id; p.Kind == seqnode.Write && !c.client.w.oneIn(4) {
+		p.Kind = seqnode.Read
+	}
+	c.client.join(core.Spec{Parts: []core.Part{p}, Tolerate: c.spec.Tolerate}, c.family)
+}
+
+// write stores its term's number, whether or not the term has ended.
+func (t *term) write() {
+	cl := t.claim.client
+	if cl.closed {
+		return
+	}
+	data := strconv.Itoa(slices.Index(cl.w.judge.all, t))
+	set := wire.Request{Op: wire.OpSetData, Path: storePath, Data: []byte(data), Version: wire.AnyVersion}
+	cl.calls++
+	cl.post(core.Call{Call: core.CallID(cl.nextID()), Claim: t.claim.id, Term: t.id, Request: wire.Request{Op: wire.OpMulti, Ops: []wire.Request{set}}})
+}
+
+func (t *term) ended() {
+	w := t.claim.client.w
+	t.cancelled, t.endedAt = true, w.now
+	switch {
+	case t.claim.unread:
+		t.release()
+	case w.calm || t.claim.spec.Grace != w.timeout/10:
+		w.after(w.span(w.timeout/2), t.release)
+	default:
+		w.after(w.upTo(w.timeout/2), t.release) // often past its grace
+	}
+}
+
+func (t *term) resign() {
+	if !t.claim.client.w.calm {
+		t.release()
+	}
+}
+
+func (t *term) release() {
+	if t.released {
+		return
+	}
+	w := t.claim.client.w
+	t.released, t.releasedAt = true, w.now
+	w.judge.working = slices.DeleteFunc(w.judge.working, func(other *term) bool { return other == t })
+	t.claim.client.post(core.Release{Claim: t.claim.id, Term: t.id, Rest: pick(w, 0, 0, w.timeout/20)})
+}
+
+// live reports whether the user may believe that it holds. A paused process
+// has only Hold.Err to go by; any other has its context.
+func (t *term) live() bool {
+	cl := t.claim.client
+	paused := cl.w.now <= cl.pausedUntil
+	return !t.cancelled && !t.released && (!paused || cl.w.now < cl.lease)
+}
+
+// awaited reports whether successors must still wait for the term's release.
+func (t *term) awaited() bool {
+	c, w := t.claim, t.claim.client.w
+	graced := t.cancelled && (c.left || c.spec.Requeue) && w.now-t.endedAt >= cmp.Or(c.spec.Grace, w.timeout)
+	return !t.released && !t.lost && !graced && !c.client.closed && t.nodeGoneAt == 0
+}
