@@ -1,0 +1,121 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"text/tabwriter"
+)
+
+const overview = `tenure runs commands under ZooKeeper locks and elections.
+
+Usage:
+  tenure lock   [flags] PATH -- CMD...   run CMD under a lock, as flock(1) does
+  tenure elect  [flags] PATH -- CMD...   keep CMD running on one machine
+  tenure status [flags] PATH             show who holds and who waits
+  tenure watch  [flags] PATH             follow the leader
+  tenure revoke [flags] PATH             ask the holder to let go
+  tenure evict  [flags] PATH             take the lock from the holder
+  tenure demo   [flags]                  watch an election fail over
+  tenure version
+  tenure help   [COMMAND]
+
+Examples:
+  tenure demo
+  export TENURE_SERVERS=zk1:2181,zk2:2181,zk3:2181
+  tenure lock -n /jobs/backup -- ./backup.sh
+  tenure status -r /jobs
+
+Exit codes, beside CMD's own:
+  64   usage error              76     the lock was lost while CMD ran
+  69   no server answered       126    CMD cannot be run
+  70   any other failure        127    CMD was not found
+  75   the lock is busy         128+N  ended by signal N
+`
+
+const lockHelp = `Usage: tenure lock [flags] PATH -- CMD...
+
+Waits for the lock at PATH, runs CMD with no shell, and exits with its status.
+The lock is released once CMD and its process group are gone. CMD finds the
+fencing token in TENURE_TOKEN, and the lock's node in TENURE_NODE.
+
+If the lock is about to be lost, the group gets TERM and then KILL before anyone
+else can be granted, and tenure exits with 76. A busy lock gives 75.
+
+Examples:
+  tenure lock -n -E 0 /jobs/backup -- ./backup.sh    # skip if it runs elsewhere
+  tenure lock -w 5m /db/schema -- migrate up
+  tenure lock -s /db/schema -- ./report.sh           # beside other readers
+  tenure lock --leases 3 /deploy -- ./restart.sh     # three at a time
+`
+
+const electHelp = `Usage: tenure elect [flags] PATH -- CMD...
+
+Stands in the election at PATH, and runs CMD while it leads. After a loss or a
+revocation it stops CMD and stands again. If CMD ends by itself, tenure exits
+with its status and the next candidate takes over. CMD finds the fencing token
+in TENURE_TOKEN, and the leader's node in TENURE_NODE.
+
+Example:
+  tenure elect --id "$(hostname)" /scheduler -- ./scheduler --port 8080
+`
+
+const statusHelp = `Usage: tenure status [flags] PATH
+
+Shows who holds the lock, election or semaphore at PATH and who waits, in order.
+Curator's, kazoo's and zk.Lock's contenders are shown too.
+
+Examples:
+  tenure status /jobs/backup
+  tenure status -r --json / | jq -r '.[] | select(.holding) | .path'
+`
+
+const watchHelp = `Usage: tenure watch [flags] PATH
+
+Prints the leader at PATH, and then a line at each change, until interrupted.
+
+Example:
+  tenure watch --json /scheduler | jq -r .leader.id
+`
+
+const revokeHelp = `Usage: tenure revoke [flags] PATH
+
+Asks the holder at PATH to let go, which it is free to ignore. A command under
+tenure lock or elect gets TERM. To pick one of several holders, give its NODE
+from tenure status as PATH.
+
+Example:
+  tenure revoke /scheduler
+`
+
+const evictHelp = `Usage: tenure evict [flags] PATH
+
+Deletes the node of the holder at PATH. The next in line starts at once, perhaps
+before the holder has stopped, so try revoke first. To pick a waiter or one of
+several holders, give its NODE from tenure status as PATH.
+
+Example:
+  tenure evict /jobs/backup
+`
+
+const demoHelp = `Usage: tenure demo [flags]
+
+Runs five candidates through a resignation, a brief cut and an expiry, within 15
+seconds. It uses a server in this process unless you give --servers; it ignores
+TENURE_SERVERS. On your servers it works under a path of its own, removes that
+afterwards, and breaks only its own connections.
+
+Examples:
+  tenure demo
+  tenure demo --servers zk1:2181
+`
+
+func (c command) manual() string {
+	var b strings.Builder
+	b.WriteString(c.help + "\nFlags:\n")
+	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	for _, f := range new(invocation).flags(c) {
+		fmt.Fprintf(table, "  %v %s\t%s\n", f, f.value, f.help)
+	}
+	_ = table.Flush() // a Builder takes everything
+	return b.String()
+}

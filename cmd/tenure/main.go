@@ -1,0 +1,92 @@
+// Tenure runs commands under ZooKeeper locks and elections, and shows and
+// changes who holds them. See docs/command.md, or run "tenure help".
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+)
+
+// A command is one of tenure's verbs.
+type command struct {
+	name     string
+	operands operands
+	flags    []string // beside connectionFlags
+	help     string
+	run      func(*invocation) error
+}
+
+// operands says what a command takes beside flags.
+type operands int
+
+const (
+	noOperands operands = iota
+	pathOnly
+	pathAndProgram
+)
+
+var commands = []command{
+	{"lock", pathAndProgram, []string{"n", "w", "E", "s", "leases", "id"}, lockHelp, runLock},
+	{"elect", pathAndProgram, []string{"id"}, electHelp, runElect},
+	{"status", pathOnly, []string{"r", "json"}, statusHelp, runStatus},
+	{"watch", pathOnly, []string{"json"}, watchHelp, runWatch},
+	{"revoke", pathOnly, nil, revokeHelp, runRevoke},
+	{"evict", pathOnly, nil, evictHelp, runEvict},
+	{"demo", noOperands, nil, demoHelp, runDemo},
+}
+
+func main() {
+	serveIfGuard()
+	err := dispatch(os.Args[1:])
+	if err != nil && err.Error() != "" {
+		say("%v", err)
+	}
+	os.Exit(exitCode(err))
+}
+
+func dispatch(args []string) error {
+	if len(args) == 0 {
+		fmt.Fprint(os.Stderr, overview)
+		return exitWith(exitUsage)
+	}
+	name, args := args[0], args[1:]
+	switch name {
+	case "version", "--version":
+		return show(version() + "\n")
+	case "help", "--help", "-help", "-h":
+		if len(args) == 0 || args[0] == "help" || args[0] == "version" {
+			return show(overview)
+		}
+		name, args = args[0], []string{"--help"}
+	}
+	i := slices.IndexFunc(commands, func(c command) bool { return c.name == name })
+	switch {
+	case i < 0 && strings.HasPrefix(name, "-"):
+		return usagef("the command comes before its flags; see 'tenure help'")
+	case i < 0:
+		return usagef("unknown command %q; see 'tenure help'", name)
+	}
+	cmd := commands[i]
+	inv, err := parse(cmd, args)
+	switch {
+	case errors.Is(err, errHelp):
+		return show(cmd.manual())
+	case err != nil:
+		return usagef("%v; see 'tenure help %s'", err, name)
+	}
+	return cmd.run(inv)
+}
+
+func version() string {
+	var v string
+	if info, ok := debug.ReadBuildInfo(); ok {
+		v = info.Main.Version
+	}
+	return fmt.Sprintf("tenure %s %s %s/%s", cmp.Or(v, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"text/tabwriter"
+	"time"
+
+	"github.com/tenure-go/tenure"
+)
+
+// An entry is a contender as JSON shows it. Scripts rely on these names.
+type entry struct {
+	Path    string    `json:"path"`
+	Node    string    `json:"node"`
+	ID      string    `json:"id"`
+	Token   int64     `json:"token"`
+	Holding bool      `json:"holding"`
+	Joined  time.Time `json:"joined"`
+}
+
+func newEntry(path string, p tenure.Participant) entry {
+	return entry{Path: path, Node: p.Node, ID: p.ID, Token: p.Token, Holding: p.Holding, Joined: p.Joined.UTC()}
+}
+
+// age is by the server's clock and ours, which may disagree.
+func age(joined time.Time) time.Duration { return max(0, time.Since(joined)).Truncate(time.Second) }
+
+func runStatus(inv *invocation) error {
+	if inv.path == "/" && !inv.recursive {
+		return usagef("/ is no lock; add -r to show every lock below it")
+	}
+	return inv.withSession(slog.LevelError, func(ctx context.Context, s *tenure.Session) error {
+		r := report{inv: inv, s: s, entries: []entry{}}
+		if err := r.visit(ctx, inv.path); err != nil {
+			return err
+		}
+		if err := r.show(); err != nil || !r.partial {
+			return err
+		}
+		return exitWith(exitFailure)
+	})
+}
+
+// A report gathers the contenders at a path, and with -r those below it.
+type report struct {
+	inv     *invocation
+	s       *tenure.Session
+	entries []entry
+	deeper  bool // there are nodes below that only -r would look at
+	partial bool // some path below could not be read
+}
+
+func (r *report) visit(ctx context.Context, path string) error {
+	l, err := r.inv.readLine(ctx, r.s, path)
+	if path != r.inv.path && (errors.Is(err, tenure.ErrNoAuth) || errors.Is(err, tenure.ErrTooLarge)) {
+		say("%v", err)
+		r.partial = true
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	for _, p := range l.contenders {
+		r.entries = append(r.entries, newEntry(path, p))
+	}
+	if !r.inv.recursive {
+		r.deeper = len(l.below) > 0
+		return nil
+	}
+	for _, child := range l.below {
+		if err := r.visit(ctx, child); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *report) show() error {
+	switch {
+	case r.inv.json:
+		return showJSON(r.entries)
+	case len(r.entries) > 0:
+		return r.showTable()
+	case r.deeper:
+		say("nobody holds or waits at %s; add -r to look below it", r.inv.path)
+	case r.inv.recursive:
+		say("nobody holds or waits at or below %s", r.inv.path)
+	default:
+		say("nobody holds or waits at %s", r.inv.path)
+	}
+	return nil
+}
+
+func (r *report) showTable() error {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	row := func(path, rest string) {
+		if r.inv.recursive {
+			rest = path + "\t" + rest
+		}
+		fmt.Fprintln(table, rest)
+	}
+	row("PATH", "STATE\tID\tTOKEN\tAGE\tNODE")
+	for _, e := range r.entries {
+		state := "waiting"
+		if e.Holding {
+			state = "holding"
+		}
+		row(label(e.Path), fmt.Sprintf("%s\t%s\t%d\t%v\t%s", state, label(e.ID), e.Token, age(e.Joined), label(e.Node)))
+	}
+	return table.Flush()
+}

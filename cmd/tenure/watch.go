@@ -1,0 +1,47 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/tenure-go/tenure"
+)
+
+// A change is a line of watch --json. Scripts rely on these names.
+type change struct {
+	Time   time.Time `json:"time"`
+	Path   string    `json:"path"`
+	Leader *entry    `json:"leader"`
+}
+
+func runWatch(inv *invocation) error {
+	// The library's warnings say when what was last printed may be stale.
+	return inv.withSession(slog.LevelWarn, func(ctx context.Context, s *tenure.Session) error {
+		events, err := s.Election(inv.path).Observe(ctx)
+		if err != nil {
+			return err
+		}
+		for ev := range events {
+			if ev.Kind == tenure.Ended {
+				return ev.Err
+			}
+			if err := showChange(ev, inv.json); err != nil {
+				return err
+			}
+		}
+		return ctx.Err()
+	})
+}
+
+func showChange(ev tenure.Event, asJSON bool) error {
+	c, text := change{Time: ev.Time.UTC().Truncate(time.Millisecond), Path: ev.Path}, "no leader"
+	if p := ev.Leader; p.Node != "" {
+		c.Leader, text = new(newEntry(ev.Path, p)), fmt.Sprintf("%s leads with token %d", label(p.ID), p.Token)
+	}
+	if asJSON {
+		return showJSON(c)
+	}
+	return show(ev.Time.Format(time.RFC3339) + "  " + text + "\n")
+}
