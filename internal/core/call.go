@@ -31,7 +31,12 @@ func (m *Machine) callGuarded(c *claim, in Call) {
 		m.stirClaim(c)
 		answer := Answer{Call: in.Call, Reply: *r}
 		switch {
-		case r.Code == wire.OK || r.Code.Unanswered():
+		case r.Code == wire.ConnectionLoss:
+			// It may yet take effect, and must not after our next grant.
+			for _, tk := range t.tickets {
+				tk.line.sweep = needsBarrier
+			}
+		case r.Code == wire.OK || r.Code == wire.NotSent:
 		case r.Failed >= len(t.tickets):
 			answer.Reply.Failed -= len(t.tickets)
 		case r.Code == wire.NoNode:

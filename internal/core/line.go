@@ -43,7 +43,8 @@ type entry struct {
 	refusal wire.Code // why it cannot be watched
 }
 
-// sweepState tracks the search for nodes whose create was never answered.
+// sweepState tracks the clearing up after a write that was never answered: first
+// a barrier, then a listing that shows any node it made.
 type sweepState uint8
 
 const (
@@ -134,6 +135,9 @@ func (m *Machine) advanceLine(l *line) {
 	if l.sweep == needsBarrier {
 		m.sendBarrier(l)
 	}
+	if l.sweep == awaitsBarrier {
+		return
+	}
 	// The listing goes right behind the create: the server answers in order, so
 	// one round trip does for both. Behind two of our own, it can wait.
 	list := m.sendCreates(l) && l.exclusives < 2
@@ -164,7 +168,7 @@ func (m *Machine) sendCreates(l *line) (sent bool) {
 }
 
 // sendBarrier commits a transaction. Until then this server may not have
-// applied a create that was sent through another. A check that fails commits
+// applied a write that was sent through another. A check that fails commits
 // like one that passes.
 func (m *Machine) sendBarrier(l *line) {
 	l.sweep = awaitsBarrier

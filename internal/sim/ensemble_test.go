@@ -39,6 +39,7 @@ type conn struct {
 	closed         bool
 	deaf, mute     bool      // it loses what goes to the server, or comes from it
 	upAt, downAt   core.Time // keep each direction in order
+	since          core.Time
 	heard          core.Time // by the client
 	active         bool      // since the follower's last report
 	isolated       bool      // the follower is cut from its quorum
@@ -96,7 +97,7 @@ func (e *ensemble) accept(cl *client, link core.LinkID, sent core.Time) {
 		s.conn.closed = true
 	}
 	e.tree.DropWatches(s.id)
-	c := &conn{client: cl, link: link, session: s, heard: w.now}
+	c := &conn{client: cl, link: link, session: s, heard: w.now, since: w.now}
 	s.conn, s.expires, cl.conn = c, w.now+w.timeout, c
 
 	// The handshake's answer is never lost, which would only mean another dial.

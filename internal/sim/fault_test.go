@@ -31,7 +31,10 @@ var faults = []fault{
 		c.isolated = true
 		w.at(until, func() { w.ensemble.rejoin(c) })
 	}},
-	{"doomed replies", func(w *world, _ *client, c *conn, _ core.Time) { c.loseReplyAfter = 1 + w.rng.IntN(6) }},
+	{"doomed replies", func(w *world, cl *client, c *conn, _ core.Time) {
+		c.loseReplyAfter = 1 + w.rng.IntN(6)
+		cl.joinAny() // so that it is often a create's
+	}},
 	{"pauses", func(_ *world, cl *client, _ *conn, until core.Time) { cl.pausedUntil = max(cl.pausedUntil, until) }},
 	{"evictions", func(w *world, _ *client, _ *conn, _ core.Time) {
 		if nodes := w.nodes(); len(nodes) > 0 {
@@ -84,7 +87,7 @@ func (w *world) strike(from []fault) core.Time {
 }
 
 func (w *world) evict(node string) {
-	w.judge.evicted[node] = true
+	w.judge.evicted[node], w.judge.evictedAt[node] = true, w.now
 	w.ensemble.apply(operator, wire.Request{Op: wire.OpDelete, Path: node, Version: wire.AnyVersion})
 }
 

@@ -18,12 +18,14 @@ type judge struct {
 	all         []*term
 	working     []*term // granted and not released
 	evicted     map[string]bool
+	evictedAt   map[string]core.Time
 	highest     map[string]core.Held // by path: the last exclusive grant
 	treeChanged bool
 }
 
 func (j *judge) init(w *world) {
 	j.w, j.evicted, j.highest = w, make(map[string]bool), make(map[string]core.Held)
+	j.evictedAt = make(map[string]core.Time)
 }
 
 // afterStep checks that nobody holds on a node that the server has let go. Only
@@ -58,6 +60,8 @@ func (j *judge) granted(t *term) {
 		if n := t.nodes[i]; !j.evicted[n.Node] {
 			j.checkExclusive(t, p, n)
 			j.checkFenced(p, n)
+		} else if c.family == c && j.evictedAt[n.Node] < c.client.conn.since {
+			w.failf("Exclusive: %s is granted %s, which was gone before it reconnected", c.client.name, short(n.Node))
 		}
 	}
 	j.all, j.working, j.treeChanged = append(j.all, t), append(j.working, t), true

@@ -90,16 +90,16 @@ func play(seed uint64, counts *tally, tracing bool) *world {
 // storm runs until the last fault is over. Each history draws on a few paths
 // and a few kinds of fault, so that those meet often.
 func (w *world) storm() {
-	paths := some(w, []string{electionPath, mutexPath, rwPath, semaphorePath})
+	w.paths = some(w, []string{electionPath, mutexPath, rwPath, semaphorePath})
 	kinds := some(w, faults)
 	length, healed := pick(w, 40*w.latency, w.timeout, 2*w.timeout), w.now
 	for range 4 + w.rng.IntN(16) {
-		w.after(w.upTo(length), func() { pick(w, w.clients...).joinAny(paths) })
+		w.after(w.upTo(length), func() { pick(w, w.clients...).joinAny() })
 	}
 	for range w.rng.IntN(8) {
 		w.after(w.upTo(length), func() { healed = max(healed, w.strike(kinds)) })
 	}
-	if cl := pick(w, w.clients...); paths[0] == electionPath {
+	if cl := pick(w, w.clients...); w.paths[0] == electionPath {
 		w.after(w.upTo(length), func() {
 			id := core.ObserverID(cl.nextID())
 			cl.observe[id] = core.Leader{Node: "nothing yet"}

@@ -60,9 +60,9 @@ func (w *world) part(path string) core.Part {
 	return p
 }
 
-// joinAny starts a claim of a random recipe on some of paths.
-func (cl *client) joinAny(paths []string) {
-	w, path := cl.w, pick(cl.w, paths...)
+// joinAny starts a claim of a random recipe.
+func (cl *client) joinAny() {
+	w, path := cl.w, pick(cl.w, cl.w.paths...)
 	spec := core.Spec{
 		Parts:    []core.Part{w.part(path)},
 		Requeue:  path == electionPath && !w.oneIn(5),
@@ -70,7 +70,7 @@ func (cl *client) joinAny(paths []string) {
 		Grace:    pick(w, 0, core.Never, w.timeout/10),
 	}
 	if path != electionPath {
-		for _, other := range paths {
+		for _, other := range w.paths {
 			if other > path && w.oneIn(4) {
 				spec.Parts = append(spec.Parts, w.part(other))
 			}

@@ -18,6 +18,7 @@ type world struct {
 
 	timeout time.Duration // T
 	latency time.Duration // the most that a message usually takes
+	paths   []string      // that users contend on
 	calm    bool          // faults and new claims have stopped
 
 	ensemble ensemble
@@ -45,15 +46,15 @@ func newWorld(seed uint64, counts *tally) *world {
 func (w *world) count(what string) { (*w.tally)[what]++ }
 
 func (w *world) logf(format string, args ...any) {
-	if w.tracing {
+	if w.tracing && w.failure == "" {
 		w.trace = append(w.trace, fmt.Sprintf("%12v  ", w.now)+fmt.Sprintf(format, args...))
 	}
 }
 
 func (w *world) failf(format string, args ...any) {
 	if w.failure == "" {
+		w.logf("FAILED: "+format, args...)
 		w.failure = fmt.Sprintf(format, args...)
-		w.logf("FAILED: %s", w.failure)
 	}
 }
 
@@ -76,6 +77,9 @@ func (w *world) at(when core.Time, do func()) {
 // runFor plays what is planned, and judges the state after each step.
 func (w *world) runFor(d time.Duration) {
 	const maxSteps = 1_000_000
+	if w.failure != "" {
+		return
+	}
 	end := w.now + d
 	for w.failure == "" && len(w.agenda) > 0 && w.agenda[0].when <= end {
 		p := heap.Pop(&w.agenda).(*plan)
