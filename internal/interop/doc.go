@@ -1,0 +1,13 @@
+// Package interop holds the tests that tenure's recipes mix with those of
+// Curator, kazoo and zk.Lock, on a real ZooKeeper.
+//
+// Curator and kazoo run as the programs in testdata. Each reads commands from
+// its standard input, one a line, and answers each when it is done:
+//
+//	CALL VERB ARG...
+//	CALL ok TEXT
+//	CALL error TEXT
+//
+// Commands run concurrently, and CALL pairs an answer with its command. A peer
+// exits at the end of its input.
+package interop
