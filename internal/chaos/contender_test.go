@@ -1,0 +1,193 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/tenure-go/tenure"
+)
+
+const (
+	electionPath  = "/election"
+	mutexPath     = "/mutex"
+	rwPath        = "/rw"
+	semaphorePath = "/semaphore"
+	leases        = 2
+)
+
+// A recipe is what the history needs to know of a lock or an election.
+type recipe struct {
+	name  string
+	limit int
+	paths []string // in order
+}
+
+var (
+	election      = recipe{"election", alone, []string{electionPath}}
+	mutex         = recipe{"mutex", alone, []string{mutexPath}}
+	tolerantMutex = recipe{"tolerant mutex", alone, []string{mutexPath}}
+	writer        = recipe{"writer", alone, []string{rwPath}}
+	reader        = recipe{"reader", anyone, []string{rwPath}}
+	downgrade     = recipe{"downgrade", anyone, []string{rwPath}}
+	semaphore     = recipe{"semaphore", leases, []string{semaphorePath}}
+	multiLock     = recipe{"multi-lock", alone, []string{mutexPath, rwPath}}
+
+	recipes = []recipe{election, mutex, tolerantMutex, writer, reader, downgrade, semaphore, multiLock}
+)
+
+// roles are what clients do, all at once. One call is one attempt.
+var roles = []struct {
+	name    string
+	players int // how many of the clients
+	attempt func(c *contender, ctx context.Context)
+}{
+	{"election", clients, (*contender).stand},
+	{"mutex", clients, func(c *contender, ctx context.Context) {
+		if c.chance(2) {
+			c.lock(ctx, mutex, c.session.Mutex(mutexPath))
+		} else {
+			c.lock(ctx, tolerantMutex, c.session.Mutex(mutexPath, tenure.TolerateReconnects()))
+		}
+	}},
+	{"read-write lock", clients, func(c *contender, ctx context.Context) {
+		switch rw := c.session.RWMutex(rwPath); c.rand.IntN(3) {
+		case 0:
+			c.lock(ctx, reader, rw.Reader())
+		case 1:
+			c.lock(ctx, writer, rw.Writer())
+		default:
+			c.writeThenRead(ctx, rw)
+		}
+	}},
+	{"semaphore", clients, func(c *contender, ctx context.Context) {
+		c.lock(ctx, semaphore, c.session.Semaphore(semaphorePath, leases))
+	}},
+	// It keeps the mutex while it waits to write, so more would crowd the others out.
+	{"multi-lock", 2, func(c *contender, ctx context.Context) {
+		locks := []*tenure.Lock{c.session.Mutex(mutexPath), c.session.RWMutex(rwPath).Writer()}
+		if c.chance(2) {
+			slices.Reverse(locks)
+		}
+		c.lock(ctx, multiLock, tenure.MultiLock(locks...))
+	}},
+}
+
+// dice make one actor's choices.
+type dice struct{ rand *rand.Rand }
+
+func (d dice) chance(oneIn int) bool { return d.rand.IntN(oneIn) == 0 }
+func (d dice) upTo(limit time.Duration) time.Duration {
+	return time.Duration(d.rand.Int64N(int64(limit)))
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
+
+// A contender is one client in one role.
+type contender struct {
+	dice
+	*run
+	name    string
+	session *tenure.Session
+	attempt func(c *contender, ctx context.Context)
+}
+
+func (c *contender) contend(ctx context.Context) {
+	for ctx.Err() == nil {
+		c.attempt(c, ctx)
+		sleep(ctx, c.upTo(100*time.Millisecond))
+	}
+}
+
+// expect records err unless a fault, a rival or a context accounts for it.
+func (c *contender) expect(err error) {
+	known := []error{nil, context.Canceled, context.DeadlineExceeded, tenure.ErrLocked, tenure.ErrSuspended, tenure.ErrLost, tenure.ErrEvicted}
+	if !slices.ContainsFunc(known, func(target error) bool { return errors.Is(err, target) }) {
+		c.rec.stray("%s: %v", c.name, err)
+	}
+}
+
+// workInside is the function of a Run or a Do.
+func (c *contender) workInside(ctx context.Context, rc recipe) *stint {
+	h, _ := tenure.HoldFrom(ctx)
+	s := c.rec.begin(c, rc, h)
+	c.work(h, s)
+	s.stop()
+	return s
+}
+
+func (c *contender) stand(ctx context.Context) {
+	err := c.session.Election(electionPath).Run(ctx, func(ctx context.Context) error {
+		c.workInside(ctx, election)
+		return nil
+	})
+	if ctx.Err() == nil {
+		c.rec.stray("%s: Run returned by itself: %v", c.name, err)
+	}
+}
+
+// lock takes l in one of the ways that there are, and at times gives up at any
+// point of the wait or the work.
+func (c *contender) lock(ctx context.Context, rc recipe, l *tenure.Lock) {
+	if c.chance(4) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, c.upTo(time.Second))
+		defer cancel()
+	}
+	if c.chance(2) {
+		var s *stint
+		err := l.Do(ctx, func(ctx context.Context) error {
+			s = c.workInside(ctx, rc)
+			return nil
+		})
+		if c.expect(err); err == nil {
+			s.vouch()
+		}
+		return
+	}
+	acquire := l.Acquire
+	if c.chance(4) {
+		acquire = l.TryAcquire
+	}
+	if h, s := c.take(ctx, rc, acquire); h != nil {
+		c.work(h, s)
+		c.release(h, s)
+	}
+}
+
+func (c *contender) writeThenRead(ctx context.Context, rw *tenure.RWMutex) {
+	w, writing := c.take(ctx, writer, rw.Writer().Acquire)
+	if w == nil {
+		return
+	}
+	c.work(w, writing)
+	r, reading := c.take(w.Context(), downgrade, rw.Reader().Acquire)
+	c.release(w, writing)
+	if r != nil {
+		c.work(r, reading)
+		c.release(r, reading)
+	}
+}
+
+func (c *contender) take(ctx context.Context, rc recipe, acquire func(context.Context) (*tenure.Hold, error)) (*tenure.Hold, *stint) {
+	h, err := acquire(ctx)
+	if c.expect(err); err != nil {
+		return nil, nil
+	}
+	return h, c.rec.begin(c, rc, h)
+}
+
+func (c *contender) release(h *tenure.Hold, s *stint) {
+	s.stop()
+	doubt := h.Release()
+	if c.expect(doubt); doubt == nil {
+		s.vouch()
+	}
+}

@@ -1,0 +1,169 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/proxy"
+	"github.com/tenure-go/tenure/internal/testenv"
+	"github.com/tenure-go/tenure/internal/wire"
+)
+
+// A fault does its damage, waits, and undoes it. It reports whether it struck.
+type fault struct {
+	kind   string
+	strike func(a *saboteur, ctx context.Context) bool
+}
+
+// A saboteur causes one fault after another. It deals them from a shuffled deck,
+// so that a short run too has every kind.
+type saboteur struct {
+	dice
+	*run
+	faults, deck []fault
+	longestGap   time.Duration
+	victim       *proxy.Proxy // for link faults
+}
+
+func (a *saboteur) sabotage(ctx context.Context) {
+	for sleep(ctx, a.upTo(a.longestGap)); ctx.Err() == nil; sleep(ctx, a.upTo(a.longestGap)) {
+		if len(a.deck) == 0 {
+			a.deck = slices.Clone(a.faults)
+			a.rand.Shuffle(len(a.deck), func(i, j int) { a.deck[i], a.deck[j] = a.deck[j], a.deck[i] })
+		}
+		if f := a.deck[0]; f.strike(a, ctx) {
+			a.rec.fault(f.kind)
+			a.deck = a.deck[1:]
+		}
+	}
+}
+
+// linger lets a fault last. Most are over before a session can expire, since an
+// expiry would also sweep away any node that the library had orphaned.
+func (a *saboteur) linger(ctx context.Context, oneLongIn int) {
+	if a.chance(oneLongIn) {
+		sleep(ctx, sessionTimeout+a.upTo(sessionTimeout/2))
+	} else {
+		sleep(ctx, a.upTo(sessionTimeout/3))
+	}
+}
+
+func (a *saboteur) check(what string, err error) bool {
+	if err != nil {
+		a.rec.stray("%s: %v", what, err)
+	}
+	return err == nil
+}
+
+func serverFaults() []fault {
+	faults := []fault{
+		serverFault("server killed", func(a *saboteur, i int) error {
+			a.Cluster.Servers[i].Kill()
+			return nil
+		}),
+		serverFault("server isolated", func(a *saboteur, i int) error {
+			a.Cluster.Isolate(i)
+			return nil
+		}),
+	}
+	if runtime.GOOS != "windows" {
+		faults = append(faults, serverFault("server paused", func(a *saboteur, i int) error { return a.Cluster.Servers[i].Pause() }))
+	}
+	return faults
+}
+
+// serverFault strikes any one server, the leader included, or at times two, which
+// leaves no quorum.
+func serverFault(kind string, damage func(a *saboteur, server int) error) fault {
+	return fault{kind, func(a *saboteur, ctx context.Context) bool {
+		victims := a.rand.Perm(len(a.Cluster.Servers))[:2]
+		err := damage(a, victims[0])
+		if a.chance(6) {
+			err = errors.Join(err, damage(a, victims[1]))
+		}
+		a.linger(ctx, 2)
+		return a.check(kind, errors.Join(err, a.Cluster.Restore()))
+	}}
+}
+
+var linkFaults = []fault{
+	linkFault("link cut", 6, func(a *saboteur) { a.victim.Cut() }),
+	linkFault("link blackholed", 2, func(a *saboteur) {
+		a.victim.Blackhole([]proxy.Direction{proxy.BothWays, proxy.ToServer, proxy.ToClient}[a.rand.IntN(3)])
+	}),
+	loseFrame("create reply lost", proxy.Reply(wire.OpCreate)),
+	loseFrame("multi reply lost", proxy.Reply(wire.OpMulti)),
+	loseFrame("delete reply lost", proxy.Reply(wire.OpDelete)),
+	loseFrame("delete request lost", proxy.Request(wire.OpDelete)),
+	{"session expired", (*saboteur).expire},
+}
+
+func linkFault(kind string, oneLongIn int, damage func(*saboteur)) fault {
+	return fault{kind, func(a *saboteur, ctx context.Context) bool {
+		damage(a)
+		a.linger(ctx, oneLongIn)
+		a.victim.Heal()
+		return true
+	}}
+}
+
+// loseFrame breaks the connection in place of the next frame that matches.
+func loseFrame(kind string, match proxy.Match) fault {
+	return fault{kind, func(a *saboteur, ctx context.Context) bool {
+		ctx, done := context.WithCancel(ctx)
+		defer done()
+		var struck atomic.Bool
+		defer a.victim.AddHook(func(_ context.Context, f proxy.Frame) proxy.Verdict {
+			if !match(f) || struck.Swap(true) {
+				return proxy.Pass
+			}
+			done()
+			return proxy.Disconnect
+		})()
+		<-ctx.Done()
+		return struck.Load()
+	}}
+}
+
+func (a *saboteur) expire(context.Context) bool {
+	// Once cut, the client cannot move to a session other than the one we excuse.
+	a.victim.Cut()
+	defer a.victim.Heal()
+	session := a.victim.Session().Session
+	if session == 0 {
+		return false
+	}
+	a.rec.excuse(excuse{session: session})
+	// This outlasts the round if need be, so that it does not land in the rest.
+	ctx, cancel := context.WithTimeout(context.Background(), 2*testenv.Patience)
+	defer cancel()
+	return a.check("expiry", a.victim.Expire(ctx, a.Addrs()...))
+}
+
+var evictions = []fault{{"node evicted", (*saboteur).evict}}
+
+// evict removes a holder, or at times anyone in line.
+func (a *saboteur) evict(ctx context.Context) bool {
+	s := a.operator
+	lines := []func(context.Context) ([]tenure.Participant, error){
+		s.Election(electionPath).Participants,
+		s.Mutex(mutexPath).Participants,
+		s.RWMutex(rwPath).Writer().Participants,
+		s.Semaphore(semaphorePath, leases).Participants,
+	}
+	line, err := lines[a.rand.IntN(len(lines))](ctx)
+	if err != nil || len(line) == 0 {
+		return false
+	}
+	node := line[0].Node
+	if a.chance(3) {
+		node = line[a.rand.IntN(len(line))].Node
+	}
+	a.rec.excuse(excuse{node: node})
+	return s.Evict(ctx, node) == nil
+}
