@@ -1,0 +1,169 @@
+package tenure_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+
+	"github.com/tenure-go/tenure"
+)
+
+// A writer downgrades by taking the reader with its own hold's context.
+func ExampleRWMutex() {
+	zk := startZooKeeper()
+	defer zk.stop()
+	ctx := context.Background()
+	ours, theirs := zk.connect().RWMutex("/index"), zk.connect().RWMutex("/index")
+
+	write, err := ours.Writer().Acquire(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	read, err := ours.Reader().Acquire(write.Context())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer read.Release()
+	write.Release()
+
+	_, err = theirs.Writer().TryAcquire(ctx)
+	fmt.Println("another writer:", err)
+	err = theirs.Reader().Do(ctx, func(context.Context) error {
+		fmt.Println("another reader: reading")
+		return nil
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Output:
+	// another writer: tenure: locked: "/index" is held
+	// another reader: reading
+}
+
+func ExampleSession_Semaphore() {
+	zk := startZooKeeper()
+	defer zk.stop()
+	licences := zk.connect().Semaphore("/licences", 2)
+
+	for worker := range 3 {
+		lease, err := licences.TryAcquire(context.Background())
+		if err != nil {
+			fmt.Println(worker, err)
+			continue
+		}
+		defer lease.Release()
+		fmt.Println(worker, "has a licence")
+	}
+	// Output:
+	// 0 has a licence
+	// 1 has a licence
+	// 2 tenure: locked: "/licences" is held
+}
+
+// The order of the arguments doesn't matter, so opposite transfers can't deadlock.
+func ExampleMultiLock() {
+	zk := startZooKeeper()
+	defer zk.stop()
+	s := zk.connect()
+
+	from, to := s.Mutex("/accounts/savings"), s.Mutex("/accounts/current")
+	err := tenure.MultiLock(from, to).Do(context.Background(), func(ctx context.Context) error {
+		hold, _ := tenure.HoldFrom(ctx)
+		fmt.Println("transferring under", len(hold.Parts()), "locks")
+		return nil
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Output: transferring under 2 locks
+}
+
+// An operator asks a holder to let go, and evicts it when it doesn't.
+func ExampleSession_Revoke() {
+	zk := startZooKeeper()
+	defer zk.stop()
+	ctx := context.Background()
+	hold, err := zk.connect().Mutex("/backup").Acquire(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer hold.Release()
+
+	operator := zk.connect()
+	line, err := operator.Mutex("/backup").Participants(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := operator.Revoke(ctx, line[0].Node); err != nil {
+		log.Fatal(err)
+	}
+	<-hold.Revoked()
+	fmt.Println("asked to let go; still held:", hold.Err() == nil)
+
+	if err := operator.Evict(ctx, line[0].Node); err != nil {
+		log.Fatal(err)
+	}
+	<-hold.Context().Done()
+	fmt.Println(hold.Err())
+	// Output:
+	// asked to let go; still held: true
+	// tenure: node deleted by someone else
+}
+
+// A client follows the leader without standing. LatchLayout lets the candidates
+// share the path with Curator's LeaderLatch.
+func ExampleElection_Observe() {
+	zk := startZooKeeper()
+	defer zk.stop()
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+
+	changes, err := zk.connect().Election("/primary", tenure.LatchLayout()).Observe(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("leader: %q\n", (<-changes).Leader.ID)
+
+	claim, err := zk.connect().Election("/primary", tenure.LatchLayout(), tenure.WithID("db1:5432")).Join(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("leader: %q\n", (<-changes).Leader.ID)
+
+	claim.Close()
+	fmt.Printf("leader: %q\n", (<-changes).Leader.ID)
+	// Output:
+	// leader: ""
+	// leader: "db1:5432"
+	// leader: ""
+}
+
+// State that is kept in ZooKeeper needs no token: the server itself checks that
+// the writer still holds.
+func ExampleHold_Txn() {
+	zk := startZooKeeper()
+	defer zk.stop()
+	ctx := context.Background()
+	s := zk.connect()
+	hold, err := s.Mutex("/importer").Acquire(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	if err := hold.Txn(ctx, tenure.OpCreate("/offset", []byte("42"))); err != nil {
+		log.Fatal(err)
+	}
+	hold.Release()
+	err = hold.Txn(ctx, tenure.OpSet("/offset", []byte("43"), -1))
+	fmt.Println("too late:", errors.Is(err, tenure.ErrReleased))
+
+	offset, _, err := s.Get(ctx, "/offset")
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("offset: %s\n", offset)
+	// Output:
+	// too late: true
+	// offset: 42
+}
