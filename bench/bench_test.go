@@ -1,0 +1,84 @@
+package bench
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/tenure-go/tenure/bench/internal/work"
+	"github.com/tenure-go/tenure/internal/testenv"
+	"github.com/tenure-go/tenure/internal/zkreal"
+)
+
+func TestMain(m *testing.M) {
+	work.RelayMain()
+	testenv.Main(m)
+}
+
+func BenchmarkAcquire(b *testing.B)      { measure(b, work.Acquire) }
+func BenchmarkHandoff8(b *testing.B)     { measure(b, work.Handoff8) }
+func BenchmarkHandoff64(b *testing.B)    { measure(b, work.Handoff64) }
+func BenchmarkShared64(b *testing.B)     { measure(b, work.Shared64) }
+func BenchmarkResign(b *testing.B)       { measure(b, work.Resign) }
+func BenchmarkReconnect(b *testing.B)    { measure(b, work.Reconnect) }
+func BenchmarkWaiters100(b *testing.B)   { measure(b, work.Waiters100) }
+func BenchmarkWaiters1000(b *testing.B)  { measure(b, work.Waiters1000) }
+func BenchmarkWaiters10000(b *testing.B) { measure(b, work.Waiters10000) }
+func BenchmarkHoldErr(b *testing.B)      { measure(b, work.HoldErr) }
+func BenchmarkHeld(b *testing.B)         { measure(b, work.Held) }
+func BenchmarkIdle(b *testing.B)         { measure(b, work.Idle) }
+
+// measure runs a row on a warm server of its own. An iteration is a whole trial,
+// since a contest needs time to fill and to drain, but the figures are those of
+// one operation in its timed part.
+func measure(b *testing.B, row work.Row) {
+	zkreal.Require(b)
+	stage, err := work.Start(b.Context(), 1)
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(stage.Close)
+	if err := stage.WarmUp(b.Context(), 4*time.Second); err != nil {
+		b.Fatal(err)
+	}
+	for _, delay := range work.Delays {
+		for _, client := range row.Clients {
+			if !client.IsGo() {
+				continue
+			}
+			b.Run(fmt.Sprintf("rtt=%dms/client=%s", delay.Milliseconds(), client), func(b *testing.B) {
+				var total work.Sample
+				for b.Loop() {
+					s, err := stage.Run(b.Context(), work.Trial{Row: row, Client: client, Delay: delay, Length: 500 * time.Millisecond})
+					if err != nil {
+						b.Fatal(err)
+					}
+					total.Add(s)
+				}
+				report(b, row, total)
+			})
+		}
+	}
+}
+
+func report(b *testing.B, row work.Row, s work.Sample) {
+	ops, spent := float64(s.Ops), s.Elapsed
+	if row.Figure == work.Latency {
+		spent = 0 // the time between operations is not theirs
+		for _, latency := range s.Latencies {
+			spent += latency
+		}
+	}
+	b.ReportAllocs()
+	b.ReportMetric(float64(spent)/ops, "ns/op")
+	b.ReportMetric(float64(s.Percentile(50)), "p50-ns/op")
+	b.ReportMetric(float64(s.Percentile(99)), "p99-ns/op")
+	b.ReportMetric(float64(s.Bytes)/ops, "B/op")
+	b.ReportMetric(float64(s.Allocs)/ops, "allocs/op")
+	if row.Figure == work.Rate {
+		b.ReportMetric(s.Value(work.Rate), "grants/s")
+	}
+	for unit, n := range s.Counts {
+		b.ReportMetric(n, unit)
+	}
+}

@@ -1,0 +1,118 @@
+// Report measures tenure beside the bare create, zk.Lock, Curator and kazoo, on
+// real ZooKeeper servers that it starts, and writes results.md and chart.svg.
+//
+// A missed target is reported, and is no failure. A failure of exclusion is.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/tenure-go/tenure/bench/internal/work"
+)
+
+const (
+	resultsFile = "results.md"
+	chartFile   = "chart.svg"
+)
+
+func main() {
+	work.RelayMain()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, os.Args[1:], os.Stderr)
+	stop()
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
+		fmt.Fprintln(os.Stderr, "report:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string, progress io.Writer) error {
+	p, err := parsePlan(args, progress)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(p.out, 0o755); err != nil {
+		return err
+	}
+	r := newResults(p)
+	// What was measured before a failure is still written, and says that it is partial.
+	if r.failure = r.measure(ctx, progress); len(r.samples) == 0 {
+		return r.failure
+	}
+	for name, text := range map[string]string{resultsFile: r.markdown(), chartFile: r.chart()} {
+		if err := os.WriteFile(filepath.Join(p.out, name), []byte(text), 0o644); err != nil {
+			return errors.Join(r.failure, err)
+		}
+	}
+	fmt.Fprintf(progress, "\n%s\nWrote %s and %s.\n", r.targetTable(), filepath.Join(p.out, resultsFile), filepath.Join(p.out, chartFile))
+	return r.failure
+}
+
+// plan is what to measure.
+type plan struct {
+	out          string
+	rows         []work.Row
+	clients      []work.Client
+	delays       []time.Duration
+	servers      []int
+	rounds       int
+	length, warm time.Duration
+}
+
+func parsePlan(args []string, usage io.Writer) (plan, error) {
+	var p plan
+	flags := flag.NewFlagSet("report", flag.ContinueOnError)
+	flags.SetOutput(usage)
+	flags.StringVar(&p.out, "out", "bench/results", "the `folder` to write to")
+	flags.IntVar(&p.rounds, "rounds", 5, "how often each client runs each row")
+	flags.DurationVar(&p.length, "length", 300*time.Millisecond, "the timed part of one round")
+	flags.DurationVar(&p.warm, "warm", 10*time.Second, "about how long to warm up each ZooKeeper, and Curator")
+	choose(flags, "rows", &p.rows, work.Rows, func(r work.Row) string { return r.Name })
+	choose(flags, "clients", &p.clients, work.Clients, func(c work.Client) string { return string(c) })
+	choose(flags, "rtt", &p.delays, work.Delays, func(d time.Duration) string { return fmt.Sprint(d.Milliseconds(), "ms") })
+	choose(flags, "servers", &p.servers, []int{1, 3}, func(n int) string { return fmt.Sprint(n) })
+	switch err := flags.Parse(args); {
+	case err != nil:
+		return p, err
+	case flags.NArg() > 0:
+		return p, fmt.Errorf("unexpected argument %q; select rows with -rows", flags.Arg(0))
+	case p.rounds < 1 || p.length <= 0 || p.warm < 0:
+		return p, errors.New("-rounds and -length must be positive, and -warm must not be negative")
+	case !slices.ContainsFunc(p.servers, func(n int) bool { return len(p.heats(n)) > 0 }):
+		return p, errors.New("nothing to measure: no selected row runs with these clients, round trips and servers")
+	}
+	return p, nil
+}
+
+// choose defines a flag that selects from all, which is its default.
+func choose[T any](flags *flag.FlagSet, flagName string, chosen *[]T, all []T, name func(T) string) {
+	names := make([]string, len(all))
+	for i, v := range all {
+		names[i] = name(v)
+	}
+	*chosen = all
+	flags.Func(flagName, "a `list` of some of "+strings.Join(names, ",")+" (default all)", func(list string) error {
+		wanted := map[string]bool{}
+		for word := range strings.SplitSeq(list, ",") {
+			word = strings.TrimSpace(word)
+			i := slices.IndexFunc(names, func(n string) bool { return strings.EqualFold(n, word) || n == word+"ms" })
+			if i < 0 {
+				return fmt.Errorf("%q is not one of %s", word, strings.Join(names, ", "))
+			}
+			wanted[names[i]] = true
+		}
+		*chosen = slices.DeleteFunc(slices.Clone(all), func(v T) bool { return !wanted[name(v)] })
+		return nil
+	})
+}

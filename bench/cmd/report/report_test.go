@@ -1,0 +1,98 @@
+package main
+
+import (
+	"encoding/xml"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tenure-go/tenure/bench/internal/work"
+	"github.com/tenure-go/tenure/internal/testenv"
+	"github.com/tenure-go/tenure/internal/zkreal"
+)
+
+func TestMain(m *testing.M) {
+	work.RelayMain()
+	testenv.Main(m)
+}
+
+func wantIn(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from:\n%s", part, text)
+		}
+	}
+}
+
+func TestRunWritesTablesAndAChart(t *testing.T) {
+	zkreal.Require(t)
+	out := t.TempDir()
+	var progress strings.Builder
+	args := strings.Fields("-rows acquire -clients Tenure,create,zk.lock -rtt 2 -servers 1 -rounds 2 -length 10ms -warm 0")
+	if err := run(t.Context(), append(args, "-out", out), &progress); err != nil {
+		t.Fatal(err)
+	}
+	wantIn(t, progress.String(), "1/1  acquire")
+	for file, parts := range map[string][]string{
+		resultsFile: {"at most 0.6× the best peer", "at most 1.15× the bare create", "Really added", "| ZooKeeper | 3."},
+		chartFile:   {"Uncontended acquire", ">zk.Lock<"},
+	} {
+		text, err := os.ReadFile(filepath.Join(out, file))
+		if err != nil {
+			t.Fatal(err)
+		}
+		wantIn(t, string(text), parts...)
+	}
+}
+
+func TestTargetsAreJudgedByMediansAgainstTheBestPeer(t *testing.T) {
+	p, err := parsePlan(nil, io.Discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := newResults(p)
+	for client, rounds := range map[work.Client][]time.Duration{work.Tenure: {3, 90, 2}, work.ZKLock: {8}, work.Curator: {6}, work.BareCreate: {2}} {
+		for _, ms := range rounds {
+			d := ms * time.Millisecond
+			for _, row := range []work.Row{work.Acquire, work.Shared64} {
+				c := heat{row, 1, typical}.cell(client)
+				r.samples[c] = append(r.samples[c], work.Sample{Ops: 1, Elapsed: d, Latencies: []time.Duration{d}})
+			}
+		}
+	}
+	wantIn(t, r.markdown(),
+		"| at most 0.6× the best peer | 0.5 | 3 ms; Curator 6 ms | met |",
+		"| at most 1.15× the bare create | 1.5 | 3 ms; bare create 2 ms | **missed** |",
+		"| at least 8× the best peer | 2 | 333/s; Curator 167/s | **missed** |",
+		"did not measure 19 of the 22 targets")
+
+	var svg struct {
+		Rects []struct {
+			Class string `xml:"class,attr"`
+			Width int    `xml:"width,attr"`
+		} `xml:"rect"`
+	}
+	if err := xml.Unmarshal([]byte(r.chart()), &svg); err != nil {
+		t.Fatal(err)
+	}
+	if len(svg.Rects) != 9 || svg.Rects[1].Class != "ours" || svg.Rects[1].Width != longestBar*3/8 {
+		t.Errorf("got %+v, want a card and eight bars, with ours first and 3/8 of the longest", svg.Rects)
+	}
+}
+
+func TestBadFlagsNameTheCause(t *testing.T) {
+	for args, want := range map[string]string{
+		"-rows acquire,nope":        `"nope" is not one of acquire, handoff8`,
+		"-rounds 0":                 "-rounds",
+		"acquire":                   "-rows",
+		"-rows idle -clients kazoo": "nothing to measure",
+	} {
+		if _, err := parsePlan(strings.Fields(args), io.Discard); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", args, err, want)
+		}
+	}
+}

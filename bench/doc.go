@@ -1,0 +1,17 @@
+// Package bench measures tenure beside other ZooKeeper locks, on a real server
+// that it starts, through a proxy that adds 0, 2 or 10 ms to a round trip.
+//
+// The benchmarks cover the Go clients. They are named Row/rtt=/client=, so one
+// can be run, and profiled, alone:
+//
+//	go test -run '^$' -bench . ./bench
+//	go test -run '^$' -bench 'Acquire/rtt=2ms/client=tenure' -cpuprofile cpu.out ./bench
+//
+// The report adds Curator, kazoo and a three-server ensemble, and writes tables
+// and a chart:
+//
+//	go run ./bench/cmd/report -out /tmp/report
+//
+// The package's tests pin the requests and round trips of each operation, which
+// don't depend on the machine.
+package bench

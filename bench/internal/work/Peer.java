@@ -1,0 +1,159 @@
+import java.io.BufferedReader;
+import java.io.File;
+import java.io.InputStreamReader;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.TimeUnit;
+import org.apache.curator.framework.CuratorFramework;
+import org.apache.curator.framework.CuratorFrameworkFactory;
+import org.apache.curator.framework.recipes.leader.LeaderLatch;
+import org.apache.curator.framework.recipes.locks.InterProcessMutex;
+import org.apache.curator.retry.ExponentialBackoffRetry;
+
+/** Runs contests with Curator. It mirrors contend.go, and peers.go has its protocol. */
+public class Peer {
+    public static void main(String[] args) throws Exception {
+        Thread.setDefaultUncaughtExceptionHandler((thread, e) -> fail(e));
+        BufferedReader in = new BufferedReader(new InputStreamReader(System.in));
+        for (String line; (line = in.readLine()) != null; ) {
+            System.out.println(line.equals("version") ? version() : new Peer(line.split(" ")).run());
+        }
+        System.exit(0);
+    }
+
+    static void fail(Throwable e) {
+        e.printStackTrace();
+        Runtime.getRuntime().halt(1);
+    }
+
+    /** Debian's jars have their version in the name of the file, behind a link. */
+    static String version() throws Exception {
+        File jar = new File(InterProcessMutex.class.getProtectionDomain().getCodeSource().getLocation().toURI());
+        String version = InterProcessMutex.class.getPackage().getImplementationVersion();
+        if (version == null) {
+            version = jar.getCanonicalFile().getName().replaceAll("^curator-recipes-?|\\.jar$", "");
+        }
+        return version + " on Java " + System.getProperty("java.version");
+    }
+
+    final boolean election;
+    final String[] servers, paths;
+    final int sessions, workers;
+    final long hold, warm, length;
+
+    // Guarded by this. Times count from origin, so that zero means never.
+    final long origin = System.nanoTime() - 1;
+    final List<Long> latencies = new ArrayList<>();
+    int inside, overlaps;
+    long first, left, began, elapsed;
+    boolean done;
+
+    Peer(String[] words) {
+        election = Boolean.parseBoolean(words[0]);
+        servers = words[1].split(",");
+        paths = words[2].split(",");
+        sessions = Integer.parseInt(words[3]);
+        workers = Integer.parseInt(words[4]);
+        hold = Long.parseLong(words[5]);
+        warm = Long.parseLong(words[6]);
+        length = Long.parseLong(words[7]);
+    }
+
+    String run() throws Exception {
+        CuratorFramework[] clients = new CuratorFramework[sessions];
+        each(sessions, i -> {
+            clients[i] = CuratorFrameworkFactory.builder()
+                .connectString(servers[i % servers.length])
+                .ensembleTracker(false) // it would find the way around the proxy
+                .sessionTimeoutMs(10_000)
+                .connectionTimeoutMs(10_000)
+                .retryPolicy(new ExponentialBackoffRetry(100, 3))
+                .build();
+            clients[i].start();
+            clients[i].blockUntilConnected();
+        });
+        each(workers, i -> contend(clients[i % sessions], paths[i % paths.length]));
+        each(sessions, i -> clients[i].close());
+
+        StringBuilder answer = new StringBuilder(overlaps + " " + elapsed);
+        latencies.forEach(latency -> answer.append(' ').append(latency));
+        return answer.toString();
+    }
+
+    void contend(CuratorFramework client, String path) throws Exception {
+        // One for each thread: threads that share one all wake at every release.
+        InterProcessMutex mutex = new InterProcessMutex(client, path);
+        for (boolean more = true; more; ) {
+            long asked = now();
+            if (election) {
+                try (LeaderLatch latch = new LeaderLatch(client, path)) {
+                    latch.start();
+                    latch.await();
+                    more = section(asked);
+                }
+            } else {
+                mutex.acquire();
+                more = section(asked);
+                mutex.release();
+            }
+        }
+    }
+
+    boolean section(long asked) throws InterruptedException {
+        enter(asked);
+        if (hold > 0) {
+            TimeUnit.NANOSECONDS.sleep(hold);
+        } else {
+            Thread.yield();
+        }
+        synchronized (this) {
+            inside--;
+            left = now();
+            return !done;
+        }
+    }
+
+    synchronized void enter(long asked) {
+        long now = now();
+        if (++inside > 1) {
+            overlaps++;
+        }
+        if (first == 0) {
+            first = now;
+        }
+        if (began != 0 && !done) {
+            latencies.add(now - Math.max(asked, left));
+            elapsed = now - began;
+            done = elapsed >= length;
+        } else if (began == 0 && now - first >= warm) {
+            began = now;
+        }
+    }
+
+    long now() {
+        return System.nanoTime() - origin;
+    }
+
+    interface Task {
+        void run(int i) throws Exception;
+    }
+
+    /** Runs task for 0 to n-1, each on a thread of its own. */
+    static void each(int n, Task task) throws InterruptedException {
+        Thread[] threads = new Thread[n];
+        for (int i = 0; i < n; i++) {
+            int index = i;
+            threads[i] = new Thread(() -> {
+                try {
+                    task.run(index);
+                } catch (Exception e) {
+                    fail(e);
+                }
+            });
+            threads[i].start();
+        }
+        for (Thread thread : threads) {
+            thread.join();
+        }
+    }
+}

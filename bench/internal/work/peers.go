@@ -1,0 +1,93 @@
+package work
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tenure-go/tenure/internal/peers"
+)
+
+// A peer's program answers "version" with its own. Any other line is a contest:
+//
+//	election servers paths sessions workers hold warm length
+//
+// and the answer is the overlaps, the elapsed time, and each grant's latency.
+// Lists have commas, and times are in nanoseconds.
+var (
+	//go:embed Peer.java
+	curatorProgram []byte
+	//go:embed peer.py
+	kazooProgram string
+)
+
+// Version starts the program of Curator or kazoo unless it runs, and returns
+// the versions of the client and its runtime. The program lasts as long as the
+// stage, so that Java stays warm.
+func (st *Stage) Version(ctx context.Context, client Client) (string, error) {
+	if st.peers[client] == nil {
+		dir, err := os.MkdirTemp("", "tenure-bench-")
+		if err != nil {
+			return "", err
+		}
+		defer os.RemoveAll(dir) // by its first answer, Java has read the source
+		cmd, err := peerCommand(client, dir)
+		if err != nil {
+			return "", err
+		}
+		peer, err := startChild(string(client), cmd)
+		if err != nil {
+			return "", err
+		}
+		st.peers[client] = peer
+	}
+	words, err := st.peers[client].ask(ctx, "version")
+	return strings.Join(words, " "), err
+}
+
+func peerCommand(client Client, dir string) (*exec.Cmd, error) {
+	if client == Kazoo {
+		python, err := peers.Python()
+		return exec.Command(python, "-c", kazooProgram), err
+	}
+	java, err := peers.Java()
+	if err != nil {
+		return nil, err
+	}
+	classPath, err := peers.CuratorClassPath()
+	if err != nil {
+		return nil, err
+	}
+	source := filepath.Join(dir, "Peer.java")
+	return exec.Command(java, "-Xms512m", "-Xmx512m", "-XX:-UsePerfData", "-cp", classPath, source),
+		os.WriteFile(source, curatorProgram, 0o600)
+}
+
+func (st *Stage) askPeer(ctx context.Context, client Client, c contest) (Sample, error) {
+	if _, err := st.Version(ctx, client); err != nil {
+		return Sample{}, err
+	}
+	words, err := st.peers[client].ask(ctx, fmt.Sprintf("%t %s %s %d %d %d %d %d", c.election,
+		strings.Join(c.servers, ","), strings.Join(c.paths, ","), c.sessions, c.workers, c.hold, c.warm, c.length))
+	if err != nil {
+		return Sample{}, err
+	}
+	numbers := make([]time.Duration, len(words))
+	for i, word := range words {
+		n, err := strconv.ParseInt(word, 10, 64)
+		if err != nil {
+			return Sample{}, fmt.Errorf("%s's answer: %w", client, err)
+		}
+		numbers[i] = time.Duration(n)
+	}
+	if len(numbers) < 3 {
+		return Sample{}, fmt.Errorf("%s timed no grant", client)
+	}
+	return Sample{Ops: len(numbers) - 2, Elapsed: numbers[1], Latencies: numbers[2:]}, checkOverlaps(int(numbers[0]))
+}

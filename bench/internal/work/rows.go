@@ -1,0 +1,127 @@
+// Package work has the workloads that the benchmarks and the report share.
+package work
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+// Client is a way to take a lock.
+type Client string
+
+// The clients. BareCreate is no lock, but the floor for any: it creates an
+// ephemeral sequential node and deletes it.
+const (
+	Tenure     Client = "tenure"
+	BareCreate Client = "create"
+	ZKLock     Client = "zk.Lock"
+	Curator    Client = "Curator"
+	Kazoo      Client = "kazoo"
+)
+
+// Clients lists every client.
+var Clients = []Client{Tenure, BareCreate, ZKLock, Curator, Kazoo}
+
+// IsGo reports whether c runs in this process.
+func (c Client) IsGo() bool { return c != Curator && c != Kazoo }
+
+// Delays are the round trips that the proxy adds.
+var Delays = []time.Duration{0, 2 * time.Millisecond, 10 * time.Millisecond}
+
+// Figure says what sums up a row.
+type Figure int
+
+// The figures.
+const (
+	Latency Figure = iota // the median time of an operation
+	Rate                  // operations a second
+	Cost                  // the elapsed time over the operations
+	Counts                // the sample's counts, which no noise moves
+)
+
+// Row is one workload.
+type Row struct {
+	Name    string
+	Title   string
+	Figure  Figure
+	Clients []Client
+	Size    int // how many contenders or locks
+
+	run func(context.Context, *Stage, Trial) (Sample, error)
+}
+
+var locks = []Client{Tenure, ZKLock, Curator, Kazoo}
+
+// The rows.
+var (
+	Acquire      = Row{"acquire", "Uncontended acquire", Latency, Clients, 1, acrossSessions}
+	Handoff8     = Row{"handoff8", "Handoffs, 8 sessions", Rate, locks, 8, acrossSessions}
+	Handoff64    = Row{"handoff64", "Handoffs, 64 sessions", Rate, locks, 64, acrossSessions}
+	Shared64     = Row{"shared64", "64 goroutines or threads on one session", Rate, Clients, 64, withinSession}
+	Resign       = Row{"resign", "Resignation to the next leader's grant", Latency, locks, 3, resign}
+	Reconnect    = Row{"reconnect", "Broken connection to reconnected", Latency, []Client{Tenure, ZKLock}, 1, reconnect}
+	Waiters100   = Row{"waiters100", "100 waiters in one session", Cost, []Client{Tenure}, 100, waiters}
+	Waiters1000  = Row{"waiters1000", "1,000 waiters in one session", Cost, []Client{Tenure}, 1000, waiters}
+	Waiters10000 = Row{"waiters10000", "10,000 waiters in one session", Cost, []Client{Tenure}, 10000, waiters}
+	HoldErr      = Row{"holderr", "Hold.Err", Counts, []Client{Tenure}, 1, onTap(holdErr)}
+	Held         = Row{"held", "10,000 locks held by one session", Counts, []Client{Tenure}, 10000, onTap(held)}
+	Idle         = Row{"idle", "1,000 idle candidates, each on its own session", Counts, []Client{Tenure}, 1000, idle}
+)
+
+// Rows lists every row, with those that leave the server untidy last.
+var Rows = []Row{Acquire, Handoff8, Handoff64, Shared64, Resign, Reconnect, Waiters100, Waiters1000, Waiters10000, HoldErr, Held, Idle}
+
+// Trial is one run of a row.
+type Trial struct {
+	Row
+	Client Client
+	Delay  time.Duration // added to each round trip
+	Length time.Duration // of the timed part, which has at least one operation
+
+	path string // exists, and is this trial's own
+}
+
+// Sample is what a trial measured.
+type Sample struct {
+	Ops           int
+	Elapsed       time.Duration
+	Latencies     []time.Duration
+	Allocs, Bytes uint64             // by this whole process, so zero for a client outside it
+	Counts        map[string]float64 // by unit
+}
+
+// Add pools other's operations with those of s, and keeps the higher counts.
+func (s *Sample) Add(other Sample) {
+	s.Ops += other.Ops
+	s.Elapsed += other.Elapsed
+	s.Latencies = append(s.Latencies, other.Latencies...)
+	s.Allocs += other.Allocs
+	s.Bytes += other.Bytes
+	for unit, n := range other.Counts {
+		if s.Counts == nil {
+			s.Counts = map[string]float64{}
+		}
+		s.Counts[unit] = max(s.Counts[unit], n)
+	}
+}
+
+// Percentile returns the least latency that p percent of all don't exceed.
+func (s Sample) Percentile(p int) time.Duration {
+	if len(s.Latencies) == 0 {
+		return 0
+	}
+	return slices.Sorted(slices.Values(s.Latencies))[(len(s.Latencies)*p+99)/100-1]
+}
+
+// Value returns figure f of s: operations a second for Rate, else nanoseconds.
+func (s Sample) Value(f Figure) float64 {
+	switch f {
+	case Latency:
+		return float64(s.Percentile(50))
+	case Rate:
+		return float64(s.Ops) / s.Elapsed.Seconds()
+	default:
+		return float64(s.Elapsed) / float64(s.Ops)
+	}
+}

@@ -1,0 +1,97 @@
+package work
+
+import (
+	"errors"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/tenure-go/tenure/internal/peers"
+	"github.com/tenure-go/tenure/internal/testenv"
+)
+
+func TestMain(m *testing.M) {
+	RelayMain()
+	testenv.Main(m)
+}
+
+func newStage(t *testing.T, env *testenv.Env) *Stage {
+	t.Helper()
+	st, err := NewStage(t.Context(), env.Addrs())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(st.Close)
+	return st
+}
+
+// runSmall runs a row at a fraction of its size.
+func runSmall(t *testing.T, st *Stage, row Row, client Client) {
+	t.Helper()
+	row.Size = min(row.Size, 4)
+	const delay = 2 * time.Millisecond
+	s, err := st.Run(t.Context(), Trial{Row: row, Client: client, Delay: delay, Length: 20 * time.Millisecond})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if s.Ops == 0 || s.Elapsed <= 0 || len(s.Latencies) == 0 || (row.Figure == Counts) != (len(s.Counts) > 0) {
+		t.Errorf("%s measured %+v", row.Name, s)
+	}
+	if row.Figure == Latency && s.Percentile(50) < delay {
+		t.Errorf("%s took %v, less than one round trip through the proxy", row.Name, s.Percentile(50))
+	}
+}
+
+func TestEveryRowWithoutAContestMeasuresSomething(t *testing.T) {
+	t.Parallel()
+	for _, row := range []Row{Reconnect, Waiters100, HoldErr, Held, Idle} {
+		t.Run(row.Name, func(t *testing.T) {
+			t.Parallel()
+			st := newStage(t, testenv.Shared(t))
+			for _, client := range row.Clients {
+				runSmall(t, st, row, client)
+			}
+		})
+	}
+}
+
+func TestEveryLockContendsAndIsCaughtIfItOverlaps(t *testing.T) {
+	t.Parallel()
+	for _, client := range locks {
+		t.Run(string(client), func(t *testing.T) {
+			t.Parallel()
+			env := testenv.Shared(t)
+			st := newStage(t, env)
+			if !client.IsGo() {
+				_, err := st.Version(t.Context(), client)
+				if errors.Is(err, peers.ErrNotInstalled) && os.Getenv("TENURE_REQUIRE_ZOOKEEPER") != "1" {
+					t.Skip(err)
+				} else if err != nil {
+					t.Fatal(err)
+				}
+			}
+			for _, row := range []Row{Acquire, Handoff8, Shared64, Resign} {
+				runSmall(t, st, row, client)
+			}
+
+			// Workers on two paths don't exclude each other.
+			split := contest{servers: st.relayed, paths: []string{env.Path + "/a", env.Path + "/b"}, sessions: 1, workers: 2, hold: 300 * time.Millisecond}
+			for _, path := range split.paths {
+				env.Admin.Create(path, "")
+			}
+			if _, err := st.contend(t.Context(), client, split); !errors.Is(err, ErrOverlap) {
+				t.Errorf("on two paths: got %v, want %v", err, ErrOverlap)
+			}
+		})
+	}
+}
+
+func TestPercentileIsTheNearestRank(t *testing.T) {
+	var s Sample
+	for d := time.Duration(200); d > 0; d-- {
+		s.Add(Sample{Ops: 1, Latencies: []time.Duration{d}})
+	}
+	if p50, p99 := s.Percentile(50), s.Percentile(99); p50 != 100 || p99 != 198 {
+		t.Errorf("of 1 to 200: got p50 %d and p99 %d, want 100 and 198", p50, p99)
+	}
+}
