@@ -18,11 +18,11 @@ import (
 const (
 	demoCandidates = 5
 	demoTimeout    = 4 * time.Second // the least that a stock server grants
-	demoPause      = 400 * time.Millisecond
+	demoPause      = 300 * time.Millisecond
 
 	// The story and the tidying after it end within 15 s, whatever the server does.
-	demoLimit = 12 * time.Second
-	tidyLimit = 2 * time.Second
+	demoLimit = 12500 * time.Millisecond
+	tidyLimit = 1800 * time.Millisecond
 )
 
 // A demo tells the story of one election. One goroutine acts and prints.
@@ -85,11 +85,8 @@ func (d *demo) play(ctx context.Context) error {
 	defer d.tidy()
 	defer leave()
 	d.start = time.Now()
-	for _, act := range []func(context.Context) error{d.gather, d.resign, d.blip, d.expire} {
+	for _, act := range []func(context.Context) error{d.gather, d.pause, d.resign, d.pause, d.blip, d.pause, d.expire} {
 		if err := act(scope); err != nil {
-			return err
-		}
-		if err := d.pause(scope); err != nil {
 			return err
 		}
 	}
@@ -136,8 +133,8 @@ func (d *demo) blip(ctx context.Context) error {
 func (d *demo) expire(ctx context.Context) error {
 	old := d.leader
 	// A server expires a session up to a tick late, and a tick is at most half of it.
-	if deadline, _ := ctx.Deadline(); time.Until(deadline) < old.s.Timeout()*3/2+2*time.Second {
-		fmt.Printf("\nAn expiry is left out, since a session of %v takes too long to end.\n", old.s.Timeout())
+	if deadline, _ := ctx.Deadline(); time.Until(deadline) < old.s.Timeout()*3/2+time.Second {
+		fmt.Printf("\nAn expiry is left out, since too little time is left for a session of %v to end.\n", old.s.Timeout())
 		return nil
 	}
 	fmt.Println("\nA long cut. The leader stops work at once; the next leads when its session expires.")

@@ -1,0 +1,9 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/tenure-go/tenure/internal/testenv"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }

@@ -1,0 +1,164 @@
+//go:build unix
+
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/testenv"
+	"github.com/tenure-go/tenure/internal/zkreal"
+)
+
+func status(t *testing.T, env *testenv.Env, args ...string) (entries []entry) {
+	t.Helper()
+	p := start(t, env.Addr(), append([]string{"status", "--json"}, args...)...).exits(0)
+	must(t, json.Unmarshal([]byte(p.out.String()), &entries))
+	return entries
+}
+
+func TestStatusShowsEveryRecipeInOrder(t *testing.T) {
+	onBoth(t, func(t *testing.T, env *testenv.Env) {
+		s := env.Connect(t)
+		for _, id := range []string{"a", "b", "c", "d"} {
+			queue(t, s.Semaphore(env.Path+"/pool", 2, tenure.WithID(id)))
+			if id == "c" {
+				testenv.Eventually(t, "a pending lease", func() bool { return len(env.Admin.Children(env.Path+"/pool/leases")) == 3 })
+			}
+		}
+		queue(t, s.RWMutex(env.Path+"/rw", tenure.WithID("r1")).Reader())
+		queue(t, s.RWMutex(env.Path+"/rw", tenure.WithID("r2")).Reader())
+		queue(t, s.RWMutex(env.Path+"/rw", tenure.WithID("w")).Writer())
+		queue(t, s.Mutex(env.Path+"/x/leases", tenure.WithID("no semaphore")))
+		must(t, zk.NewLock(env.Admin.Conn(), env.Path+"/foreign", zk.WorldACL(zk.PermAll)).LockWithData([]byte("zk.Lock")))
+		_, err := env.Admin.Conn().Create(env.Path+"/foreign/"+strings.Repeat("0f", 16)+"__lock__", []byte("kazoo"), zk.FlagEphemeral|zk.FlagSequence, zk.WorldACL(zk.PermAll))
+		must(t, err)
+
+		var got []string
+		for _, e := range status(t, env, "-r", env.Path) {
+			got = append(got, fmt.Sprint(strings.TrimPrefix(e.Path, env.Path), " ", e.ID, " ", e.Holding))
+		}
+		want := []string{
+			"/foreign zk.Lock true", "/foreign kazoo false",
+			"/pool a true", "/pool b true", "/pool c false", "/pool d false",
+			"/rw r1 true", "/rw r2 true", "/rw w false",
+			"/x/leases no semaphore true",
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("got %q\nwant %q", got, want)
+		}
+		start(t, env.Addr(), "status", env.Path+"/rw").exits(0).out.await(t, `^STATE +ID +TOKEN +AGE +NODE\nholding +r1 +\d+ +\w+s +/.*\nholding +r2 .*\nwaiting +w .*\n$`)
+		start(t, env.Addr(), "status", env.Path).exits(0, "add -r")
+		start(t, env.Addr(), "status", "--json", env.Path+"/absent").exits(0).out.await(t, `^\[\]\n$`)
+	})
+}
+
+func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
+	onBoth(t, func(t *testing.T, env *testenv.Env) {
+		const controls = "\x1b\x07\r\x7f\u009b\u202e\u2066\U000e0041"
+		id, path := "é"+controls+"\xff\n", env.Path+"/\u202e"
+		acquire(t, env.Connect(t).Mutex(path, tenure.WithID(id)))
+		if got := status(t, env, path); len(got) != 1 || got[0].ID != strings.ToValidUTF8(id, "\ufffd") || got[0].Path != path {
+			t.Errorf("JSON gave %+v", got)
+		}
+		for _, args := range [][]string{
+			{"status", "-r", env.Path}, {"status", "--json", path}, {"watch", path}, {"watch", "--json", path},
+			{"lock", "--verbose", "-n", path, "true"}, {"evict", path},
+		} {
+			p := start(t, env.Addr(), args...)
+			if args[0] == "watch" {
+				p.out.await(t, "\n")
+				p.send(syscall.SIGTERM)
+			}
+			testenv.Receive(t, "the end", p.done)
+			if text := p.out.String() + p.err.String(); strings.ContainsAny(text, controls+"\xff") || !strings.Contains(text, "é") {
+				t.Errorf("%q printed %q", args, text)
+			}
+		}
+	})
+}
+
+func TestWatchFollowsTheLeader(t *testing.T) {
+	onBoth(t, func(t *testing.T, env *testenv.Env) {
+		s := env.Connect(t)
+		text, machine := start(t, env.Addr(), "watch", env.Path), start(t, env.Addr(), "watch", env.Path, "--json")
+		text.out.await(t, "no leader\n")
+		machine.out.await(t, `^\{"time":"[^"]+Z","path":"`+env.Path+`","leader":null\}\n`)
+		for _, id := range []string{"a", "b"} {
+			hold := acquire(t, s.Mutex(env.Path, tenure.WithID(id)))
+			text.out.await(t, fmt.Sprintf("%s leads with token %d\n", id, hold.Token()))
+			machine.out.await(t, fmt.Sprintf(`"leader":\{"path":%q,"node":%q,"id":%q,"token":%d,"holding":true,"joined":"[^"]+Z"\}\}\n`, env.Path, hold.Node(), id, hold.Token()))
+			must(t, hold.Release())
+		}
+		text.send(syscall.SIGTERM)
+		text.exits(128 + 15)
+	})
+}
+
+func TestRevokeAndEvictNeedOneTarget(t *testing.T) {
+	onBoth(t, func(t *testing.T, env *testenv.Env) {
+		reader := env.Connect(t).RWMutex(env.Path).Reader()
+		a, b := acquire(t, reader), acquire(t, reader)
+		env.Admin.Create(env.Path+"/data", "precious")
+		start(t, env.Addr(), "evict", env.Path).exits(exitFailure, "2 holders")
+		start(t, env.Addr(), "evict", env.Path+"/data").exits(exitFailure, "nobody holds")
+		start(t, env.Addr(), "revoke", a.Node()).exits(0, a.Node())
+		testenv.Receive(t, "the revocation", a.Revoked())
+		start(t, env.Addr(), "evict", b.Node()).exits(0, b.Node())
+		if !env.Admin.Exists(a.Node()) || env.Admin.Exists(b.Node()) || !env.Admin.Exists(env.Path+"/data") {
+			t.Errorf("left %v", env.Admin.Children(env.Path))
+		}
+	})
+}
+
+func TestCredentialsProtectALockAndStaySecret(t *testing.T) {
+	onBoth(t, func(t *testing.T, env *testenv.Env) {
+		with := func(digest string, args ...string) *process {
+			p := prepare(t, env.Addr(), args...)
+			p.Env = append(p.Env, digestVar+"="+digest)
+			return p.start()
+		}
+		file := writeFile(t, "\ufeffops:s3cret\r\n", 0o600)
+		holder := with("ops:s3cret-overridden", "lock", "--verbose", "--digest-file", file, env.Path, "sh", "-c", "env; "+obedient)
+		holder.group()
+		for _, p := range []*process{
+			with("", "status", env.Path).exits(0),
+			with("", "evict", env.Path).exits(exitFailure),
+			with("ops:s3cret-wrong", "lock", "--verbose", "-n", env.Path, "true").exits(exitFailure),
+			with("s3cret", "status", env.Path).exits(exitUsage, "no colon"),
+			with("", "status", "--digest-file", "ops:s3cret", env.Path).exits(exitUsage, "no such file"),
+			with("", "status", "--digest=ops:s3cret", env.Path).exits(exitUsage, "unknown flag"),
+			with("ops:s3cret", "evict", "--verbose", env.Path).exits(0),
+			holder.exits(exitLost),
+		} {
+			if text := p.out.String() + p.err.String(); strings.Contains(text, "s3cret") {
+				t.Errorf("%q printed the password: %s", p.Args[1:], text)
+			}
+		}
+	})
+}
+
+func TestTLSChecksBothEnds(t *testing.T) {
+	withBinary(t)
+	ca, err := zkreal.NewCA()
+	must(t, err)
+	stranger, err := zkreal.NewCA()
+	must(t, err)
+	cert, key, err := ca.Issue("client")
+	must(t, err)
+	addr := zkreal.ForTest(t, zkreal.Config{TLS: ca}).Servers[0].TLSAddr()
+	file := func(pem ...[]byte) string { return writeFile(t, string(slices.Concat(pem...)), 0o600) }
+
+	start(t, addr, "lock", "--tls-ca", file(ca.PEM()), "--tls-cert", file(cert), "--tls-key", file(key), "--session-timeout=25", "/a", "true").exits(0)
+	start(t, addr, "status", "--tls-ca", file(ca.PEM()), "--tls-cert", file(cert, key), "/a").exits(0)
+	distrustful := start(t, addr, "status", expiring, "--tls-ca", file(stranger.PEM()), "--tls-cert", file(cert, key), "/a")
+	start(t, addr, "status", expiring, "--tls-ca", file(ca.PEM()), "/a").exits(exitUnreachable)
+	distrustful.exits(exitUnreachable, "certificate")
+}
