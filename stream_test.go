@@ -1,0 +1,153 @@
+package tenure
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// history returns what a claim might emit. Each event's Leader.Token is its index.
+func history(rng *rand.Rand, length int) (events []Event) {
+	emit := func(kind Kind, h *Hold) {
+		events = append(events, Event{Kind: kind, Hold: h, Leader: Participant{Token: int64(len(events))}})
+	}
+	var live *Hold
+	state, revoked := Reconnected, false
+	flapping := rng.Float64()
+	for len(events) < length {
+		switch {
+		case rng.Float64() < flapping:
+			if state == Reconnected {
+				state = Suspended
+			} else if state == Suspended && rng.IntN(3) == 0 {
+				state = Lost
+			} else {
+				state = Reconnected
+			}
+			emit(state, nil)
+		case rng.IntN(4) == 0:
+			emit(Queued, nil)
+		case live == nil:
+			live, revoked = new(Hold), false
+			emit(Granted, live)
+		case !revoked && rng.IntN(2) == 0:
+			revoked = true
+			emit(RevokeRequested, live)
+		default:
+			emit(Ended, live)
+			live = nil
+		}
+	}
+	return events
+}
+
+// checkDelivery says how got falls short of what a reader of sent is promised.
+func checkDelivery(sent, got []Event, dropped int64) error {
+	delivered := make([]bool, len(sent))
+	next := 0
+	for _, ev := range got {
+		i := int(ev.Leader.Token)
+		if i != next+ev.Missed {
+			return fmt.Errorf("event %d came when %d was next, with Missed %d", i, next, ev.Missed)
+		}
+		delivered[i], next = true, i+1
+	}
+	if int(dropped) != len(sent)-len(got) {
+		return fmt.Errorf("%d of %d were delivered, and %d counted as dropped", len(got), len(sent), dropped)
+	}
+
+	granted := map[*Hold]bool{}
+	latest := map[Kind]int{}
+	for i, ev := range sent {
+		if ev.Kind == Granted {
+			granted[ev.Hold] = delivered[i]
+		}
+		if ev.Hold != nil && granted[ev.Hold] != delivered[i] {
+			return fmt.Errorf("event %d, %v, did not share the fate of its Granted", i, ev.Kind)
+		}
+		latest[max(ev.Kind, Lost)] = i // the session's kinds are one state
+	}
+	for _, kind := range []Kind{Lost, Queued, Granted} {
+		if i, ok := latest[kind]; ok && !delivered[i] {
+			return fmt.Errorf("event %d, the latest %v, was dropped", i, sent[i].Kind)
+		}
+	}
+	return nil
+}
+
+func TestStreamKeepsItsPromisesToAnyReader(t *testing.T) {
+	t.Parallel()
+	var allDropped int64
+	for seed := range uint64(200) {
+		rng := rand.New(rand.NewPCG(seed, 0))
+		sent := history(rng, 1+rng.IntN(400))
+		var dropped atomic.Int64
+		st := newStream(&dropped)
+
+		// The reader runs beside the writer, but takes only the events it is allowed.
+		allowed, result := make(chan struct{}, len(sent)), make(chan []Event)
+		go func() {
+			var got []Event
+			<-allowed
+			for ev := range st.channel() {
+				got = append(got, ev)
+				<-allowed
+			}
+			result <- got
+		}()
+		pace := rng.Float64()
+		for _, ev := range sent {
+			st.push(ev)
+			if rng.Float64() < pace*pace {
+				allowed <- struct{}{}
+				runtime.Gosched()
+			}
+		}
+		st.close()
+		close(allowed)
+		if err := checkDelivery(sent, <-result, dropped.Load()); err != nil {
+			t.Fatalf("seed %d: %v", seed, err)
+		}
+		allDropped += dropped.Load()
+	}
+	if allDropped == 0 {
+		t.Error("no stream overflowed")
+	}
+}
+
+func TestLateReaderCatchesUpWithNoFurtherEvent(t *testing.T) {
+	t.Parallel()
+	for _, length := range []int{64, 5000} {
+		synctest.Test(t, func(t *testing.T) {
+			var dropped atomic.Int64
+			st := newStream(&dropped)
+			defer st.close()
+			events, sent := st.channel(), history(rand.New(rand.NewPCG(1, 0)), length)
+			for _, ev := range sent {
+				st.push(ev)
+			}
+			time.Sleep(time.Minute)
+
+			got := []Event{<-events}
+			for int(got[len(got)-1].Leader.Token) < length-1 {
+				select {
+				case ev := <-events:
+					got = append(got, ev)
+				case <-time.After(time.Second):
+					t.Fatalf("the stream stalled after %d events", len(got))
+				}
+			}
+			if err := checkDelivery(sent, got, dropped.Load()); err != nil {
+				t.Error(err)
+			}
+			if len(got) > 64 || length == 64 && !slices.Equal(got, sent) {
+				t.Errorf("%d of %d events were kept", len(got), length)
+			}
+		})
+	}
+}
