@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tenure-go/tenure/internal/core"
@@ -22,6 +23,7 @@ type Claim struct {
 	requeue bool
 	stream  *stream     // nil if the claim is never handed out
 	unscope func() bool // only the session goroutine uses it
+	closed  atomic.Bool
 	done    chan struct{}
 
 	mu      sync.Mutex
@@ -84,6 +86,7 @@ func (c *Claim) Hold() (*Hold, bool) {
 // hold was received, that takes until its release or the end of the grace. It is
 // idempotent, and returns nil.
 func (c *Claim) Close() error {
+	c.closed.Store(true)
 	c.leave(errClaimClosed)
 	<-c.done
 	return nil
@@ -168,7 +171,7 @@ func (c *Claim) finish(err error) {
 	c.s.openClaims.Add(-1)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !errors.Is(err, errClaimClosed) {
+	if !c.closed.Load() || !errors.Is(err, errClaimClosed) { // a scope can inherit that cause
 		c.err = err
 	}
 	if c.spent == nil {

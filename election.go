@@ -79,7 +79,7 @@ func serve(h *Hold, lead func(context.Context) error, rest *time.Duration) error
 	case err != nil && cause == nil:
 		return err
 	case err != nil && !errors.Is(err, h.Context().Err()) && !errors.Is(err, cause):
-		c.s.log.report("a leader failed after its term had ended", c.path(), err)
+		c.s.warn("a leader failed after its term had ended", c.path(), err)
 	}
 	if stay = true; time.Since(start) >= briefTerm {
 		*rest = 0

@@ -126,11 +126,7 @@ func (l *logger) effect(s *Session, e core.Effect) {
 	}
 }
 
-// report logs for a caller's goroutine, which may outlive the session.
-func (l *logger) report(text, path string, err error) {
-	to := l.to
-	if to == nil {
-		to = slog.Default()
-	}
-	to.LogAttrs(context.Background(), slog.LevelWarn, "tenure: "+text, slog.String("path", path), slog.Any("err", err))
+// warn logs for a caller's goroutine. Once the session is closed it is silent.
+func (s *Session) warn(text, path string, err error) {
+	s.send(message{attach: func(lp *loop) { lp.apply(core.Warning{Text: text, Path: path, Err: err}) }})
 }

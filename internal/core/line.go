@@ -152,8 +152,9 @@ func (m *Machine) sendCreates(l *line) (sent bool) {
 		return false
 	}
 	if l.parents.missing {
-		// The creates on their way fail too. Waiting for them keeps the order.
-		if l.creating > 0 {
+		// The creates on their way fail too, and waiting for them keeps the order.
+		// Their listing is right behind, and makes room for the next.
+		if l.creating > 0 || l.listing {
 			return false
 		}
 		m.makeParents(l, l.unborn[0].part.Persistent)

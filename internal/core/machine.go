@@ -63,11 +63,12 @@ type Machine struct {
 	watches  watch.Table
 	names    seqnode.Namer
 
-	claims  map[ClaimID]*claim
-	lines   map[string]*line
-	leaving map[string]*ticket // by node: tickets whose delete is owed
-	mixed   map[string]bool    // paths already warned of
-	serial  uint64             // numbers tickets and terms
+	claims    map[ClaimID]*claim
+	lines     map[string]*line
+	leaving   map[string]*ticket // by node: tickets whose delete is owed
+	mixed     map[string]bool    // paths already warned of
+	nodeBytes int
+	serial    uint64 // numbers tickets and terms
 
 	stirredClaims, unleased fifo[*claim]
 	stirredLines            fifo[*line]
@@ -113,7 +114,7 @@ func (m *Machine) Stats() Stats { return m.stats }
 
 // Idle reports whether the Machine keeps nothing for any claim or path.
 func (m *Machine) Idle() bool {
-	return len(m.claims)+len(m.lines)+len(m.leaving)+len(m.timers.heap)+len(m.lease.keepers)+m.lease.terms == 0
+	return len(m.claims)+len(m.lines)+len(m.leaving)+len(m.timers.heap)+len(m.lease.keepers)+m.lease.terms+m.nodeBytes == 0
 }
 
 func (m *Machine) advance() {

@@ -15,6 +15,11 @@ import (
 // its own node. Shorter holds never pay for that watch.
 const lazyWatch = 40 * time.Millisecond
 
+// maxNodeBytes bounds the sum of the lengths of a session's node paths. A server
+// logs them all in one transaction when the session ends. Past 2 MiB it cannot
+// read that back, and with stock settings never starts again.
+const maxNodeBytes = 2_000_000
+
 type ticketState uint8
 
 const (
@@ -38,6 +43,7 @@ type ticket struct {
 	name  seqnode.Node
 	node  string // the full path
 	token int64
+	size  int // its share of maxNodeBytes
 
 	listedIn uint64 // the line's epoch when a listing last held the node
 	frontOn  LinkID // the link on which it was found to be unblocked
@@ -56,6 +62,10 @@ func (m *Machine) newTicket(c *claim, part *Part, path string, kind seqnode.Kind
 	t := &ticket{line: m.lineAt(path), part: part, kind: kind, serial: m.nextSerial(), claims: []*claim{c}}
 	t.line.unborn = append(t.line.unborn, t)
 	m.stirLine(t.line)
+	t.size = 4 + len(path) + 1 + seqnode.MaxNameLen
+	if m.nodeBytes += t.size; m.nodeBytes > maxNodeBytes {
+		m.refuseTicket(t, fmt.Errorf("%w: the paths of one session's nodes may total %d bytes; use another session", ErrTooLarge, maxNodeBytes))
+	}
 	return t
 }
 
@@ -229,7 +239,8 @@ func (m *Machine) sendDelete(t *ticket) {
 }
 
 func (m *Machine) bury(t *ticket, evicted bool) {
-	t.state = gone
+	m.nodeBytes -= t.size
+	t.state, t.size = gone, 0
 	delete(m.leaving, t.node)
 	m.timers.stop(&t.timer)
 	t.report(evicted)

@@ -38,6 +38,9 @@ const RevokeData = "__REVOKE__"
 // or turn negative, so they no longer say who came first.
 const MaxSeq = math.MaxInt32
 
+// MaxNameLen is the length of the longest name that a Namer leads to.
+const MaxNameLen = len(protected) + 36 + len("-__WRIT__") + 10
+
 const protected = "_c_"
 
 var markers = [...]string{Mutex: "-lock-", Latch: "-latch-", Write: "-__WRIT__", Read: "-__READ__", Lease: "-lease-"}
