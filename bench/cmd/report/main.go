@@ -77,7 +77,7 @@ func parsePlan(args []string, usage io.Writer) (plan, error) {
 	flags.StringVar(&p.out, "out", "bench/results", "the `folder` to write to")
 	flags.IntVar(&p.rounds, "rounds", 5, "how often each client runs each row")
 	flags.DurationVar(&p.length, "length", 300*time.Millisecond, "the timed part of one round")
-	flags.DurationVar(&p.warm, "warm", 10*time.Second, "about how long to warm up each ZooKeeper, and Curator")
+	flags.DurationVar(&p.warm, "warm", 10*time.Second, "how long to warm up each ZooKeeper; Curator gets twice that")
 	choose(flags, "rows", &p.rows, work.Rows, func(r work.Row) string { return r.Name })
 	choose(flags, "clients", &p.clients, work.Clients, func(c work.Client) string { return string(c) })
 	choose(flags, "rtt", &p.delays, work.Delays, func(d time.Duration) string { return fmt.Sprint(d.Milliseconds(), "ms") })

@@ -14,7 +14,7 @@ import (
 )
 
 const method = `- Every client goes through one delay proxy, which is a process of its own. Clients, proxy and servers share the machine.
-- The clients take turns: %d rounds of %v each, after an untimed start. A figure is the median of its rounds. A p99 is over all of them.
+- The clients take turns: %d × %v each, with an untimed start to every round. A figure is the median of its rounds. A p99 is over all of them.
 - Each lock's path exists beforehand. tenure has its default options. The servers and Curator's JVM are warmed up.
 - A grant's latency runs from the call that asked for it, or from the last holder's call to release if that came later. A holder only yields the processor, and checks that nobody else holds.
 - The bare create excludes nobody. It is the floor for an acquire, and with its delete it shows how many nodes one session can turn over.
@@ -92,6 +92,9 @@ func (r *results) scaleTable() string {
 		if h.row.Figure == work.Counts {
 			text = counts(r.pooled(h, work.Tenure))
 		}
+		if h.row.Name == work.HoldErr.Name {
+			text = duration(v) + " a call, " + text
+		}
 		rows = append(rows, []string{h.row.Title, millis(h.delay), text})
 	}
 	return table([]string{"Work", "Added", "tenure"}, rows)
@@ -110,7 +113,7 @@ func (r *results) machineTable() string {
 		{"Date", r.began.UTC().Format(time.DateOnly)},
 		{"Processor", procField("cpuinfo", "model name")},
 		{"Logical CPUs", fmt.Sprint(runtime.NumCPU())},
-		{"Memory", procField("meminfo", "MemTotal")},
+		{"Memory", memory()},
 		{"System", runtime.GOOS + "/" + runtime.GOARCH},
 		{"Go", runtime.Version()},
 		{"go-zookeeper/zk", driverVersion()},
@@ -119,6 +122,14 @@ func (r *results) machineTable() string {
 		rows = append(rows, []string{product, r.versions[product]})
 	}
 	return table([]string{"Item", "Value"}, slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" }))
+}
+
+func memory() string {
+	var kB float64
+	if _, err := fmt.Sscan(procField("meminfo", "MemTotal"), &kB); err != nil {
+		return ""
+	}
+	return number(kB/(1<<20)) + " GiB"
 }
 
 // procField returns nothing on a system other than Linux.

@@ -113,15 +113,17 @@ func (r *results) measure(ctx context.Context, progress io.Writer) error {
 		spent := int(time.Since(r.began).Seconds())
 		fmt.Fprintf(progress, "%d:%02d  %s\n", spent/60, spent%60, fmt.Sprintf(format, args...))
 	}
+	peers := work.Peers{}
+	defer peers.Close()
 	for _, servers := range r.servers {
-		if err := r.measureOn(ctx, servers, say); err != nil {
+		if err := r.measureOn(ctx, servers, peers, say); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *results) measureOn(ctx context.Context, servers int, say func(string, ...any)) error {
+func (r *results) measureOn(ctx context.Context, servers int, peers work.Peers, say func(string, ...any)) error {
 	heats := r.heats(servers)
 	if len(heats) == 0 {
 		return nil
@@ -132,6 +134,7 @@ func (r *results) measureOn(ctx context.Context, servers int, say func(string, .
 		return err
 	}
 	defer stage.Close()
+	stage.Peers = peers
 	if err := r.prepare(ctx, stage, heats); err != nil {
 		return err
 	}
@@ -154,7 +157,7 @@ func (r *results) prepare(ctx context.Context, stage *work.Stage, heats []heat) 
 			if client.IsGo() {
 				continue
 			}
-			if r.versions[string(client)], err = stage.Version(ctx, client); err != nil {
+			if r.versions[string(client)], err = stage.Peers.Version(ctx, client); err != nil {
 				return fmt.Errorf("%w; or leave %s out with -clients", err, client)
 			}
 		}
@@ -162,15 +165,15 @@ func (r *results) prepare(ctx context.Context, stage *work.Stage, heats []heat) 
 	if err := stage.WarmUp(ctx, r.warm); err != nil {
 		return err
 	}
+	if len(r.trips) > 0 {
+		return nil // an earlier stage did the rest
+	}
 	if r.versions[string(work.Curator)] != "" {
 		for _, row := range headline {
-			if _, err := stage.Run(ctx, work.Trial{Row: row, Client: work.Curator, Length: r.warm / 3}); err != nil {
+			if _, err := stage.Run(ctx, work.Trial{Row: row, Client: work.Curator, Length: r.warm / 2}); err != nil {
 				return err
 			}
 		}
-	}
-	if len(r.trips) > 0 {
-		return nil
 	}
 	for _, delay := range r.delays {
 		direct, relayed, err := stage.RoundTrip(ctx, delay)

@@ -1,8 +1,9 @@
 import java.io.BufferedReader;
-import java.io.File;
+import java.io.InputStream;
 import java.io.InputStreamReader;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Properties;
 import java.util.concurrent.TimeUnit;
 import org.apache.curator.framework.CuratorFramework;
 import org.apache.curator.framework.CuratorFrameworkFactory;
@@ -26,25 +27,25 @@ public class Peer {
         Runtime.getRuntime().halt(1);
     }
 
-    /** Debian's jars have their version in the name of the file, behind a link. */
     static String version() throws Exception {
-        File jar = new File(InterProcessMutex.class.getProtectionDomain().getCodeSource().getLocation().toURI());
-        String version = InterProcessMutex.class.getPackage().getImplementationVersion();
-        if (version == null) {
-            version = jar.getCanonicalFile().getName().replaceAll("^curator-recipes-?|\\.jar$", "");
+        Properties pom = new Properties();
+        try (InputStream in = InterProcessMutex.class.getResourceAsStream("/META-INF/maven/org.apache.curator/curator-recipes/pom.properties")) {
+            if (in != null) {
+                pom.load(in);
+            }
         }
-        return version + " on Java " + System.getProperty("java.version");
+        return pom.getProperty("version", "unknown") + " on Java " + System.getProperty("java.version");
     }
 
     final boolean election;
     final String[] servers, paths;
-    final int sessions, workers;
+    final int sessions, workers, lead;
     final long hold, warm, length;
 
     // Guarded by this. Times count from origin, so that zero means never.
     final long origin = System.nanoTime() - 1;
     final List<Long> latencies = new ArrayList<>();
-    int inside, overlaps;
+    int inside, grants, overlaps;
     long first, left, began, elapsed;
     boolean done;
 
@@ -54,9 +55,10 @@ public class Peer {
         paths = words[2].split(",");
         sessions = Integer.parseInt(words[3]);
         workers = Integer.parseInt(words[4]);
-        hold = Long.parseLong(words[5]);
-        warm = Long.parseLong(words[6]);
-        length = Long.parseLong(words[7]);
+        lead = Integer.parseInt(words[5]);
+        hold = Long.parseLong(words[6]);
+        warm = Long.parseLong(words[7]);
+        length = Long.parseLong(words[8]);
     }
 
     String run() throws Exception {
@@ -117,15 +119,16 @@ public class Peer {
         long now = now();
         if (++inside > 1) {
             overlaps++;
+            done = true;
         }
-        if (first == 0) {
+        if (++grants == 1) {
             first = now;
         }
         if (began != 0 && !done) {
             latencies.add(now - Math.max(asked, left));
             elapsed = now - began;
             done = elapsed >= length;
-        } else if (began == 0 && now - first >= warm) {
+        } else if (began == 0 && grants > lead && now - first >= warm) {
             began = now;
         }
     }

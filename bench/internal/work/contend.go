@@ -22,13 +22,18 @@ type contest struct {
 	paths    []string // workers take them in turn; with two, exclusion must fail
 	sessions int
 	workers  int           // take the sessions in turn
+	lead     int           // grants before the timing starts, at the least
 	hold     time.Duration // zero only yields the processor
 	warm     time.Duration // from the first grant until the timing starts
 	length   time.Duration
 }
 
 func (st *Stage) newContest(t Trial, sessions int) contest {
-	return contest{servers: st.relayed, paths: []string{t.path}, sessions: sessions, workers: t.Size, warm: t.Length / 3, length: t.Length}
+	return contest{
+		servers: st.relayed, paths: []string{t.path}, sessions: sessions, workers: t.Size,
+		lead: min(t.Size, 16), // or a slow client would be timed while its workers still rush in
+		warm: t.Length / 3, length: t.Length,
+	}
 }
 
 func acrossSessions(ctx context.Context, st *Stage, t Trial) (Sample, error) {
@@ -48,7 +53,7 @@ func resign(ctx context.Context, st *Stage, t Trial) (Sample, error) {
 
 func (st *Stage) contend(ctx context.Context, client Client, c contest) (Sample, error) {
 	if !client.IsGo() {
-		return st.askPeer(ctx, client, c)
+		return st.Peers.contend(ctx, client, c)
 	}
 	sessions := make([]session, c.sessions)
 	closeAll := sync.OnceFunc(func() { closeSessions(sessions) })
@@ -92,6 +97,7 @@ type tally struct {
 
 	mu          sync.Mutex
 	inside      int
+	grants      int
 	overlaps    int
 	first, left time.Time
 	meter       meter
@@ -135,11 +141,12 @@ func (t *tally) enter(asked time.Time) {
 	now := time.Now()
 	if t.inside++; t.exclusive && t.inside > 1 {
 		t.overlaps++
+		t.done = true
 	}
 	if t.exclusive && t.left.After(asked) {
 		asked = t.left
 	}
-	if t.first.IsZero() {
+	if t.grants++; t.grants == 1 {
 		t.first = now
 	}
 	switch {
@@ -150,7 +157,7 @@ func (t *tally) enter(asked time.Time) {
 		if t.done = now.Sub(t.meter.began) >= t.length; t.done {
 			t.meter.stop(&t.sample)
 		}
-	case now.Sub(t.first) >= t.warm:
+	case t.grants > t.lead && now.Sub(t.first) >= t.warm:
 		t.meter = startMeter()
 	}
 }

@@ -32,11 +32,11 @@ class Contest:
     def __init__(self, election, servers, paths, *numbers):
         self.election = election == "true"
         self.servers, self.paths = servers.split(","), paths.split(",")
-        self.sessions, self.workers, self.hold, self.warm, self.length = map(int, numbers)
+        self.sessions, self.workers, self.lead, self.hold, self.warm, self.length = map(int, numbers)
 
         self.mutex = threading.Lock()  # guards what follows
         self.latencies = []
-        self.inside = self.overlaps = self.first = self.left = self.began = self.elapsed = 0
+        self.inside = self.grants = self.overlaps = self.first = self.left = self.began = self.elapsed = 0
         self.done = False
 
     def run(self):
@@ -67,14 +67,16 @@ class Contest:
         with self.mutex:
             now = time.perf_counter_ns()
             self.inside += 1
+            self.grants += 1
             if self.inside > 1:
                 self.overlaps += 1
+                self.done = True
             self.first = self.first or now
             if self.began and not self.done:
                 self.latencies.append(now - max(asked, self.left))
                 self.elapsed = now - self.began
                 self.done = self.elapsed >= self.length
-            elif not self.began and now - self.first >= self.warm:
+            elif not self.began and self.grants > self.lead and now - self.first >= self.warm:
                 self.began = now
 
 

@@ -16,7 +16,7 @@ import (
 
 // A peer's program answers "version" with its own. Any other line is a contest:
 //
-//	election servers paths sessions workers hold warm length
+//	election servers paths sessions workers lead hold warm length
 //
 // and the answer is the overlaps, the elapsed time, and each grant's latency.
 // Lists have commas, and times are in nanoseconds.
@@ -27,11 +27,20 @@ var (
 	kazooProgram string
 )
 
-// Version starts the program of Curator or kazoo unless it runs, and returns
-// the versions of the client and its runtime. The program lasts as long as the
-// stage, so that Java stays warm.
-func (st *Stage) Version(ctx context.Context, client Client) (string, error) {
-	if st.peers[client] == nil {
+// Peers has the programs of Curator and kazoo, each started at its first use.
+// They can serve one stage after another, so that Java stays warm.
+type Peers map[Client]*child
+
+// Close stops the programs.
+func (p Peers) Close() {
+	for _, peer := range p {
+		peer.close()
+	}
+}
+
+// Version returns the versions of a peer and its runtime.
+func (p Peers) Version(ctx context.Context, client Client) (string, error) {
+	if p[client] == nil {
 		dir, err := os.MkdirTemp("", "tenure-bench-")
 		if err != nil {
 			return "", err
@@ -45,9 +54,9 @@ func (st *Stage) Version(ctx context.Context, client Client) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		st.peers[client] = peer
+		p[client] = peer
 	}
-	words, err := st.peers[client].ask(ctx, "version")
+	words, err := p[client].ask(ctx, "version")
 	return strings.Join(words, " "), err
 }
 
@@ -69,12 +78,12 @@ func peerCommand(client Client, dir string) (*exec.Cmd, error) {
 		os.WriteFile(source, curatorProgram, 0o600)
 }
 
-func (st *Stage) askPeer(ctx context.Context, client Client, c contest) (Sample, error) {
-	if _, err := st.Version(ctx, client); err != nil {
+func (p Peers) contend(ctx context.Context, client Client, c contest) (Sample, error) {
+	if _, err := p.Version(ctx, client); err != nil {
 		return Sample{}, err
 	}
-	words, err := st.peers[client].ask(ctx, fmt.Sprintf("%t %s %s %d %d %d %d %d", c.election,
-		strings.Join(c.servers, ","), strings.Join(c.paths, ","), c.sessions, c.workers, c.hold, c.warm, c.length))
+	words, err := p[client].ask(ctx, fmt.Sprintf("%t %s %s %d %d %d %d %d %d", c.election,
+		strings.Join(c.servers, ","), strings.Join(c.paths, ","), c.sessions, c.workers, c.lead, c.hold, c.warm, c.length))
 	if err != nil {
 		return Sample{}, err
 	}
@@ -86,8 +95,8 @@ func (st *Stage) askPeer(ctx context.Context, client Client, c contest) (Sample,
 		}
 		numbers[i] = time.Duration(n)
 	}
-	if len(numbers) < 3 {
-		return Sample{}, fmt.Errorf("%s timed no grant", client)
+	if len(numbers) < 2 {
+		return Sample{}, fmt.Errorf("%s's answer is too short: %q", client, words)
 	}
 	return Sample{Ops: len(numbers) - 2, Elapsed: numbers[1], Latencies: numbers[2:]}, checkOverlaps(int(numbers[0]))
 }

@@ -17,16 +17,15 @@ import (
 // patience is how much longer than its length a trial may take.
 const patience = 2 * time.Minute
 
-// Stage is a ZooKeeper, the delay proxy before it, and the peers' programs. It
-// runs one trial at a time.
+// Stage is a ZooKeeper and the delay proxy before it. It runs one trial at a time.
 type Stage struct {
 	Cluster *zkreal.Cluster // nil if the servers are the caller's
+	Peers   Peers           // set and closed by a caller that runs Curator or kazoo
 
 	servers []string
 	relayed []string // the same, through the relay
 	relay   *child
 	admin   *zk.Conn
-	peers   map[Client]*child
 }
 
 // Start starts a real ZooKeeper with stock timing, and a stage on it. One server
@@ -63,7 +62,7 @@ func Start(ctx context.Context, servers int) (*Stage, error) {
 // turn, so that every client's are placed alike. The caller must Close it, and
 // the program must begin with RelayMain.
 func NewStage(ctx context.Context, servers []string) (_ *Stage, err error) {
-	st := &Stage{servers: servers, peers: map[Client]*child{}}
+	st := &Stage{servers: servers}
 	defer func() {
 		if err != nil {
 			st.Close()
@@ -80,9 +79,6 @@ func NewStage(ctx context.Context, servers []string) (_ *Stage, err error) {
 
 // Close stops everything that the stage started.
 func (st *Stage) Close() {
-	for _, peer := range st.peers {
-		peer.close()
-	}
 	if st.admin != nil {
 		st.admin.Close()
 	}

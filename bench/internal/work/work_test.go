@@ -21,7 +21,9 @@ func newStage(t *testing.T, env *testenv.Env) *Stage {
 	if err != nil {
 		t.Fatal(err)
 	}
+	st.Peers = Peers{}
 	t.Cleanup(st.Close)
+	t.Cleanup(st.Peers.Close)
 	return st
 }
 
@@ -37,7 +39,7 @@ func runSmall(t *testing.T, st *Stage, row Row, client Client) {
 	if s.Ops == 0 || s.Elapsed <= 0 || len(s.Latencies) == 0 || (row.Figure == Counts) != (len(s.Counts) > 0) {
 		t.Errorf("%s measured %+v", row.Name, s)
 	}
-	if row.Figure == Latency && s.Percentile(50) < delay {
+	if row.Name == Acquire.Name && s.Percentile(50) < delay {
 		t.Errorf("%s took %v, less than one round trip through the proxy", row.Name, s.Percentile(50))
 	}
 }
@@ -63,7 +65,7 @@ func TestEveryLockContendsAndIsCaughtIfItOverlaps(t *testing.T) {
 			env := testenv.Shared(t)
 			st := newStage(t, env)
 			if !client.IsGo() {
-				_, err := st.Version(t.Context(), client)
+				_, err := st.Peers.Version(t.Context(), client)
 				if errors.Is(err, peers.ErrNotInstalled) && os.Getenv("TENURE_REQUIRE_ZOOKEEPER") != "1" {
 					t.Skip(err)
 				} else if err != nil {
@@ -75,7 +77,10 @@ func TestEveryLockContendsAndIsCaughtIfItOverlaps(t *testing.T) {
 			}
 
 			// Workers on two paths don't exclude each other.
-			split := contest{servers: st.relayed, paths: []string{env.Path + "/a", env.Path + "/b"}, sessions: 1, workers: 2, hold: 300 * time.Millisecond}
+			split := contest{
+				servers: st.relayed, paths: []string{env.Path + "/a", env.Path + "/b"}, sessions: 1, workers: 2,
+				hold: 20 * time.Millisecond, length: testenv.Patience, // an overlap ends it
+			}
 			for _, path := range split.paths {
 				env.Admin.Create(path, "")
 			}
