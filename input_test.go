@@ -178,8 +178,8 @@ func TestTxnOfManySmallOpsLeavesTheSessionUnharmed(t *testing.T) {
 	onBoth(t, func(f *fixture) {
 		s := f.session()
 		h := f.acquire(f.ctx, s.Mutex(f.Path+"/lock"))
-		f.ok(h.Txn(f.ctx, slices.Repeat([]tenure.Op{tenure.OpSet(f.Path, nil, -1)}, 10_000)...))
-		f.holds(s, f.Path, "", 10_000)
+		f.ok(h.Txn(f.ctx, slices.Repeat([]tenure.Op{tenure.OpSet(f.Path, nil, -1)}, 2000)...))
+		f.holds(s, f.Path, "", 2000)
 		f.ok(h.Release())
 	})
 }

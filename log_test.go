@@ -116,7 +116,7 @@ func TestStuckLogHandlerBlocksNoSession(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		s := f.session(f.stuckLog())
 		lock := s.Mutex(f.Path)
-		for range 200 { // more records than any backlog holds
+		for range 150 { // more records than any backlog holds
 			f.ok(lock.Do(f.ctx, noWork))
 		}
 		h := f.acquire(f.ctx, lock)

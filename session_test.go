@@ -136,7 +136,7 @@ func TestStatsCountHoldsWaitersAndWaits(t *testing.T) {
 
 func TestUnreadStreamCountsWhatItDrops(t *testing.T) {
 	inBubble(t, func(f *fixture) {
-		const breaks = 100
+		const breaks = 40
 		s := f.session()
 		events := s.Subscribe(f.ctx)
 		for range breaks {

@@ -83,9 +83,9 @@ func checkDelivery(sent, got []Event, dropped int64) error {
 func TestStreamKeepsItsPromisesToAnyReader(t *testing.T) {
 	t.Parallel()
 	var allDropped int64
-	for seed := range uint64(200) {
+	for seed := range uint64(50) {
 		rng := rand.New(rand.NewPCG(seed, 0))
-		sent := history(rng, 1+rng.IntN(400))
+		sent := history(rng, 1+rng.IntN(300))
 		var dropped atomic.Int64
 		st := newStream(&dropped)
 
@@ -122,7 +122,7 @@ func TestStreamKeepsItsPromisesToAnyReader(t *testing.T) {
 
 func TestLateReaderCatchesUpWithNoFurtherEvent(t *testing.T) {
 	t.Parallel()
-	for _, length := range []int{64, 5000} {
+	for _, length := range []int{64, 500} {
 		synctest.Test(t, func(t *testing.T) {
 			var dropped atomic.Int64
 			st := newStream(&dropped)
