@@ -1,0 +1,19 @@
+// Package scenario holds only tests: the faults that users of lock and election
+// libraries report, each staged for every recipe, on the in-process server and
+// on a real ZooKeeper.
+//
+// Whatever else a test expects, a witness checks five properties throughout:
+//
+//   - Exclusive: no writer holds beside anyone, a semaphore never has more
+//     holders than leases, and a MultiLock holds all its parts or none. A paused
+//     process and an evicted node are excused.
+//   - Live: once faults stop, someone holds within two session timeouts, and
+//     everyone who waits gets a turn.
+//   - Clean: at rest a claim has its nodes and no more, and an ended one none,
+//     while its session is still open.
+//   - Fenced: tokens rise strictly from one exclusive node to the next.
+//   - No goroutine outlives its session's Close.
+//
+// Tests that load the machine run alone, first. The rest mostly wait, and run
+// together.
+package scenario
