@@ -73,11 +73,15 @@ func catch(signals ...os.Signal) chan os.Signal {
 func interruptible(signals <-chan os.Signal, work func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	done := make(chan error, 1)
-	go func() { done <- work(ctx) }()
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		err = work(ctx)
+	}()
 	for {
 		select {
-		case err := <-done:
+		case <-done:
 			return err
 		case sig := <-signals:
 			if slices.Contains(endSignals, sig) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/go-zookeeper/zk"
 
@@ -78,7 +79,7 @@ func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
 				p.send(syscall.SIGTERM)
 			}
 			testenv.Receive(t, "the end", p.done)
-			if text := p.out.String() + p.err.String(); strings.ContainsAny(text, controls+"\xff") || !strings.Contains(text, "é") {
+			if text := p.out.String() + p.err.String(); strings.ContainsAny(text, controls) || !utf8.ValidString(text) || !strings.Contains(text, "é") {
 				t.Errorf("%q printed %q", args, text)
 			}
 		}
