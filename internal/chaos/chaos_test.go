@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -40,7 +41,14 @@ type run struct {
 	sessions   []*tenure.Session
 	operator   *tenure.Session // evicts; its link has no faults
 	contenders []*contender
-	saboteurs  []*saboteur
+
+	// In a storm every fault strikes at once, and so one can hide another: a broken
+	// link stops a holder that the lease would not have, and an expiry or an
+	// eviction removes an orphan. The other two leave no such cover.
+	storm, drizzle spell
+	strander       *saboteur
+
+	lull atomic.Bool // holders keep holding and waiters keep waiting, with no call
 }
 
 // TestChaos has faults go on for TENURE_CHAOS in all, in rounds with a rest after
@@ -51,7 +59,7 @@ func TestChaos(t *testing.T) {
 	t.Logf("TENURE_CHAOS=%v TENURE_CHAOS_SEED=%d", length, seed)
 	rounds := max(1, int(length/roundLength))
 	for i := 1; i <= rounds; i++ {
-		rest := r.round(t.Context(), length/time.Duration(rounds))
+		rest := r.round(t.Context(), i, length/time.Duration(rounds))
 		r.rec.note(func(h *history, _ time.Duration) { h.rests = append(h.rests, rest) })
 		if len(rest.starved)+len(rest.left) > 0 {
 			break // every later round would wait as long
@@ -106,7 +114,7 @@ func quotaFor(length time.Duration) quota {
 	for _, rc := range recipes {
 		least.grants[rc.name] = max(1, rounds)
 	}
-	for _, f := range slices.Concat(serverFaults(), linkFaults, evictions) {
+	for _, f := range slices.Concat(serverFaults(), strandings, linkFaults, evictions) {
 		least.faults[f.kind] = rounds / 3
 	}
 	return least
@@ -122,14 +130,16 @@ func newRun(t *testing.T, seed uint64) *run {
 	opts := []tenure.Option{tenure.WithSessionTimeout(sessionTimeout), tenure.WithLogger(slog.New(slog.DiscardHandler))}
 
 	r.operator = r.Connect(t, opts...)
-	r.saboteurs = []*saboteur{
-		{dice: newDice(), run: r, faults: serverFaults(), longestGap: 4 * time.Second},
+	r.strander = &saboteur{dice: newDice(), run: r, faults: strandings}
+	r.storm = spell{
+		{dice: newDice(), run: r, faults: serverFaults(), longestGap: 3 * time.Second},
 		{dice: newDice(), run: r, faults: evictions, longestGap: time.Second},
 	}
 	for i := range clients {
 		s := r.ConnectTo(t, i%ensemble.Servers, opts...)
 		r.sessions = append(r.sessions, s)
-		r.saboteurs = append(r.saboteurs, &saboteur{dice: newDice(), run: r, faults: linkFaults, longestGap: 2 * time.Second, victim: r.Proxy(s)})
+		r.storm = append(r.storm, &saboteur{dice: newDice(), run: r, faults: linkFaults, longestGap: 2 * time.Second, victim: r.Proxy(s)})
+		r.drizzle = append(r.drizzle, &saboteur{dice: newDice(), run: r, faults: lostFrames, longestGap: 300 * time.Millisecond, victim: r.Proxy(s)})
 	}
 	for _, role := range roles {
 		for i, s := range r.sessions[:role.players] {
@@ -140,28 +150,27 @@ func newRun(t *testing.T, seed uint64) *run {
 	return r
 }
 
-// round lets faults go on for length. After they are healed every contender must
-// be granted again unaided, and once those stop their open sessions must hold nothing.
-func (r *run) round(ctx context.Context, length time.Duration) (after rest) {
-	var contending, sabotaging sync.WaitGroup
+// round lets faults go on for length, every third time after a stranding. Once they
+// are healed every contender must be granted again unaided, and once those stop
+// their open sessions must hold nothing.
+func (r *run) round(ctx context.Context, number int, length time.Duration) (after rest) {
+	var contending sync.WaitGroup
 	var names []string
 	working, stop := context.WithCancel(ctx)
 	for _, c := range r.contenders {
 		names = append(names, c.name)
 		contending.Go(func() { c.contend(working) })
 	}
-	faulty, heal := context.WithTimeout(ctx, length)
-	defer heal()
-	for _, a := range r.saboteurs {
-		sabotaging.Go(func() { a.sabotage(faulty) })
+	if number%3 == 1 {
+		r.awaitPaths(&after)
+		r.strander.strikeNext(ctx)
+		r.awaitPaths(&after)
 	}
-	sabotaging.Wait()
+	r.storm.cast(ctx, length*4/5)
+	r.awaitPaths(&after) // so that there are frames to lose
+	r.drizzle.cast(ctx, length/5)
 
-	healed := time.Now()
-	r.rec.forgetGrants()
-	after.starved = awaitNone(func() []string { return r.rec.ungranted(append([]string{semaphorePath}, countedPaths...)) })
-	after.recovery = time.Since(healed)
-	if len(after.starved) == 0 {
+	if r.awaitPaths(&after); len(after.starved) == 0 {
 		after.starved = awaitNone(func() []string { return r.rec.ungranted(names) })
 	}
 
@@ -169,6 +178,14 @@ func (r *run) round(ctx context.Context, length time.Duration) (after rest) {
 	contending.Wait()
 	after.left = awaitNone(r.leftovers)
 	return after
+}
+
+// awaitPaths waits, with every fault healed, for a new grant on every path.
+func (r *run) awaitPaths(outcome *rest) {
+	healed, paths := time.Now(), append([]string{semaphorePath}, countedPaths...)
+	r.rec.forgetGrants()
+	outcome.starved = append(outcome.starved, awaitNone(func() []string { return r.rec.ungranted(paths) })...)
+	outcome.recovery = max(outcome.recovery, time.Since(healed))
 }
 
 // awaitNone returns what list still gives when patience runs out.

@@ -16,6 +16,8 @@ const (
 	rwPath        = "/rw"
 	semaphorePath = "/semaphore"
 	leases        = 2
+
+	longestTimeout = time.Second // of a contender that gives up
 )
 
 // A recipe is what the history needs to know of a lock or an election.
@@ -136,9 +138,9 @@ func (c *contender) stand(ctx context.Context) {
 // lock takes l in one of the ways that there are, and at times gives up at any
 // point of the wait or the work.
 func (c *contender) lock(ctx context.Context, rc recipe, l *tenure.Lock) {
-	if c.chance(4) {
+	if c.chance(4) && !c.lull.Load() {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, c.upTo(time.Second))
+		ctx, cancel = context.WithTimeout(ctx, c.upTo(longestTimeout))
 		defer cancel()
 	}
 	if c.chance(2) {
@@ -153,7 +155,7 @@ func (c *contender) lock(ctx context.Context, rc recipe, l *tenure.Lock) {
 		return
 	}
 	acquire := l.Acquire
-	if c.chance(4) {
+	if c.chance(4) && !c.lull.Load() {
 		acquire = l.TryAcquire
 	}
 	if h, s := c.take(ctx, rc, acquire); h != nil {

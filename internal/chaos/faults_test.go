@@ -5,6 +5,7 @@ import (
 	"errors"
 	"runtime"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,21 +31,38 @@ type saboteur struct {
 	victim       *proxy.Proxy // for link faults
 }
 
+// A spell is a set of saboteurs that work at the same time.
+type spell []*saboteur
+
+// cast returns once length has passed and every fault is undone.
+func (s spell) cast(ctx context.Context, length time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, length)
+	defer cancel()
+	var all sync.WaitGroup
+	for _, a := range s {
+		all.Go(func() { a.sabotage(ctx) })
+	}
+	all.Wait()
+}
+
 func (a *saboteur) sabotage(ctx context.Context) {
 	for sleep(ctx, a.upTo(a.longestGap)); ctx.Err() == nil; sleep(ctx, a.upTo(a.longestGap)) {
-		if len(a.deck) == 0 {
-			a.deck = slices.Clone(a.faults)
-			a.rand.Shuffle(len(a.deck), func(i, j int) { a.deck[i], a.deck[j] = a.deck[j], a.deck[i] })
-		}
-		if f := a.deck[0]; f.strike(a, ctx) {
-			a.rec.fault(f.kind)
-			a.deck = a.deck[1:]
-		}
+		a.strikeNext(ctx)
 	}
 }
 
-// linger lets a fault last. Most are over before a session can expire, since an
-// expiry would also sweep away any node that the library had orphaned.
+func (a *saboteur) strikeNext(ctx context.Context) {
+	if len(a.deck) == 0 {
+		a.deck = slices.Clone(a.faults)
+		a.rand.Shuffle(len(a.deck), func(i, j int) { a.deck[i], a.deck[j] = a.deck[j], a.deck[i] })
+	}
+	if f := a.deck[0]; f.strike(a, ctx) {
+		a.rec.fault(f.kind)
+		a.deck = a.deck[1:]
+	}
+}
+
+// linger lets a fault last: for longer than a session, or for much less.
 func (a *saboteur) linger(ctx context.Context, oneLongIn int) {
 	if a.chance(oneLongIn) {
 		sleep(ctx, sessionTimeout+a.upTo(sessionTimeout/2))
@@ -91,17 +109,59 @@ func serverFault(kind string, damage func(a *saboteur, server int) error) fault 
 	}}
 }
 
-var linkFaults = []fault{
-	linkFault("link cut", 6, func(a *saboteur) { a.victim.Cut() }),
-	linkFault("link blackholed", 2, func(a *saboteur) {
-		a.victim.Blackhole([]proxy.Direction{proxy.BothWays, proxy.ToServer, proxy.ToClient}[a.rand.IntN(3)])
-	}),
+// strandings cut the busiest follower from its quorum. Its holders stay
+// connected while their sessions expire, so only the lease can stop them. That
+// takes a lull, since a write that hangs would hold up the pings behind it.
+var strandings = []fault{{"holders stranded", func(a *saboteur, _ context.Context) bool {
+	a.lull.Store(true)
+	defer a.lull.Store(false)
+	time.Sleep(longestTimeout)
+	awaitNone(a.unsettled)         // a contender that never settles fails Live afterwards
+	time.Sleep(sessionTimeout / 6) // for the last creates to be answered
+	leader, err := a.Cluster.Leader()
+	if !a.check("finding the leader", err) {
+		return false
+	}
+	holds := make([]int, len(a.Cluster.Servers))
+	for _, s := range a.sessions {
+		if i := a.ServerOf(s); i >= 0 {
+			holds[i] += s.Stats().Holds
+		}
+	}
+	holds[leader] = -1
+	a.Cluster.Isolate(slices.Index(holds, slices.Max(holds)))
+	time.Sleep(sessionTimeout * 3 / 2) // for sessions to expire, and successors to start
+	return a.check("ending an isolation", a.Cluster.Restore())
+}}}
+
+// unsettled says so if some contender is neither holding nor in line.
+func (r *run) unsettled() []string {
+	claims := 0
+	for _, s := range r.sessions {
+		stats := s.Stats()
+		claims += stats.Holds + stats.Waiters
+	}
+	if claims < len(r.contenders) {
+		return []string{"a contender"}
+	}
+	return nil
+}
+
+// lostFrames leave the session alive, and unsure of what the server has done.
+var lostFrames = []fault{
 	loseFrame("create reply lost", proxy.Reply(wire.OpCreate)),
 	loseFrame("multi reply lost", proxy.Reply(wire.OpMulti)),
 	loseFrame("delete reply lost", proxy.Reply(wire.OpDelete)),
 	loseFrame("delete request lost", proxy.Request(wire.OpDelete)),
-	{"session expired", (*saboteur).expire},
 }
+
+var linkFaults = append([]fault{
+	linkFault("link cut", 3, func(a *saboteur) { a.victim.Cut() }),
+	linkFault("link blackholed", 2, func(a *saboteur) {
+		a.victim.Blackhole([]proxy.Direction{proxy.BothWays, proxy.ToServer, proxy.ToClient}[a.rand.IntN(3)])
+	}),
+	{"session expired", (*saboteur).expire},
+}, lostFrames...)
 
 func linkFault(kind string, oneLongIn int, damage func(*saboteur)) fault {
 	return fault{kind, func(a *saboteur, ctx context.Context) bool {

@@ -73,7 +73,7 @@ type update struct {
 
 // A rest follows each round of faults.
 type rest struct {
-	recovery time.Duration // from the healing until every path had been granted
-	starved  []string      // contenders that were not granted again
+	recovery time.Duration // the longest from a healing until every path had been granted
+	starved  []string      // paths and contenders that were not granted again
 	left     []string      // nodes and claims that outlived their contenders
 }

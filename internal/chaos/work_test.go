@@ -37,6 +37,9 @@ func (c *contender) work(h *tenure.Hold, s *stint) {
 // process would, so that successors find the work still running.
 func (c *contender) dawdle(h *tenure.Hold) {
 	sleep(h.Context(), c.upTo(50*time.Millisecond))
+	for c.lull.Load() && h.Context().Err() == nil {
+		sleep(h.Context(), 50*time.Millisecond)
+	}
 	switch {
 	case h.Context().Err() == nil:
 	case c.chance(8):
