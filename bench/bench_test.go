@@ -1,7 +1,9 @@
 package bench
 
 import (
+	"context"
 	"fmt"
+	"runtime/pprof"
 	"testing"
 	"time"
 
@@ -38,7 +40,8 @@ func measure(b *testing.B, row work.Row) {
 		b.Fatal(err)
 	}
 	b.Cleanup(stage.Close)
-	if err := stage.WarmUp(b.Context(), 4*time.Second); err != nil {
+	pprof.Do(b.Context(), pprof.Labels("phase", "warmup"), func(ctx context.Context) { err = stage.WarmUp(ctx, 4*time.Second) })
+	if err != nil {
 		b.Fatal(err)
 	}
 	for _, delay := range work.Delays {

@@ -5,7 +5,8 @@
 // can be run, and profiled, alone:
 //
 //	go test -run '^$' -bench . ./bench
-//	go test -run '^$' -bench 'Acquire/rtt=2ms/client=tenure' -cpuprofile cpu.out ./bench
+//	go test -run '^$' -bench 'Acquire/rtt=2ms/client=tenure' -benchtime 10s -cpuprofile cpu.out ./bench
+//	go tool pprof -tagignore phase=warmup cpu.out
 //
 // The report adds Curator, kazoo and a three-server ensemble, and writes tables
 // and a chart:
