@@ -1,3 +1,4 @@
+//nolint:errcheck // Release only says whether exclusion lasted, which these have no use for.
 package tenure_test
 
 import (

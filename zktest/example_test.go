@@ -55,6 +55,6 @@ func lead(t *testing.T, s *tenure.Session) *tenure.Hold {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { term.Release() })
+	t.Cleanup(func() { _ = term.Release() })
 	return term
 }
