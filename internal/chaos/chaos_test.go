@@ -95,7 +95,7 @@ func settings(t *testing.T) (length time.Duration, seed uint64) {
 	if err != nil || length <= 0 {
 		t.Fatalf("TENURE_CHAOS is %q; it must be a positive duration, such as 30s or 20m", text)
 	}
-	if deadline, ok := t.Deadline(); ok && time.Until(deadline) < length*3/2 {
+	if deadline, ok := t.Deadline(); ok && time.Until(deadline) < 3*length {
 		t.Fatalf("%v of faults, with the rests between them, may outlast go test's timeout; give it -timeout 0", length)
 	}
 	if text = os.Getenv("TENURE_CHAOS_SEED"); text == "" {

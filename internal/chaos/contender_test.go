@@ -144,8 +144,13 @@ func (c *contender) lock(ctx context.Context, rc recipe, l *tenure.Lock) {
 		defer cancel()
 	}
 	if c.chance(2) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
 		var s *stint
 		err := l.Do(ctx, func(ctx context.Context) error {
+			if c.chance(6) { // the node must outlast the context, until the work stops
+				defer time.AfterFunc(c.upTo(20*time.Millisecond), cancel).Stop()
+			}
 			s = c.workInside(ctx, rc)
 			return nil
 		})
