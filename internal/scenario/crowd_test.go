@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/proxy"
 	"github.com/tenure-go/tenure/internal/testenv"
 	"github.com/tenure-go/tenure/internal/zkreal"
@@ -115,7 +116,13 @@ func timeOutOften(t *testing.T, env *testenv.Env) {
 }
 
 func useManyPaths(t *testing.T, env *testenv.Env) {
-	all, s := everyRecipe(t, env), connect(t, env, calm)
+	// There is no fault to stage, and a proxy would add much to the time.
+	all, s := everyRecipe(t, env), open(t, calm, func(opts ...tenure.Option) *tenure.Session {
+		s, err := tenure.Connect(patient(t), env.Addr(), opts...)
+		must(t, err)
+		return s
+	})
+	defer s.Close()
 	root := env.Path + "-many"
 	reaped := func() {
 		testenv.Eventually(t, "the used parents to be reaped", func() bool { return !env.Admin.Exists(root) })
