@@ -8,9 +8,16 @@ import (
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
+// maxCalls bounds the unanswered requests of a session's calls.
+const maxCalls = 4 * readBatch
+
 // call sends requests once, back to back, and returns their answers. With a
 // term, they are guarded by it. After a context's error they may yet take effect.
 func (s *Session) call(ctx context.Context, guard *term, requests ...wire.Request) ([]core.Answer, error) {
+	// A slot is freed by the answer, so callers who give up cannot pile up requests.
+	if s.callSlots.Acquire(ctx, int64(len(requests))) != nil {
+		return nil, contextError(ctx)
+	}
 	first := core.CallID(s.ids.Add(uint64(len(requests)))) - core.CallID(len(requests)) + 1
 	answered := make(chan core.Answer, len(requests))
 	for i, req := range requests {
@@ -19,14 +26,17 @@ func (s *Session) call(ctx context.Context, guard *term, requests ...wire.Reques
 			in.Claim, in.Term = guard.claim.id, guard.id
 		}
 		if !s.send(message{input: in, attach: func(lp *loop) { lp.calls[in.Call] = answered }}) {
+			s.callSlots.Release(int64(len(requests) - i))
 			return nil, ErrClosed
 		}
 	}
 	answers := make([]core.Answer, len(requests))
-	for range requests {
+	for i := range answers {
 		select {
-		case a := <-answered:
-			answers[a.Call-first] = a
+		case answers[i] = <-answered:
+			if answers[i].Call != first+core.CallID(i) {
+				answers[i].Reply.Code = wire.NotSent // throttling reordered them, so ask again
+			}
 		case <-ctx.Done():
 			return nil, contextError(ctx)
 		}

@@ -96,7 +96,7 @@ func (ct *contest) spec(ctx context.Context, how manner) (core.Spec, error) {
 // heldBy returns the claim whose node r may share or downgrade from. Go has no
 // thread identity, so the owner of a hold is any context that descends from it.
 func (s *Session) heldBy(ctx context.Context, r *recipe) (core.ClaimID, error) {
-	if r.family == semaphore {
+	if r.family == counted {
 		return 0, nil // it just takes another lease
 	}
 	var same, other *term

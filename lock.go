@@ -28,7 +28,7 @@ func (s *Session) Mutex(path string, opts ...ClaimOption) *Lock {
 // The count is not stored, so all must give the same. It contends with Curator's
 // InterProcessSemaphoreV2.
 func (s *Session) Semaphore(path string, leases int, opts ...ClaimOption) *Lock {
-	ct := s.contest(semaphore, seqnode.Lease, path, opts)
+	ct := s.contest(counted, seqnode.Lease, path, opts)
 	if ct.recipes[0].leases = leases; leases <= 0 && ct.invalid == nil {
 		ct.invalid = invalid(fmt.Sprintf("Semaphore: leases is %d; it must be positive", leases))
 	}

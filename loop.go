@@ -163,6 +163,7 @@ func (lp *loop) apply(e core.Effect) {
 	case core.Answer:
 		lp.calls[e.Call] <- e // it has room
 		delete(lp.calls, e.Call)
+		s.callSlots.Release(1)
 	case core.Leader:
 		lp.tellObserver(e)
 	}

@@ -38,7 +38,7 @@ func (ct *contest) participants(ctx context.Context) ([]Participant, error) {
 	for _, r := range ct.recipes {
 		var line []contender
 		var err error
-		if r.family == semaphore {
+		if r.family == counted {
 			line, err = ct.s.semaphoreLine(ctx, r.path, r.leases)
 		} else {
 			line, err = ct.s.line(ctx, r.path, 1)

@@ -19,10 +19,10 @@ type ClaimOption func(*recipe) error
 type family string
 
 const (
-	election  family = "an election"
-	mutex     family = "a mutex"
-	rwMutex   family = "a read-write lock"
-	semaphore family = "a semaphore"
+	election family = "an election"
+	mutex    family = "a mutex"
+	rwMutex  family = "a read-write lock"
+	counted  family = "a semaphore"
 )
 
 // recipe says how to contend on one path.
@@ -92,7 +92,7 @@ func WithGrace(d time.Duration) ClaimOption {
 func WithMaxWait(d time.Duration) ClaimOption {
 	return func(r *recipe) error {
 		r.maxWait = d
-		return cmp.Or(r.only("WithMaxWait", mutex, rwMutex, semaphore), positive("WithMaxWait", d))
+		return cmp.Or(r.only("WithMaxWait", mutex, rwMutex, counted), positive("WithMaxWait", d))
 	}
 }
 
@@ -125,9 +125,9 @@ func LatchLayout() ClaimOption {
 }
 
 // TolerateReconnects lets a hold survive a broken connection for as long as its
-// lease runs, which is a third to a half of the session timeout. Exclusion is
-// as safe, but the work has less time to stop, and learns of an eviction only
-// when it is connected again.
+// lease runs: a third to a half of the session timeout, or as little as a seventh
+// just after an idle time. Exclusion is as safe, but the work has less time to
+// stop, and learns of an eviction only when it is connected again.
 func TolerateReconnects() ClaimOption {
 	return func(r *recipe) error {
 		r.tolerate = true

@@ -143,7 +143,7 @@ func TestShutdownClosesWhenItsContextEnds(t *testing.T) {
 
 func TestSuspendedLockKeepsItsNodeUntilRelease(t *testing.T) {
 	inBubble(t, func(f *fixture) {
-		const warning = "a suspended hold is not released"
+		const warning = "a hold has ended but is not released"
 		log := new(logBook)
 		s := f.session(log.option())
 		for i, c := range []contest{s.Mutex(f.Path), s.Election(f.Path, tenure.SingleTerm())} {

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/driver"
 )
@@ -26,13 +28,14 @@ const (
 // [Suspended] and [Reconnected]. An expiry gives Suspended, [Lost] and
 // Reconnected, the last on a new ZooKeeper session.
 type Session struct {
-	chroot  string
-	aclSize int
-	start   time.Time
-	client  *driver.Client
-	log     *logger
-	mailbox mailbox
-	loop    loop // only the session goroutine may touch it
+	chroot    string
+	aclSize   int
+	start     time.Time
+	client    *driver.Client
+	log       *logger
+	mailbox   mailbox
+	callSlots *semaphore.Weighted
+	loop      loop // only the session goroutine may touch it
 
 	ids        atomic.Uint64
 	leaseUntil atomic.Int64 // a core.Time
@@ -66,7 +69,7 @@ func Connect(ctx context.Context, servers string, opts ...Option) (*Session, err
 	}
 	s := &Session{
 		chroot: cfg.chroot, aclSize: aclSize(cfg.ACL), start: time.Now(), log: startLogger(cfg.logger),
-		mailbox:     mailbox{wake: make(chan struct{}, 1)},
+		mailbox: mailbox{wake: make(chan struct{}, 1)}, callSlots: semaphore.NewWeighted(maxCalls),
 		linkChanged: make(chan struct{}), drained: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	connected := s.linkChanged

@@ -15,6 +15,7 @@ type claim struct {
 	parts []part
 	term  *term // from a grant until that term's work is known to have stopped
 
+	left      bool // its scope has ended
 	closing   bool
 	err       error // why
 	owed      int   // discarded tickets that have yet to go
@@ -68,7 +69,8 @@ func (m *Machine) waitedOut(c *claim) {
 }
 
 func (in Leave) apply(m *Machine) {
-	if c := m.claims[in.Claim]; c != nil {
+	if c := m.claims[in.Claim]; c != nil && !c.left {
+		c.left = true
 		m.closeClaim(c, in.Cause)
 		m.startGrace(c)
 	}
@@ -113,6 +115,8 @@ func (m *Machine) advanceClaim(c *claim) {
 			m.finish(c)
 		}
 	case c.spec.Requeue && c.timer.running(): // it rests
+	case c.term != nil && c.spec.Grace == Never:
+		// Its last work may never stop, and a new node would then block everyone.
 	case m.climb(c) && c.term == nil:
 		m.grantIfLeased(c)
 	}

@@ -126,6 +126,7 @@ func (m *Machine) advanceLine(l *line) {
 	if l.unused() {
 		if m.lines[l.path] == l {
 			delete(m.lines, l.path)
+			m.watches.Forget(l.path)
 		}
 		return
 	}

@@ -155,6 +155,9 @@ func (m *Machine) nextSerial() uint64 {
 func (Shutdown) apply(m *Machine) {
 	m.draining = true
 	for _, c := range inOrder(m.claims) {
+		if c.term != nil && !c.left {
+			m.timers.stop(&c.term.grace) // it was for the next term, and would now take the node
+		}
 		m.closeClaim(c, ErrClosed)
 	}
 }

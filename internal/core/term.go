@@ -83,6 +83,13 @@ func (m *Machine) end(c *claim, cause error) {
 	t.ended = cause
 	m.stats.Holds--
 	m.emit(Ended{Term: t.id, Cause: cause})
+	if !t.released {
+		m.timers.set(&t.nag, m.after(m.link.timeout), func() {
+			if !t.grace.running() && !t.overdue { // the grace has a warning of its own
+				m.emit(Warning{Text: "a hold has ended but is not released", Path: m.shown(c.parts[0].Path), Err: cause})
+			}
+		})
+	}
 	switch {
 	case c.closing:
 	case c.spec.Requeue:
@@ -144,11 +151,6 @@ func (m *Machine) suspendTerm(c *claim) {
 		// An election's node stays, so that a blip moves no leadership.
 		t.resumes = c.spec.Requeue
 		m.end(c, ErrSuspended)
-		if !t.resumes {
-			m.timers.set(&t.nag, m.after(m.link.timeout), func() {
-				m.emit(Warning{Text: "a suspended hold is not released, and blocks others", Path: m.shown(c.parts[0].Path)})
-			})
-		}
 	}
 	m.doubt(t, ErrSuspended)
 }

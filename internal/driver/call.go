@@ -20,9 +20,23 @@ type call struct {
 	delivered chan struct{} // closed once the reply is posted
 }
 
+// spareWorkers is how many goroutines wait for a next call. A new one spends
+// longer growing its stack than on the call.
+const spareWorkers = 3
+
+func (l *link) work(c *call) {
+	<-l.started
+	for c != nil {
+		l.run(c)
+		if c = nil; l.spare.Add(1) <= spareWorkers {
+			c = <-l.idle
+		}
+		l.spare.Add(-1)
+	}
+}
+
 func (l *link) run(c *call) {
 	defer close(c.delivered)
-	<-l.started
 	err := l.invoke(c.req, &c.reply.Reply)
 	switch {
 	case !c.written:

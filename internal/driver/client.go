@@ -89,10 +89,11 @@ func (c *Client) Send(s core.Send) {
 // Failures names each server that could not be reached, and why.
 func (c *Client) Failures() error { return c.dialer.failures() }
 
-// Close ends the ZooKeeper session if a link is up and its server answers before
-// ctx ends, and waits for the Client's goroutines. No Dial may follow it.
+// Close ends the ZooKeeper session if a server answers before ctx ends, and
+// waits for the Client's goroutines. No Dial may follow it.
 func (c *Client) Close(ctx context.Context) {
-	if l := c.current(); l != nil {
+	l := c.current()
+	if l != nil {
 		l.close(ctx)
 	}
 	c.mu.Lock()
@@ -100,6 +101,9 @@ func (c *Client) Close(ctx context.Context) {
 	close(c.orders)
 	c.mu.Unlock()
 	<-c.done
+	if l == nil || !l.endedSession {
+		c.dialer.endSession(ctx)
+	}
 }
 
 func (c *Client) current() *link {
@@ -121,6 +125,6 @@ func (c *Client) run() {
 		l.start()
 		<-o.ctx.Done()
 		l.close(o.ctx)
-		c.dialer.lastZxid = max(c.dialer.lastZxid, l.lastZxid)
+		c.dialer.learnFrom(l)
 	}
 }

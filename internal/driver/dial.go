@@ -19,6 +19,7 @@ import (
 const (
 	minBackoff = 5 * time.Millisecond
 	maxBackoff = time.Second
+	maxSpacing = 250 * time.Millisecond
 )
 
 var errNoAnswer = errors.New("no answer")
@@ -31,6 +32,7 @@ type dialer struct {
 	session  wire.Welcome // as last granted
 	lastZxid int64
 	lastUp   time.Time
+	spacing  time.Duration // the least time from one link's start to the next
 
 	mu   sync.Mutex
 	errs []error // by server
@@ -57,12 +59,10 @@ func (d *dialer) connect(ctx context.Context, order core.Dial) (*link, bool) {
 	timeout := d.session.Timeout
 	// A mute server must leave time for the others before the session expires.
 	patience := timeout / time.Duration(max(len(d.cfg.Servers), 3))
-	// The first pause only keeps a server that drops us at once from being flooded.
-	pause, backoff := minBackoff-time.Since(d.lastUp), minBackoff
+	pause, backoff := d.spacing-time.Since(d.lastUp), minBackoff
 	for sleep(ctx, pause) {
 		for range d.cfg.Servers {
-			i := d.next
-			d.next = (i + 1) % len(d.cfg.Servers)
+			i := d.rotate()
 			l, err := d.attempt(ctx, d.cfg.Servers[i], patience)
 			switch {
 			case err == nil:
@@ -86,6 +86,39 @@ func (d *dialer) connect(ctx context.Context, order core.Dial) (*link, bool) {
 		}
 	}
 	return nil, false
+}
+
+func (d *dialer) rotate() (server int) {
+	server, d.next = d.next, (d.next+1)%len(d.cfg.Servers)
+	return server
+}
+
+// learnFrom takes note of a link that has ended. If links keep breaking under a
+// request, that request may be the cause, and redials must not flood the server.
+func (d *dialer) learnFrom(l *link) {
+	d.lastZxid = max(d.lastZxid, l.lastZxid)
+	if !l.choked || time.Since(d.lastUp) > maxSpacing {
+		d.spacing = 0
+	}
+	d.spacing = max(minBackoff, min(2*d.spacing, d.session.Timeout/20, maxSpacing))
+}
+
+// endSession tries each server once, only to close the session. Otherwise a
+// program that exits just after a blip leaves its nodes for a whole timeout.
+func (d *dialer) endSession(ctx context.Context) {
+	for range d.cfg.Servers {
+		if d.session.Session == 0 || ctx.Err() != nil {
+			return
+		}
+		l, err := d.attempt(ctx, d.cfg.Servers[d.rotate()], d.session.Timeout)
+		if err == nil {
+			l.start()
+			l.close(ctx)
+		}
+		if err == nil || errors.Is(err, errExpired) {
+			return
+		}
+	}
 }
 
 func sleep(ctx context.Context, d time.Duration) bool {

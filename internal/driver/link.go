@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -29,15 +30,18 @@ type link struct {
 	zk      *zk.Conn
 	events  <-chan zk.Event
 	started chan struct{}
-	calls   sync.WaitGroup
+	workers sync.WaitGroup
+	idle    chan *call   // to a worker that waits
+	spare   atomic.Int32 // how many do
 	once    sync.Once
 
 	// Only the driver's reading goroutine uses these.
-	in       *bufio.Reader
-	buf      []byte
-	unread   []byte // what is left of the frame that the driver is reading
-	handed   *call  // whose reply that is
-	lastZxid int64
+	in           *bufio.Reader
+	buf          []byte
+	unread       []byte // what is left of the frame that the driver is reading
+	handed       *call  // whose reply that is
+	lastZxid     int64
+	endedSession bool // the server has answered a close
 
 	// Only the driver's writing goroutine uses these.
 	greeted bool
@@ -51,11 +55,12 @@ type link struct {
 	pings    []core.Time
 	closing  bool
 	broken   bool
+	choked   bool // it broke with a request unanswered
 }
 
 func newLink(cfg *Config, raw, conn net.Conn, welcome wire.Welcome, up core.LinkUp) *link {
 	l := &link{
-		cfg: cfg, up: up, raw: raw, conn: conn, started: make(chan struct{}),
+		cfg: cfg, up: up, raw: raw, conn: conn, started: make(chan struct{}), idle: make(chan *call),
 		in: bufio.NewReaderSize(conn, 16<<10), unread: welcome.Frame(),
 	}
 	l.changed.L = &l.mu
@@ -95,7 +100,11 @@ func (l *link) startNext() {
 		c := &call{req: l.queue[0], delivered: make(chan struct{})}
 		l.queue[0] = nil
 		l.queue, l.starting = l.queue[1:], c
-		l.calls.Go(func() { l.run(c) })
+		select {
+		case l.idle <- c:
+		default:
+			l.workers.Go(func() { l.work(c) })
+		}
 	}
 }
 
@@ -147,6 +156,7 @@ func (l *link) Write(frame []byte) (int, error) {
 func (l *link) fail(err error) {
 	l.mu.Lock()
 	first := !l.broken
+	l.choked = l.choked || first && len(l.written) > 0
 	l.broken, l.queue = true, nil
 	l.changed.Broadcast()
 	l.mu.Unlock()
@@ -167,8 +177,9 @@ func (l *link) close(ctx context.Context) {
 		defer context.AfterFunc(ctx, func() { l.fail(net.ErrClosed) })()
 		l.mu.Lock()
 		l.closing, l.queue = true, nil
+		close(l.idle)
 		l.mu.Unlock()
-		l.calls.Wait() // the driver's Close races with its calls
+		l.workers.Wait() // the driver's Close races with its calls
 		l.zk.Close()
 		for range l.events { // closed when the driver's goroutines are gone
 		}

@@ -177,5 +177,6 @@ func (l *link) readReply(h wire.Header, size int64) (*call, []byte, error) {
 		frame = errorFrame(c.xid)
 	}
 	l.lastZxid = max(l.lastZxid, h.Zxid)
+	l.endedSession = c.req.Op == wire.OpClose
 	return c, frame, nil
 }

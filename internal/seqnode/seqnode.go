@@ -123,13 +123,22 @@ func split(name string) (kind Kind, digits string) {
 	return 0, ""
 }
 
+// inID is a table because comparisons on random hex digits defeat the branch
+// predictor, and parsing is most of what a listing costs us.
+var inID = func() (table [256]bool) {
+	for _, c := range []byte("0123456789abcdefABCDEF-") {
+		table[c] = true
+	}
+	return table
+}()
+
 // after returns what follows an id of n characters and the marker.
 func after(s string, n int, marker string) (string, bool) {
 	if len(s) < n || !strings.HasPrefix(s[n:], marker) {
 		return "", false
 	}
 	for _, c := range []byte(s[:n]) {
-		if lower := c | 0x20; c != '-' && (c < '0' || c > '9') && (lower < 'a' || lower > 'f') {
+		if !inID[c] {
 			return "", false
 		}
 	}

@@ -75,6 +75,10 @@ func (t *Table) Fire(n wire.Notice) {
 	}
 }
 
+// Forget drops the watches that are set on path. The server keeps them until
+// they fire, since the driver cannot remove one.
+func (t *Table) Forget(path string) { t.Fire(wire.Notice{Change: wire.Deleted, Path: path}) }
+
 // Reset forgets every watch, as the server does when the connection ends.
 func (t *Table) Reset() { t.watches = nil }
 
