@@ -74,7 +74,7 @@ func parsePlan(args []string, usage io.Writer) (plan, error) {
 	var p plan
 	flags := flag.NewFlagSet("report", flag.ContinueOnError)
 	flags.SetOutput(usage)
-	flags.StringVar(&p.out, "out", "bench/results", "the `folder` to write to")
+	flags.StringVar(&p.out, "out", "bench/out", "the `folder` to write to")
 	flags.IntVar(&p.rounds, "rounds", 5, "how often each client runs each row")
 	flags.DurationVar(&p.length, "length", 300*time.Millisecond, "the timed part of one round")
 	flags.DurationVar(&p.warm, "warm", 10*time.Second, "how long to warm up each ZooKeeper; Curator gets twice that")
