@@ -199,21 +199,3 @@ func TestAReleaseDoesNotGrantBeforeALostTransactionIsDecided(t *testing.T) {
 	s.release(holder)
 	s.expect(waiter, true, "after the barrier")
 }
-
-func TestTheLeaseFollowsWhatTheLeaderMustHaveHeard(t *testing.T) {
-	s := newScript(t)
-	s.now = scriptTimeout * 6 / 10 // the link has stalled since the handshake
-	s.join(seqnode.Mutex, false)
-	s.roundTrip()
-	if want := scriptTimeout * 9 / 10; s.lease != want {
-		t.Errorf("the first lease runs to %v, want 0.9 T after the handshake, %v", s.lease, want)
-	}
-	s.now += scriptTimeout / 4
-	s.step()
-	sent := s.now
-	s.now += scriptTimeout / 100
-	s.roundTrip()
-	if want := sent + scriptTimeout/2; s.lease != want {
-		t.Errorf("the next runs to %v, want T/2 after the beat was sent, %v", s.lease, want)
-	}
-}

@@ -1,0 +1,47 @@
+package sim
+
+import (
+	"testing"
+
+	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/seqnode"
+	"github.com/tenure-go/tenure/internal/wire"
+)
+
+func TestTheLeaseFollowsWhatTheLeaderMustHaveHeard(t *testing.T) {
+	s := newScript(t)
+	s.now = scriptTimeout * 6 / 10 // the link has stalled since the handshake
+	s.join(seqnode.Mutex, false)
+	s.roundTrip()
+	if want := scriptTimeout * 9 / 10; s.lease != want {
+		t.Errorf("the first lease runs to %v, want 0.9 T after the handshake, %v", s.lease, want)
+	}
+	s.now += scriptTimeout / 4
+	s.step()
+	sent := s.now
+	s.now += scriptTimeout / 100
+	s.roundTrip()
+	if want := sent + scriptTimeout/2; s.lease != want {
+		t.Errorf("the next runs to %v, want T/2 after the beat was sent, %v", s.lease, want)
+	}
+}
+
+func TestALostCreateIsSoughtOnlyAfterABarrier(t *testing.T) {
+	s := newScript(t)
+	c := s.join(seqnode.Mutex, false)
+	create := s.requests[0]
+	s.cut()
+	s.step(core.Leave{Claim: c, Cause: errBroken})
+	s.connect()
+	// The new server shows the create only once it has committed a later write.
+	for len(s.requests) > 0 && !s.requests[0].Op.IsWrite() {
+		s.roundTrip()
+	}
+	if reply := s.apply(us, create); reply.Code != wire.OK {
+		t.Fatalf("the lost create: %s", reply.Code)
+	}
+	s.settle()
+	if left := s.tree.Children(scriptPath); len(left) > 0 {
+		t.Errorf("%v is left", left)
+	}
+}
