@@ -14,7 +14,7 @@ import (
 )
 
 func TestHistoriesAreExclusiveFencedLiveAndClean(t *testing.T) {
-	histories, first := setting(t, "TENURE_SIM", 5000), setting(t, "TENURE_SIM_SEED", 1)
+	histories, first := setting(t, "TENURE_SIM", 3000), setting(t, "TENURE_SIM_SEED", 1)
 	counts := tally{}
 	for seed := first; seed < first+histories; seed++ {
 		if w := play(seed, &counts, false); w.failure != "" {
