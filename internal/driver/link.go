@@ -156,7 +156,9 @@ func (l *link) Write(frame []byte) (int, error) {
 func (l *link) fail(err error) {
 	l.mu.Lock()
 	first := !l.broken
-	l.choked = l.choked || first && len(l.written) > 0
+	if first {
+		l.choked = len(l.written) > 0
+	}
 	l.broken, l.queue = true, nil
 	l.changed.Broadcast()
 	l.mu.Unlock()
@@ -173,8 +175,9 @@ func (l *link) close(ctx context.Context) {
 		<-l.started
 		if ctx.Err() != nil {
 			l.fail(net.ErrClosed) // at once: the session must outlive this link
+		} else {
+			defer context.AfterFunc(ctx, func() { l.fail(net.ErrClosed) })()
 		}
-		defer context.AfterFunc(ctx, func() { l.fail(net.ErrClosed) })()
 		l.mu.Lock()
 		l.closing, l.queue = true, nil
 		close(l.idle)
