@@ -74,7 +74,7 @@ func Connect(ctx context.Context, servers string, opts ...Option) (*Session, err
 	}
 	connected := s.linkChanged
 	refused := make(chan error, 1)
-	cfg.Now, cfg.Post = s.now, func(in core.Input) { s.post(in) }
+	cfg.Now, cfg.Post = s.now, s.post
 	cfg.Unreachable = func(err error) {
 		s.log.unreachable(err)
 		if errors.Is(err, ErrNoAuth) && len(refused) == 0 {
@@ -166,7 +166,7 @@ func (s *Session) now() core.Time { return time.Since(s.start) }
 // has been told to stop.
 func (s *Session) send(m message) bool { return s.mailbox.put(m) }
 
-func (s *Session) post(in core.Input) bool { return s.send(message{input: in}) }
+func (s *Session) post(in core.Input) { s.send(message{input: in}) }
 
 // link reports whether the session is connected, with a channel that is closed
 // when that changes.

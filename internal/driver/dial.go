@@ -8,7 +8,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
-	"slices"
 	"sync"
 	"time"
 
@@ -39,7 +38,6 @@ type dialer struct {
 }
 
 func (d *dialer) init(cfg Config) {
-	cfg.Servers = slices.Clone(cfg.Servers)
 	if cfg.Dial == nil {
 		cfg.Dial = dialTCP
 	}

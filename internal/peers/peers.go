@@ -11,6 +11,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"github.com/tenure-go/tenure/internal/zkreal"
 )
 
 // ErrNotInstalled is wrapped by the error for a peer that is not in its default
@@ -44,12 +46,9 @@ func CuratorClassPath() (string, error) {
 }
 
 // Java returns a java command that can run a program from its source file, which
-// takes a JDK. It looks on the PATH, and then under JAVA_HOME.
+// takes a JDK.
 func Java() (string, error) {
-	java, err := exec.LookPath("java")
-	if home := os.Getenv("JAVA_HOME"); err != nil && home != "" {
-		java, err = exec.LookPath(filepath.Join(home, "bin", "java"))
-	}
+	java, err := zkreal.FindJava()
 	if err == nil {
 		if modules, _ := exec.Command(java, "--list-modules").Output(); bytes.Contains(modules, []byte("jdk.compiler")) {
 			return java, nil

@@ -26,14 +26,20 @@ func findInstallation() (installation, error) {
 	if err != nil {
 		return installation{}, err
 	}
-	java, err := exec.LookPath("java")
-	if home := os.Getenv("JAVA_HOME"); err != nil && home != "" {
-		java, err = exec.LookPath(filepath.Join(home, "bin", "java"))
-	}
+	java, err := FindJava()
 	if err != nil {
 		return installation{}, fmt.Errorf("%w (%w)", ErrNotInstalled, err)
 	}
 	return installation{java, strings.Join(jars, string(os.PathListSeparator))}, nil
+}
+
+// FindJava looks for the java command on the PATH, and then under JAVA_HOME.
+func FindJava() (string, error) {
+	java, err := exec.LookPath("java")
+	if home := os.Getenv("JAVA_HOME"); err != nil && home != "" {
+		java, err = exec.LookPath(filepath.Join(home, "bin", "java"))
+	}
+	return java, err
 }
 
 func findJars() ([]string, error) {
