@@ -104,14 +104,41 @@ func WithTLS(cfg *tls.Config) Option {
 // one shows as [ErrNoAuth] from the first call that needs it.
 func WithDigestAuth(user, password string) Option {
 	return func(c *sessionConfig) error {
-		if user == "" || strings.Contains(user, ":") {
-			return invalid("WithDigestAuth: the user must not be empty or contain a colon")
+		_, err := digest(user, password)
+		c.Digest = func() (string, error) { return digest(user, password) }
+		return err
+	}
+}
+
+// WithDigestAuthFunc is [WithDigestAuth] for credentials that can change. It calls
+// credentials before each attempt to connect, so that function must return quickly.
+// Another password is another identity to the server, so an ACL must name both
+// while they change over.
+func WithDigestAuthFunc(credentials func() (user, password string)) Option {
+	return func(c *sessionConfig) error {
+		if credentials == nil {
+			return invalid("WithDigestAuthFunc(nil)")
 		}
-		if c.Digest = user + ":" + password; len(c.Digest) > maxACL {
-			return fmt.Errorf("%w: WithDigestAuth: the credentials are over %d bytes", ErrTooLarge, maxACL)
+		c.Digest = func() (string, error) {
+			text, err := digest(credentials())
+			if err != nil {
+				return "", fmt.Errorf("%w: %w", ErrNoAuth, err)
+			}
+			return text, nil
 		}
 		return nil
 	}
+}
+
+// digest returns credentials in the form that the server takes.
+func digest(user, password string) (string, error) {
+	if user == "" || strings.Contains(user, ":") {
+		return "", invalid("WithDigestAuth: the user must not be empty or contain a colon")
+	}
+	if len(user)+1+len(password) > maxACL {
+		return "", fmt.Errorf("%w: WithDigestAuth: the credentials are over %d bytes", ErrTooLarge, maxACL)
+	}
+	return user + ":" + password, nil
 }
 
 // ACL grants permissions on a node to an identity. The scheme "auth", with no

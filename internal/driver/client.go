@@ -27,8 +27,8 @@ type Config struct {
 	Timeout time.Duration
 	Dial    func(ctx context.Context, network, addr string) (net.Conn, error) // nil for TCP
 	TLS     *tls.Config
-	Digest  string     // "user:password", or empty
-	ACL     []wire.ACL // for every node created
+	Digest  func() (string, error) // gives "user:password" at each dial; nil for none
+	ACL     []wire.ACL             // for every node created
 
 	// These are called from several goroutines, and must not block.
 	Now  func() core.Time

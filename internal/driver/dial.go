@@ -41,6 +41,9 @@ func (d *dialer) init(cfg Config) {
 	if cfg.Dial == nil {
 		cfg.Dial = dialTCP
 	}
+	if cfg.Digest == nil {
+		cfg.Digest = func() (string, error) { return "", nil }
+	}
 	d.cfg, d.errs = cfg, make([]error, len(cfg.Servers))
 	d.next = rand.N(len(cfg.Servers)) // spreads clients over the ensemble
 	// Until a server grants a timeout, this one only paces the attempts.
@@ -149,6 +152,10 @@ func (d *dialer) failures() error {
 }
 
 func (d *dialer) attempt(ctx context.Context, server string, patience time.Duration) (*link, error) {
+	digest, err := d.cfg.Digest()
+	if err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	raw, err := d.cfg.Dial(ctx, "tcp", server)
@@ -166,7 +173,7 @@ func (d *dialer) attempt(ctx context.Context, server string, patience time.Durat
 
 	keep := context.AfterFunc(ctx, func() { _ = raw.Close() })
 	sent := d.cfg.Now()
-	err = d.handshake(conn)
+	err = d.handshake(conn, digest)
 	if !keep() {
 		err = fmt.Errorf("%w to the handshake within %v", errNoAnswer, patience.Round(time.Millisecond))
 	}

@@ -12,7 +12,7 @@ import (
 var errExpired = errors.New("session expired")
 
 // handshake opens or resumes the session on conn, and authenticates.
-func (d *dialer) handshake(conn net.Conn) error {
+func (d *dialer) handshake(conn net.Conn, digest string) error {
 	hello := wire.Hello{LastZxid: d.lastZxid, Timeout: d.cfg.Timeout, Session: d.session.Session, Password: d.session.Password}
 	if hello.Session == 0 {
 		hello.Password = make([]byte, 16)
@@ -30,8 +30,8 @@ func (d *dialer) handshake(conn net.Conn) error {
 	case welcome.Session == 0:
 		return errors.New("it refused to open a session")
 	}
-	if d.cfg.Digest != "" {
-		if err := authenticate(conn, d.cfg.Digest); err != nil {
+	if digest != "" {
+		if err := authenticate(conn, digest); err != nil {
 			return err
 		}
 	}

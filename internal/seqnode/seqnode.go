@@ -100,6 +100,19 @@ func Parse(name string) (Node, bool) {
 	return Node{Name: name, Seq: int32(seq), Kind: kind}, true
 }
 
+// Foreign reports whether name looks like the sequential node of a client whose
+// layout we do not know, such as "lock-0000000000". Nobody here waits for one.
+func Foreign(name string) bool {
+	prefix := strings.TrimRight(name, "0123456789")
+	number := name[len(prefix):]
+	// The server pads its numbers with zeros, which tells them from most keys.
+	if prefix == "" || len(number) != 10 || number[0] != '0' {
+		return false
+	}
+	_, known := Parse(name)
+	return !known
+}
+
 func split(name string) (kind Kind, digits string) {
 	const hexLen, uuidLen = 32, 36
 	rest, curator := strings.CutPrefix(name, protected)
