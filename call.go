@@ -1,6 +1,7 @@
 package tenure
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -11,26 +12,23 @@ import (
 // maxCalls bounds the unanswered requests of a session's calls.
 const maxCalls = 4 * readBatch
 
-// call sends requests once, back to back, and returns their answers. With a
-// term, they are guarded by it. After a context's error they may yet take effect.
-func (s *Session) call(ctx context.Context, guard *term, requests ...wire.Request) ([]core.Answer, error) {
+// call makes n calls, back to back, and returns their answers. input gives the i-th.
+// After a context's error they may yet take effect.
+func (s *Session) call(ctx context.Context, n int, input func(i int, id core.CallID) core.Input) ([]core.Answer, error) {
 	// A slot is freed by the answer, so callers who give up cannot pile up requests.
-	if s.callSlots.Acquire(ctx, int64(len(requests))) != nil {
+	if s.callSlots.Acquire(ctx, int64(n)) != nil {
 		return nil, contextError(ctx)
 	}
-	first := core.CallID(s.ids.Add(uint64(len(requests)))) - core.CallID(len(requests)) + 1
-	answered := make(chan core.Answer, len(requests))
-	for i, req := range requests {
-		in := core.Call{Call: first + core.CallID(i), Request: req}
-		if guard != nil {
-			in.Claim, in.Term = guard.claim.id, guard.id
-		}
-		if !s.send(message{input: in, attach: func(lp *loop) { lp.calls[in.Call] = answered }}) {
-			s.callSlots.Release(int64(len(requests) - i))
+	first := core.CallID(s.ids.Add(uint64(n))) - core.CallID(n) + 1
+	answered := make(chan core.Answer, n)
+	for i := range n {
+		id := first + core.CallID(i)
+		if !s.send(message{input: input(i, id), attach: func(lp *loop) { lp.calls[id] = answered }}) {
+			s.callSlots.Release(int64(n - i))
 			return nil, ErrClosed
 		}
 	}
-	answers := make([]core.Answer, len(requests))
+	answers := make([]core.Answer, n)
 	for i := range answers {
 		select {
 		case answers[i] = <-answered:
@@ -50,7 +48,16 @@ func (s *Session) ask(ctx context.Context, requests ...wire.Request) ([]core.Ans
 		if err := s.awaitLink(ctx, nil); err != nil {
 			return nil, err
 		}
-		answers, err := s.call(ctx, nil, requests...)
+		answers, err := s.call(ctx, len(requests), func(i int, id core.CallID) core.Input {
+			// A read behind a sync is of a path that the user chose, and may be large.
+			return core.Call{Call: id, Request: requests[i], Bulky: i > 0 && requests[0].Op == wire.OpSync}
+		})
+		for i, a := range answers {
+			if code := a.Reply.Code; code == wire.AuthRequired || code == wire.Choked {
+				// These come with a broken link, and so would the same on the next.
+				return nil, core.Refusal("access", cmp.Or(s.shown(requests[i].Path), "/"), code)
+			}
+		}
 		if err != nil || !slices.ContainsFunc(answers, unanswered) {
 			return answers, err
 		}

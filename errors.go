@@ -43,8 +43,9 @@ var (
 	// ErrNoAuth says that the server refused our credentials or an ACL forbids the call.
 	ErrNoAuth = core.ErrNoAuth
 	// ErrTooLarge says that a path is over 4 KiB, an ID over 64 KiB, a
-	// transaction over 1,000,000 bytes or a reply over 16 MiB, or that the paths
-	// of the session's nodes would total over 2,000,000 bytes.
+	// transaction over 1,000,000 bytes or a reply over 16 MiB; that the server
+	// would have to log over 2,000,000 bytes, for a transaction or for the paths of
+	// the session's nodes; or that a request was too much for a narrow link twice.
 	ErrTooLarge = core.ErrTooLarge
 	// ErrSequenceExhausted says that the path has had 2³¹−1 contenders, so that
 	// the server can no longer order them. It is cured by remaking the path.

@@ -172,20 +172,14 @@ func WithACL(acl ...ACL) Option {
 			if a.Scheme == "" || a.Perms&^PermAll != 0 {
 				return invalid(fmt.Sprintf("WithACL: entry %d needs a scheme, and permissions within PermAll", i))
 			}
+			if a.Scheme == "auth" {
+				a.ID = "" // the server ignores it, and then drops repeats before it expands them
+			}
 			c.ACL = append(c.ACL, wire.ACL{Scheme: a.Scheme, ID: a.ID, Perms: a.Perms})
 		}
-		if aclSize(c.ACL) > maxACL {
+		if wire.ACLSize(c.ACL) > maxACL {
 			return fmt.Errorf("%w: WithACL: the list is over %d bytes", ErrTooLarge, maxACL)
 		}
 		return nil
 	}
-}
-
-// aclSize returns the length of acl on the wire.
-func aclSize(acl []wire.ACL) int {
-	size := 4
-	for _, a := range acl {
-		size += 12 + len(a.Scheme) + len(a.ID)
-	}
-	return size
 }

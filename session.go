@@ -12,6 +12,7 @@ import (
 
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/driver"
+	"github.com/tenure-go/tenure/internal/wire"
 )
 
 // How long closing waits for the server's answer. Without one, the server may
@@ -68,7 +69,7 @@ func Connect(ctx context.Context, servers string, opts ...Option) (*Session, err
 		return nil, fmt.Errorf("tenure: connect: %w", contextError(ctx))
 	}
 	s := &Session{
-		chroot: cfg.chroot, aclSize: aclSize(cfg.ACL), start: time.Now(), log: startLogger(cfg.logger),
+		chroot: cfg.chroot, aclSize: wire.ACLSize(cfg.ACL), start: time.Now(), log: startLogger(cfg.logger),
 		mailbox: mailbox{wake: make(chan struct{}, 1)}, callSlots: semaphore.NewWeighted(maxCalls),
 		linkChanged: make(chan struct{}), drained: make(chan struct{}), stopped: make(chan struct{}),
 	}
@@ -96,7 +97,8 @@ func Connect(ctx context.Context, servers string, opts ...Option) (*Session, err
 	return nil, fmt.Errorf("tenure: connect: %w", err)
 }
 
-// Timeout returns the session timeout that the server granted.
+// Timeout returns the session timeout that the server granted. If a reconnect was
+// granted another for the same ZooKeeper session, it is the smallest of them.
 func (s *Session) Timeout() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -49,12 +49,14 @@ func (h *Hold) Txn(ctx context.Context, ops ...Op) error {
 		steps[i] = op.req
 		steps[i].Path = s.chroot + op.req.Path
 	}
-	return h.term.transact(ctx, steps, false)
+	return h.term.transact(ctx, steps, false, h.term.multi(steps))
 }
 
 // Verify asks a quorum whether the hold's node still exists, and returns nil if
 // it did at some moment during the call. It checks every part of a MultiLock.
-func (h *Hold) Verify(ctx context.Context) error { return h.term.transact(ctx, nil, true) }
+func (h *Hold) Verify(ctx context.Context) error {
+	return h.term.transact(ctx, nil, true, h.term.multi(nil))
+}
 
 // Proclaim changes the ID that others see for this hold's node. It lasts as
 // long as that node. It is refused in [LatchLayout].
@@ -65,19 +67,33 @@ func (h *Hold) Proclaim(ctx context.Context, id string) error {
 	if h.term.claim.recipes[0].kind == seqnode.Latch {
 		return errLatch("Proclaim")
 	}
-	nodes := h.term.nodes
+	t := h.term
+	in := core.Proclaim{Claim: t.claim.id, Term: t.id, ID: id}
 	if h.parts == nil {
-		nodes = []core.Held{h.node}
+		in.Only = h.node.Node
 	}
-	steps := make([]wire.Request, len(nodes))
-	for i, n := range nodes {
-		steps[i] = OpSet(n.Node, []byte(id), wire.AnyVersion).req
+	var steps []wire.Request
+	for _, n := range t.nodes {
+		if in.Only == "" || in.Only == n.Node {
+			steps = append(steps, OpSet(n.Node, []byte(id), wire.AnyVersion).req)
+		}
 	}
-	return h.term.transact(ctx, steps, true)
+	return t.transact(ctx, steps, true, func(_ int, call core.CallID) core.Input {
+		in.Call = call
+		return in
+	})
 }
 
-// transact sends a guarded multi. A repeatable one is sent again if its answer is lost.
-func (t *term) transact(ctx context.Context, steps []wire.Request, repeatable bool) error {
+// multi returns the input for a transaction that t guards.
+func (t *term) multi(steps []wire.Request) func(int, core.CallID) core.Input {
+	return func(_ int, call core.CallID) core.Input {
+		return core.Call{Call: call, Claim: t.claim.id, Term: t.id, Request: wire.Request{Op: wire.OpMulti, Ops: steps}}
+	}
+}
+
+// transact has input carry out steps under t's guard. A repeatable transaction is
+// sent again if its answer is lost.
+func (t *term) transact(ctx context.Context, steps []wire.Request, repeatable bool, input func(int, core.CallID) core.Input) error {
 	s := t.claim.s
 	if size := t.txnSize(steps); size > maxTxn {
 		return fmt.Errorf("%w: the transaction has %d bytes; the limit is %d", ErrTooLarge, size, maxTxn)
@@ -86,7 +102,7 @@ func (t *term) transact(ctx context.Context, steps []wire.Request, repeatable bo
 		if err := s.awaitLink(ctx, t); err != nil {
 			return err
 		}
-		answers, err := s.call(ctx, t, wire.Request{Op: wire.OpMulti, Ops: steps})
+		answers, err := s.call(ctx, 1, input)
 		if err != nil {
 			if repeatable || ctx.Err() == nil {
 				return err
@@ -100,6 +116,8 @@ func (t *term) transact(ctx context.Context, steps []wire.Request, repeatable bo
 			return a.Err
 		case a.Reply.Code == wire.OK:
 			return nil
+		case a.Reply.Code == wire.Choked:
+			return fmt.Errorf("%w: %w: %s", ErrUnknownOutcome, ErrTooLarge, a.Reply.Code)
 		case a.Reply.Code == wire.ConnectionLoss && !repeatable:
 			return fmt.Errorf("%w: the connection broke before the answer came", ErrUnknownOutcome)
 		case !unanswered(a):
@@ -111,16 +129,9 @@ func (t *term) transact(ctx context.Context, steps []wire.Request, repeatable bo
 
 // txnSize returns the length on the wire of steps and their guards.
 func (t *term) txnSize(steps []wire.Request) int {
-	const perStep = 9 + 3*4 // a header, two lengths, and a version or flags
-	size := 0
+	size := (&wire.Request{Op: wire.OpMulti, Ops: steps}).Size(t.claim.s.aclSize)
 	for _, n := range t.nodes {
-		size += perStep + len(n.Node)
-	}
-	for _, step := range steps {
-		size += perStep + len(step.Path) + len(step.Data)
-		if step.Op == wire.OpCreate {
-			size += t.claim.s.aclSize
-		}
+		size += (&wire.Request{Op: wire.OpCheck, Path: n.Node}).Size(0)
 	}
 	return size
 }

@@ -1,37 +1,68 @@
 package core
 
-import "github.com/tenure-go/tenure/internal/wire"
+import (
+	"fmt"
+
+	"github.com/tenure-go/tenure/internal/wire"
+)
+
+// minBulkyReply is what the reply to a read of a user's data is taken to weigh
+// until larger ones have been seen. It lets eight such reads be on their way.
+const minBulkyReply = maxBytesInFlight / 8
 
 func (in Call) apply(m *Machine) {
-	c, t := m.termOf(in.Claim, in.Term)
 	switch {
-	case in.Term != 0 && c == nil:
-		m.emit(Answer{Call: in.Call, Err: ErrReleased})
-	case c != nil && t.ended != nil:
-		m.emit(Answer{Call: in.Call, Err: t.ended})
+	case in.Term != 0:
+		if c := m.guardOf(in.Call, in.Claim, in.Term); c != nil {
+			m.callGuarded(c, in.Call, in.Request.Ops, func(*wire.Reply) {})
+		}
 	case !m.link.up:
 		m.emit(Answer{Call: in.Call, Reply: wire.Reply{Code: wire.NotSent}})
-	case c != nil:
-		m.callGuarded(c, in)
 	default:
-		m.send(normalLane, in.Request, func(r *wire.Reply) { m.emit(Answer{Call: in.Call, Reply: *r}) })
+		r := m.send(normalLane, in.Request, func(r *wire.Reply) { m.emit(Answer{Call: in.Call, Reply: *r}) })
+		if in.Bulky {
+			r.replySize = minBulkyReply
+		}
 	}
 }
 
+// guardOf returns the claim whose live term guards a call. If the call cannot be
+// sent now, it answers it and returns nil.
+func (m *Machine) guardOf(call CallID, claimID ClaimID, termID TermID) *claim {
+	switch c, t := m.termOf(claimID, termID); {
+	case c == nil:
+		m.emit(Answer{Call: call, Err: ErrReleased})
+	case t.ended != nil:
+		m.emit(Answer{Call: call, Err: t.ended})
+	case !m.link.up:
+		m.emit(Answer{Call: call, Reply: wire.Reply{Code: wire.NotSent}})
+	default:
+		return c
+	}
+	return nil
+}
+
 // callGuarded puts a check of each of the term's nodes before the caller's steps.
-func (m *Machine) callGuarded(c *claim, in Call) {
+// inspect sees the reply before the caller does, and may change it.
+func (m *Machine) callGuarded(c *claim, call CallID, steps []wire.Request, inspect func(*wire.Reply)) {
 	t := c.term
-	ops := make([]wire.Request, 0, len(t.tickets)+len(in.Request.Ops))
+	ops := make([]wire.Request, 0, len(t.tickets)+len(steps))
 	for _, tk := range t.tickets {
 		ops = append(ops, check(tk.node))
 	}
+	req := multi(append(ops, steps...)...)
+	if size := req.Size(m.link.aclSize); size > maxLogRecord {
+		m.emit(Answer{Call: call, Err: fmt.Errorf("%w: the server would log the transaction, with our identity in each new node's ACL, as %d bytes; the limit is %d", ErrTooLarge, size, maxLogRecord)})
+		return
+	}
 	t.calls++
-	m.send(normalLane, multi(append(ops, in.Request.Ops...)...), func(r *wire.Reply) {
+	m.send(normalLane, req, func(r *wire.Reply) {
 		t.calls--
 		m.stirClaim(c)
-		answer := Answer{Call: in.Call, Reply: *r}
+		inspect(r)
+		answer := Answer{Call: call, Reply: *r}
 		switch {
-		case r.Code == wire.ConnectionLoss:
+		case r.Code == wire.ConnectionLoss || r.Code == wire.Choked:
 			// It may yet take effect, and must not after our next grant.
 			for _, tk := range t.tickets {
 				tk.line.sweep = needsBarrier

@@ -15,13 +15,14 @@ type claim struct {
 	parts []part
 	term  *term // from a grant until that term's work is known to have stopped
 
-	left      bool // its scope has ended
-	closing   bool
-	err       error // why
-	owed      int   // discarded tickets that have yet to go
-	queued    bool  // Queued was emitted for its present place
-	impatient bool  // it gives up when someone is in the way
-	timer     timer // a lock's longest wait, or an election's rest between terms
+	left        bool // its scope has ended
+	closing     bool
+	err         error // why
+	owed        int   // discarded tickets that have yet to go
+	queued      bool  // Queued was emitted for its present place
+	impatient   bool  // it gives up when someone is in the way
+	interrupted bool  // a suspension has ended a term in its present place
+	timer       timer // a lock's longest wait, or an election's rest between terms
 
 	waiting           bool
 	waitingSince      Time
@@ -47,10 +48,28 @@ func (in Join) apply(m *Machine) {
 		c.parts[i].Part = &in.Spec.Parts[i]
 	}
 	m.claims[c.id] = c
+	if m.nodeBytes+c.leastNodeBytes() > maxLogRecord {
+		m.closeClaim(c, errTooManyNodes)
+		return
+	}
 	if c.spec.MaxWait > 0 {
 		m.timers.set(&c.timer, m.after(c.spec.MaxWait), func() { m.waitedOut(c) })
 	}
 	m.stirClaim(c)
+}
+
+// leastNodeBytes returns what c's new nodes will add to the session's total.
+func (c *claim) leastNodeBytes() (total int) {
+	for _, p := range c.parts {
+		switch {
+		case p.Under != 0:
+		case p.Kind == seqnode.Lease:
+			total += nodeBytes(p.Path + seqnode.LeaseDir)
+		default:
+			total += nodeBytes(p.Path)
+		}
+	}
+	return total
 }
 
 // waitedOut gives a claim that nobody has blocked a moment more, so that a very
@@ -65,6 +84,11 @@ func (m *Machine) waitedOut(c *claim) {
 	}
 	c.impatient = true
 	m.stirClaim(c)
+	for _, p := range c.parts {
+		if p.ticket != nil && p.ticket.state == unborn {
+			m.stirLine(p.ticket.line) // it may have been staying out
+		}
+	}
 	m.timers.set(&c.timer, m.after(m.link.timeout/10), giveUp)
 }
 
@@ -117,8 +141,14 @@ func (m *Machine) advanceClaim(c *claim) {
 	case c.spec.Requeue && c.timer.running(): // it rests
 	case c.term != nil && c.spec.Grace == Never:
 		// Its last work may never stop, and a new node would then block everyone.
-	case m.climb(c) && c.term == nil:
-		m.grantIfLeased(c)
+	default:
+		if first := m.climb(c); m.mustGiveWay(c, first) {
+			m.emit(Warning{Text: "the link is too slow or unsteady to keep a hold; letting others go first", Path: m.shown(c.parts[0].Path)})
+			m.withdraw(c, nil)
+			m.stirClaim(c)
+		} else if first && c.term == nil {
+			m.grantIfLeased(c)
+		}
 	}
 	m.setWaiting(c, !c.closing && (c.term == nil || c.term.ended != nil && c.spec.Requeue))
 }
@@ -140,6 +170,10 @@ func (m *Machine) climb(c *claim) bool {
 
 // enter gives p its ticket, unless it must wait at its gate first.
 func (m *Machine) enter(c *claim, p *part) bool {
+	if p.Kind == seqnode.Lease && c.impatient && p.gate != nil && !m.atFront(p.gate) {
+		m.drop(c, []*ticket{p.gate}, nil)
+		p.gate = nil
+	}
 	if p.gate == nil {
 		held, err := m.heldAbove(p)
 		switch {
@@ -153,9 +187,9 @@ func (m *Machine) enter(c *claim, p *part) bool {
 				return true
 			}
 			p.gate = held
-		case p.Kind == seqnode.Lease && !c.spec.Try:
-			// A try skips the gate, where it could not tell one who passes from
-			// one who waits. Counting the leases ahead is safe without it.
+		case p.Kind == seqnode.Lease && !c.impatient:
+			// A claim that waits no longer skips the gate, where it could not tell one
+			// who passes from one who waits. Counting the leases ahead is safe without it.
 			p.gate = m.newTicket(c, p.Part, p.Path+seqnode.GateDir, seqnode.Mutex)
 		}
 	}
@@ -206,7 +240,7 @@ func (m *Machine) withdraw(c *claim, whenGone func(evicted bool)) {
 		}
 		p.ticket, p.gate = nil, nil
 	}
-	c.queued = false
+	c.queued, c.interrupted = false, false
 	m.drop(c, tickets, whenGone)
 }
 

@@ -13,8 +13,9 @@ type Effect interface{ effect() }
 // Dial closes the present link and opens the next, trying until it is answered
 // by LinkUp or Expired.
 type Dial struct {
-	Link  LinkID
-	Fresh bool // start a new ZooKeeper session
+	Link     LinkID
+	Fresh    bool // start a new ZooKeeper session
+	CloseOld bool // first try to close the last one, on whose nodes no work rests
 }
 
 // Send puts requests on the link, in order.

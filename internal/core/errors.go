@@ -33,6 +33,8 @@ func Refusal(verb, path string, code wire.Code) error {
 		return fmt.Errorf("%w: %s %q: %s", ErrNoAuth, verb, path, code)
 	case wire.TooLarge:
 		kind = ErrTooLarge
+	case wire.Choked:
+		return fmt.Errorf("%w: %s %q: %s", ErrTooLarge, verb, path, code)
 	case wire.NoNode:
 		kind = ErrNoNode
 	case wire.NodeExists:

@@ -79,6 +79,17 @@ type Call struct {
 	Request wire.Request
 	Claim   ClaimID
 	Term    TermID
+	Bulky   bool // it reads a user's data, which may be large
+}
+
+// Proclaim sets the data of a term's nodes, as a guarded Call would. If its Answer
+// says that it was not sent, it is to be made again.
+type Proclaim struct {
+	Call  CallID
+	Claim ClaimID
+	Term  TermID
+	ID    string
+	Only  string // the one node to change; empty for all
 }
 
 // Observe asks for a Leader effect now and whenever Path's first node changes.
@@ -104,6 +115,7 @@ type LinkUp struct {
 	Timeout time.Duration
 	Sent    Time
 	Server  string
+	ACLSize int // of the access list that the server stores with a node made on this link
 }
 
 // Expired answers a Dial: a server says that the session is gone.
@@ -115,11 +127,19 @@ type LinkDown struct {
 	Err  error
 }
 
-// Reply answers the oldest unanswered request. Replies and notices must arrive
-// in the order in which the server sent them.
+// Reply answers a request. Replies and notices must arrive in the order in which
+// the server sent them.
 type Reply struct {
 	Link LinkID
 	wire.Reply
+	Overtook int // how many older requests are still unanswered; zero but for an early refusal
+}
+
+// Receiving says that the reply to the oldest request has begun to arrive, and is
+// at least a LargeFrame.
+type Receiving struct {
+	Link LinkID
+	Size int
 }
 
 // Notice is a fired watch.

@@ -25,6 +25,10 @@ type lease struct {
 	terms   int       // terms that rest on the lease
 	beating bool      // a beat is on its way
 	running bool      // renewed since we began to beat
+
+	beats     int      // how many have been sent
+	toCheck   []string // nodes that audits ask the beats to check
+	lastCheck Time     // when a beat last left none of those over
 }
 
 type exchange struct{ sent, answered Time }
@@ -39,6 +43,7 @@ func (m *Machine) shookHands(sent Time) {
 
 func (in Pong) apply(m *Machine) {
 	if m.link.is(in.Link) {
+		m.noteDelay(in.Sent)
 		m.heard(in.Sent)
 	}
 }
@@ -109,29 +114,56 @@ func (ls *lease) unkeep(t *ticket) {
 	ls.keepers[t.keeper-1], last.keeper = last, t.keeper
 	ls.keepers[n], t.keeper = nil, 0
 	ls.keepers = ls.keepers[:n]
-	ls.running = ls.running && n > 0
-}
-
-// beatAt is when the next beat is due. Each is a logged transaction, so a
-// session beats only while it holds or is next, and any write stands in for one.
-func (m *Machine) beatAt() Time {
-	if ls := &m.lease; m.link.up && !ls.beating && len(ls.keepers) > 0 {
-		return ls.lastWrite + m.link.timeout/6
+	if n == 0 {
+		ls.running, ls.toCheck = false, nil
 	}
-	return Never
 }
 
-// beat checks a node of our own, the one kind that ACLs surely let us read.
+// beatAt is when the next beat is due. Each is a logged transaction, so a session
+// beats only while it holds or is next. Any write stands in for a beat that has no
+// node to check for an audit.
+func (m *Machine) beatAt() Time {
+	ls := &m.lease
+	switch {
+	case !m.link.up || ls.beating || len(ls.keepers) == 0:
+		return Never
+	case len(ls.toCheck) > 0:
+		return min(ls.lastWrite, ls.lastCheck) + m.link.timeout/6
+	}
+	return ls.lastWrite + m.link.timeout/6
+}
+
+// beat checks a node of our own, the one kind that ACLs surely let us read. It
+// takes those in turn, and so in time finds one whose deletion went untold.
 func (m *Machine) beat() {
 	if m.now < m.beatAt() {
 		return
 	}
-	t := m.lease.keepers[0]
-	m.lease.beating = true
-	m.send(beatLane, multi(check(t.node)), func(r *wire.Reply) {
-		m.lease.beating = false
-		switch {
-		case r.Code == wire.OK || r.Code.Unanswered():
+	ls := &m.lease
+	t := ls.keepers[ls.beats%len(ls.keepers)]
+	steps := []wire.Request{check(t.node)}
+	for size := 0; len(ls.toCheck) > 0 && size < LargeFrame/2; ls.toCheck = ls.toCheck[1:] {
+		steps = append(steps, check(ls.toCheck[0]))
+		size += steps[len(steps)-1].Size(0)
+	}
+	if len(ls.toCheck) == 0 {
+		ls.lastCheck = m.now
+	}
+	ls.beats, ls.beating = ls.beats+1, true
+	m.send(beatLane, multi(steps...), func(r *wire.Reply) {
+		ls.beating = false
+		if r.Code == wire.OK || r.Code.Unanswered() {
+			return
+		}
+		// Reads show what is wrong with the others, and leave the next beat free to pass.
+		for _, step := range steps[max(r.Failed, 1):] {
+			ls.toCheck = append(ls.toCheck, step.Path)
+		}
+		for _, node := range ls.toCheck {
+			m.readAgain(node)
+		}
+		switch ls.toCheck = nil; {
+		case r.Failed > 0:
 		case r.Code == wire.NoNode:
 			m.nodeGone(t.node)
 		default:

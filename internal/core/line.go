@@ -34,6 +34,11 @@ type line struct {
 	parents    parents
 	sweep      sweepState
 	observers  []*observer
+
+	doubt           doubt // about our place in it
+	audit           timer
+	awaited         string // the last node in the way of a ticket that is next
+	watchesChildren bool   // some ticket waits for any change of the children
 }
 
 // entry is a contender's node, ours or not.
@@ -52,6 +57,7 @@ const (
 	needsBarrier
 	awaitsBarrier
 	needsListing
+	sweepRefused // the next audit lists again
 )
 
 func (m *Machine) lineAt(path string) *line {
@@ -124,6 +130,7 @@ func (l *line) count(t *ticket, n int) {
 
 func (m *Machine) advanceLine(l *line) {
 	if l.unused() {
+		m.timers.stop(&l.audit)
 		if m.lines[l.path] == l {
 			delete(m.lines, l.path)
 			m.watches.Forget(l.path)
@@ -141,32 +148,44 @@ func (m *Machine) advanceLine(l *line) {
 	}
 	// The listing goes right behind the create: the server answers in order, so
 	// one round trip does for both. Behind two of our own, it can wait.
-	list := m.sendCreates(l) && l.exclusives < 2
-	needs := m.callTurns(l) | m.observe(l)
-	if list || needs != 0 || l.sweep == needsListing {
+	l.awaited, l.watchesChildren = "", false
+	sent, needs := m.sendCreates(l)
+	if sent && l.exclusives < 2 || l.sweep == needsListing {
+		needs |= needsPlainListing
+	}
+	needs |= m.callTurns(l) | m.observe(l)
+	if needs&(needsPlainListing|needsWatchedListing) != 0 {
 		m.sendListing(l, needs&needsWatchedListing != 0)
+	}
+	if needs&needsAudit != 0 || len(l.observers) > 0 || l.sweep == sweepRefused {
+		m.scheduleAudit(l)
 	}
 }
 
-func (m *Machine) sendCreates(l *line) (sent bool) {
-	if len(l.unborn) == 0 {
-		return false
+func (m *Machine) sendCreates(l *line) (sent bool, n needs) {
+	// The creates on their way fail too if the parent is missing, and waiting for them
+	// keeps the order. Their listing is right behind, and makes room for the next.
+	if l.parents.missing && (l.creating > 0 || l.listing) {
+		return false, 0
 	}
-	if l.parents.missing {
-		// The creates on their way fail too, and waiting for them keeps the order.
-		// Their listing is right behind, and makes room for the next.
-		if l.creating > 0 || l.listing {
-			return false
+	var outside []*ticket
+	for len(l.unborn) > 0 && l.creating < maxCreating {
+		t := l.unborn[0]
+		l.unborn[0], l.unborn = nil, l.unborn[1:]
+		if m.staysOut(t) {
+			outside = append(outside, t)
+			continue
 		}
-		m.makeParents(l, l.unborn[0].part.Persistent)
-	}
-	n := min(len(l.unborn), maxCreating-l.creating)
-	for _, t := range l.unborn[:n] {
+		if l.parents.missing {
+			m.makeParents(l, t.part.Persistent)
+		}
 		m.sendCreate(t)
+		sent = true
 	}
-	clear(l.unborn[:n])
-	l.unborn = l.unborn[n:]
-	return n > 0
+	if outside != nil {
+		l.unborn, n = append(outside, l.unborn...), m.awaitChildren(l)
+	}
+	return sent, n
 }
 
 // sendBarrier commits a transaction. Until then this server may not have
@@ -194,16 +213,17 @@ func (m *Machine) sendListing(l *line, watched bool) {
 		if r.Code.Unanswered() {
 			return
 		}
-		if r.Code == wire.OK || r.Code == wire.NoNode {
-			m.takeListing(l, r.Children)
-			l.absent = r.Code == wire.NoNode
-			if watched && !l.absent {
-				m.watches.Set(watch.Children(l.path), watch.Value{})
-			}
-		} else {
+		l.doubt.open = false
+		if r.Code != wire.OK && r.Code != wire.NoNode {
 			m.refuseLine(l, m.refusal("list", l.path, r.Code))
+			return
 		}
-		if l.sweep == needsListing {
+		m.takeListing(l, r.Children)
+		l.absent = r.Code == wire.NoNode
+		if watched && !l.absent {
+			m.watches.Set(watch.Children(l.path), watch.Value{})
+		}
+		if l.sweep == needsListing || l.sweep == sweepRefused {
 			l.sweep = swept
 		}
 	})
@@ -230,7 +250,7 @@ func (m *Machine) takeListing(l *line, children []string) {
 			entries = append(entries, entry{Node: own[0].name, own: own[0]})
 			own = own[1:]
 		case m.names.Made(node.Name):
-			m.sweepNode(l, node)
+			m.sweepNode(l.path + "/" + node.Name)
 		default:
 			entries = append(entries, entry{Node: node})
 		}
@@ -242,35 +262,24 @@ func (m *Machine) takeListing(l *line, children []string) {
 	for _, t := range lost {
 		m.loseTicket(t, ErrEvicted)
 	}
-	m.warnIfMixed(l)
-}
-
-// sweepNode deletes a node of this session that no ticket stands on. Nothing
-// will ever be granted on it, so it blocks none of ours meanwhile.
-func (m *Machine) sweepNode(l *line, node seqnode.Node) {
-	if path := l.path + "/" + node.Name; m.leaving[path] == nil {
-		m.deleteNode(&ticket{line: l, name: node, node: path})
+	if m.health.ailing {
+		for _, t := range l.tickets() {
+			m.stirClaims(t) // someone may have come to wait for it
+		}
 	}
+	m.warnOfNeighbours(l, children)
 }
 
 // refuseLine ends all that waits on a path which cannot be listed.
 func (m *Machine) refuseLine(l *line, err error) {
-	for _, t := range l.tickets() {
-		if !m.atFront(t) {
+	for _, t := range append(l.tickets(), l.unborn...) {
+		if t.holders == 0 && (!m.atFront(t) || m.health.ailing) {
 			m.refuseTicket(t, err)
 		}
 	}
 	m.refuseObservers(l, err)
 	if l.sweep == needsListing {
-		m.emit(Warning{Text: "cannot look for a node whose create went unanswered; it may block others until the session ends", Path: m.shown(l.path), Err: err})
-	}
-}
-
-func (m *Machine) warnIfMixed(l *line) {
-	const maxWarned = 1000
-	mixed := slices.ContainsFunc(l.entries, func(e entry) bool { return !e.Kind.Mixes(l.entries[0].Kind) })
-	if mixed && !m.mixed[l.path] && len(m.mixed) < maxWarned {
-		m.mixed[l.path] = true
-		m.emit(Warning{Text: "different recipes share a path; other clients may not wait for ours", Path: m.shown(l.path)})
+		l.sweep = sweepRefused
+		m.emit(Warning{Text: "cannot look for a node whose create went unanswered, which may block others; will retry", Path: m.shown(l.path), Err: err})
 	}
 }

@@ -2,6 +2,7 @@ package core
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/tenure-go/tenure/internal/seqnode"
@@ -14,16 +15,18 @@ var (
 	errLapsed   = errors.New("no quorum renewed the lease in time")
 	errStalled  = errors.New("the server left a request unanswered for half the session timeout")
 	errExpired  = errors.New("the server says that the session has expired")
-	errTimedOut = errors.New("no server answered for a whole session timeout")
+	errTimedOut = errors.New("no server confirmed the session's nodes for a whole session timeout")
 )
 
 // link is the connection that is up, or the one being dialled.
 type link struct {
-	id        LinkID
-	up        bool
-	session   int64         // zero until the first handshake, and after a loss
-	timeout   time.Duration // T; zero until the first handshake
-	downSince Time
+	id         LinkID
+	up         bool
+	session    int64         // zero until the first handshake, and after a loss
+	timeout    time.Duration // T; zero until the first handshake
+	aclSize    int
+	downSince  Time
+	doubtSince Time // since when some node of ours may have been in others' way; at most downSince
 }
 
 func (l *link) is(id LinkID) bool { return l.up && l.id == id }
@@ -32,12 +35,21 @@ func (in LinkUp) apply(m *Machine) {
 	if in.Link != m.link.id || m.closed {
 		return
 	}
-	if m.link.session == 0 {
-		m.names = seqnode.NewNamer(m.cfg.Rand.Uint64(), m.cfg.Rand.Uint64())
+	last, timeout := m.link, in.Timeout
+	if last.session == 0 {
+		m.names, m.cannotSweep = seqnode.NewNamer(m.cfg.Rand.Uint64(), m.cfg.Rand.Uint64()), false
+	} else {
+		// A server keeps a new timeout only in memory. After a restart or a change of
+		// leader it goes back to the first, so only the smallest can be relied on.
+		timeout = min(timeout, last.timeout)
 	}
-	m.emit(Connected{First: m.link.timeout == 0, Session: in.Session, Timeout: in.Timeout, Server: in.Server})
-	m.link = link{id: in.Link, up: true, session: in.Session, timeout: in.Timeout}
+	first := last.timeout == 0
+	m.emit(Connected{First: first, Session: in.Session, Timeout: timeout, Server: in.Server})
+	m.link = link{id: in.Link, up: true, session: in.Session, timeout: timeout, aclSize: in.ACLSize}
 	m.shookHands(in.Sent)
+	if !first {
+		m.addStrain(last.downSince, min(m.now-last.downSince, timeout/2))
+	}
 
 	// Watches are not replayed, since a replay may lose or reorder them. Every
 	// node is read again instead.
@@ -45,14 +57,12 @@ func (in LinkUp) apply(m *Machine) {
 		m.sendDelete(t)
 	}
 	for _, l := range inOrder(m.lines) {
-		m.stirLine(l)
 		for _, t := range l.tickets() {
 			m.watchNode(t.node)
 		}
 	}
-	for _, c := range inOrder(m.claims) {
-		m.stirClaim(c)
-	}
+	m.sweepSession()
+	m.stirAll()
 }
 
 func (in LinkDown) apply(m *Machine) {
@@ -63,7 +73,7 @@ func (in LinkDown) apply(m *Machine) {
 
 func (in Expired) apply(m *Machine) {
 	if in.Link == m.link.id && !m.closed {
-		m.loseSession(errExpired)
+		m.loseSession(errExpired, false)
 	}
 }
 
@@ -114,12 +124,13 @@ func (m *Machine) stallAt() Time {
 }
 
 // lostAt is when a suspension becomes a loss. No server need say so: a wiped
-// one never does.
+// one never does. A link that comes back too briefly to learn where we stand does
+// not put it off, though each handshake would keep our nodes alive.
 func (m *Machine) lostAt() Time {
 	if m.link.up || m.link.session == 0 {
 		return Never
 	}
-	return m.link.downSince + m.link.timeout
+	return m.link.doubtSince + m.link.timeout
 }
 
 func (m *Machine) checkDeadlines() {
@@ -130,7 +141,7 @@ func (m *Machine) checkDeadlines() {
 		m.suspend(errStalled)
 	}
 	if m.now >= m.lostAt() {
-		m.loseSession(errTimedOut)
+		m.giveUpSession()
 	}
 }
 
@@ -144,17 +155,56 @@ func (m *Machine) suspend(why error) {
 		}
 		m.stirClaim(c)
 	}
+	troubleSince := m.now
+	if m.requests.sent.len() > 0 {
+		troubleSince = m.requests.sent.first().sentAt
+	}
 	m.dropLink()
-	m.link.downSince = m.now
-	m.emit(Dial{Link: m.link.id})
+	m.addStrain(troubleSince, m.link.timeout/4)
+	m.link.downSince, m.link.doubtSince = m.now, m.oldestDoubt()
+	if m.now >= m.lostAt() {
+		m.giveUpSession()
+	} else {
+		m.emit(Dial{Link: m.link.id})
+	}
+}
+
+// doubt records since when a node may have been in others' way without our knowing.
+type doubt struct {
+	since Time
+	open  bool // from a suspension until the server next answers about the node
+}
+
+func (d *doubt) raise(now Time) Time {
+	if !d.open {
+		*d = doubt{since: now, open: true}
+	}
+	return d.since
+}
+
+// oldestDoubt is called when the link has broken. It puts in doubt every node that
+// no live term rests on, and returns when the oldest doubt began.
+func (m *Machine) oldestDoubt() Time {
+	oldest := m.now
+	for _, t := range m.leaving {
+		oldest = min(oldest, t.doubt.raise(m.now))
+	}
+	for _, l := range m.lines {
+		if l.sweep != swept || slices.ContainsFunc(l.tickets(), func(t *ticket) bool { return t.holders == 0 && !t.refused }) {
+			oldest = min(oldest, l.doubt.raise(m.now))
+		} else {
+			l.doubt.open = false
+		}
+	}
+	return oldest
 }
 
 // dropLink forgets all that held only while the link was unbroken.
 func (m *Machine) dropLink() {
 	m.link.up = false
 	m.link.id++
-	m.lease.running = false
-	m.failRequests()
+	m.failRequests(wire.ConnectionLoss, wire.NotSent)
+	m.lease.running, m.lease.toCheck = false, nil
 	m.watches.Reset()
 	for _, l := range inOrder(m.lines) {
 		l.outdate()
@@ -162,12 +212,20 @@ func (m *Machine) dropLink() {
 	}
 }
 
-func (m *Machine) loseSession(why error) {
+// giveUpSession also has the session closed, since our attempts to resume it may
+// have kept it alive. If work is still stopping, that work gets the time until the
+// server expires the session.
+func (m *Machine) giveUpSession() {
+	working := slices.ContainsFunc(inOrder(m.claims), func(c *claim) bool { return c.term != nil && !c.term.over() })
+	m.loseSession(errTimedOut, !working)
+}
+
+func (m *Machine) loseSession(why error, closeOld bool) {
 	m.stats.Expiries++
 	m.emit(Lost{Err: why})
 	m.forgetSession(ErrLost)
 	m.link.id++
-	m.emit(Dial{Link: m.link.id, Fresh: true})
+	m.emit(Dial{Link: m.link.id, Fresh: true, CloseOld: closeOld})
 }
 
 // forgetSession drops every node. If the ZooKeeper session still lives, its
@@ -178,7 +236,7 @@ func (m *Machine) forgetSession(cause error) {
 		for _, t := range l.tickets() {
 			m.loseTicket(t, cause)
 		}
-		l.entries, l.sweep = nil, swept
+		l.entries, l.sweep, l.doubt = nil, swept, doubt{}
 		m.stirLine(l)
 	}
 	for _, t := range inOrder(m.leaving) {

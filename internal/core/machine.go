@@ -60,15 +60,17 @@ type Machine struct {
 	link     link
 	requests requests
 	lease    lease
+	health   health
 	watches  watch.Table
 	names    seqnode.Namer
 
-	claims    map[ClaimID]*claim
-	lines     map[string]*line
-	leaving   map[string]*ticket // by node: tickets whose delete is owed
-	mixed     map[string]bool    // paths already warned of
-	nodeBytes int
-	serial    uint64 // numbers tickets and terms
+	claims      map[ClaimID]*claim
+	lines       map[string]*line
+	leaving     map[string]*ticket // by node: tickets whose delete is owed
+	warned      map[warningKey]bool
+	cannotSweep bool // listing this ZooKeeper session's nodes would only break the link
+	nodeBytes   int
+	serial      uint64 // numbers tickets and terms
 
 	stirredClaims, unleased fifo[*claim]
 	stirredLines            fifo[*line]
@@ -78,12 +80,13 @@ type Machine struct {
 // New returns a Machine that waits for its first link, number 1.
 func New(cfg Config) *Machine {
 	return &Machine{
-		cfg:     cfg,
-		link:    link{id: 1},
-		claims:  make(map[ClaimID]*claim),
-		lines:   make(map[string]*line),
-		leaving: make(map[string]*ticket),
-		mixed:   make(map[string]bool),
+		cfg:      cfg,
+		link:     link{id: 1},
+		claims:   make(map[ClaimID]*claim),
+		lines:    make(map[string]*line),
+		leaving:  make(map[string]*ticket),
+		warned:   make(map[warningKey]bool),
+		requests: requests{chokes: make(map[chokeKey]Time)},
 	}
 }
 
@@ -114,7 +117,11 @@ func (m *Machine) Stats() Stats { return m.stats }
 
 // Idle reports whether the Machine keeps nothing for any claim or path.
 func (m *Machine) Idle() bool {
-	return len(m.claims)+len(m.lines)+len(m.leaving)+len(m.timers.heap)+len(m.lease.keepers)+m.lease.terms+m.nodeBytes == 0
+	timers := len(m.timers.heap)
+	if m.health.recovery.running() {
+		timers--
+	}
+	return len(m.claims)+len(m.lines)+len(m.leaving)+timers+len(m.lease.keepers)+m.lease.terms+m.nodeBytes == 0
 }
 
 func (m *Machine) advance() {
@@ -142,6 +149,15 @@ func (m *Machine) stirLine(l *line) {
 	if !l.stirred {
 		l.stirred = true
 		m.stirredLines.push(l)
+	}
+}
+
+func (m *Machine) stirAll() {
+	for _, l := range inOrder(m.lines) {
+		m.stirLine(l)
+	}
+	for _, c := range inOrder(m.claims) {
+		m.stirClaim(c)
 	}
 }
 

@@ -3,6 +3,7 @@ package core
 import (
 	"slices"
 
+	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/watch"
 	"github.com/tenure-go/tenure/internal/wire"
 )
@@ -92,6 +93,13 @@ func (m *Machine) watchForPath(key watch.Key) {
 
 func (m *Machine) tell(l *line, node string, value watch.Value) {
 	for _, o := range l.observers {
+		value := value
+		if value.Data == seqnode.RevokeData {
+			// That is a request to let go, and no ID. The last one stands, if we saw it.
+			if value.Data = ""; o.last.Node == node {
+				value.Data = o.last.Value.Data
+			}
+		}
 		if !o.told || o.last.Node != node || o.last.Value != value {
 			o.told, o.last.Node, o.last.Value = true, node, value
 			m.emit(o.last)

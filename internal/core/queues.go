@@ -14,6 +14,8 @@ func (q *fifo[T]) first() T { return q.items[q.head] }
 
 func (q *fifo[T]) last() T { return q.items[len(q.items)-1] }
 
+func (q *fifo[T]) all() []T { return q.items[q.head:] }
+
 func (q *fifo[T]) push(v T) {
 	if len(q.items) == cap(q.items) && q.head > len(q.items)/2 {
 		n := copy(q.items, q.items[q.head:])

@@ -1,6 +1,11 @@
 package core
 
-import "github.com/tenure-go/tenure/internal/wire"
+import (
+	"fmt"
+	"math"
+
+	"github.com/tenure-go/tenure/internal/wire"
+)
 
 // lane is a request's priority.
 type lane uint8
@@ -12,39 +17,62 @@ const (
 	lanes
 )
 
-// windows[lane] is how many requests may be unanswered for one of that lane to
-// go out. A backlog thus stays here, where beats and deletes can pass it.
-var windows = [lanes]int{beatLane: 257, deleteLane: 256, normalLane: 128}
+// window is how much may be unanswered for one more request to go out.
+type window struct{ requests, bytes int }
+
+// maxBytesInFlight is small, since a beat waits for all that is ahead of it.
+const maxBytesInFlight = 32 << 10
+
+// windows keep a backlog here, where beats and deletes can pass it.
+var windows = [lanes]window{
+	beatLane:   {requests: 257, bytes: math.MaxInt},
+	deleteLane: {requests: 256, bytes: 2 * maxBytesInFlight},
+	normalLane: {requests: 128, bytes: maxBytesInFlight},
+}
 
 type request struct {
 	wire.Request
 	lane   lane
 	sentAt Time
 	done   func(*wire.Reply) // called exactly once
+
+	replySize int         // the least to expect
+	weight    int         // its share of the bytes in flight
+	receiving int         // the size of its reply, if that is large and has begun to arrive
+	early     *wire.Reply // a refusal that overtook the replies to earlier requests
 }
 
 type requests struct {
 	waiting   [lanes]fifo[*request]
-	sent      fifo[*request] // a server answers a session in order
+	sent      fifo[*request] // in the order in which their replies are handled
 	throttled fifo[*request]
 	retry     timer
+
+	bytesInFlight int
+	// A reply's size is not known beforehand, so the latest of its kind stand in.
+	recentData, recentListing int
+	chokes                    map[chokeKey]Time // when each last broke a link
 }
 
 // send queues a request. The link must be up.
-func (m *Machine) send(ln lane, req wire.Request, done func(*wire.Reply)) {
-	m.requests.waiting[ln].push(&request{Request: req, lane: ln, done: done})
+func (m *Machine) send(ln lane, req wire.Request, done func(*wire.Reply)) *request {
+	r := &request{Request: req, lane: ln, done: done}
+	m.requests.waiting[ln].push(r)
+	return r
 }
 
 func (m *Machine) dispatch() {
+	rs := &m.requests
 	var batch []*wire.Request
-	for ln := range lanes {
-		for m.requests.sent.len() < windows[ln] {
-			r, ok := m.requests.waiting[ln].pop()
+	for ln, w := range windows {
+		for rs.sent.len() < w.requests && rs.bytesInFlight < w.bytes {
+			r, ok := rs.waiting[ln].pop()
 			if !ok {
 				break
 			}
-			r.sentAt = m.now
-			m.requests.sent.push(r)
+			r.sentAt, r.weight = m.now, r.Size(m.link.aclSize)+max(r.replySize, rs.expectedReply(r.Op))
+			rs.bytesInFlight += r.weight
+			rs.sent.push(r)
 			batch = append(batch, &r.Request)
 		}
 	}
@@ -53,32 +81,93 @@ func (m *Machine) dispatch() {
 	}
 }
 
+func (rs *requests) expectedReply(op wire.Op) int {
+	switch op {
+	case wire.OpGetData:
+		return rs.recentData
+	case wire.OpChildren:
+		return rs.recentListing
+	default:
+		return 0
+	}
+}
+
+// noteReplySize raises an estimate at once, and lowers it by halves.
+func (rs *requests) noteReplySize(op wire.Op, reply *wire.Reply) {
+	switch op {
+	case wire.OpGetData:
+		rs.recentData = max(rs.recentData/2, len(reply.Data))
+	case wire.OpChildren:
+		size := 0
+		for _, name := range reply.Children {
+			size += 4 + len(name)
+		}
+		rs.recentListing = max(rs.recentListing/2, size)
+	default:
+	}
+}
+
 func (in *Reply) apply(m *Machine) {
-	if !m.link.is(in.Link) {
-		return
+	rs := &m.requests
+	switch {
+	case !m.link.is(in.Link):
+	case in.Code == wire.AuthRequired:
+		// The server hangs up after the first request, and would refuse the rest too.
+		m.failRequests(in.Code, in.Code)
+		m.suspend(fmt.Errorf("%w: %s", ErrNoAuth, in.Code))
+	case in.Overtook > 0:
+		rs.keepEarly(in)
+	case rs.sent.len() > 0:
+		m.answerOldest(&in.Reply)
+		for rs.sent.len() > 0 && rs.sent.first().early != nil {
+			m.answerOldest(rs.sent.first().early)
+		}
 	}
-	r, ok := m.requests.sent.pop()
-	if !ok {
-		return
+}
+
+// keepEarly puts a refusal aside until its turn, because the making of parents
+// depends on the order of the replies.
+func (rs *requests) keepEarly(in *Reply) {
+	ahead := in.Overtook
+	for _, r := range rs.sent.all() {
+		if r.early == nil {
+			if ahead == 0 {
+				r.early = &in.Reply
+				return
+			}
+			ahead--
+		}
 	}
-	if in.Code == wire.Throttled {
+}
+
+func (m *Machine) answerOldest(reply *wire.Reply) {
+	r, _ := m.requests.sent.pop()
+	m.requests.bytesInFlight -= r.weight
+	m.noteDelay(r.sentAt)
+	if reply.Code == wire.Throttled {
 		m.retryLater(r)
 		return
 	}
-	m.heard(r.sentAt)
-	if in.Code == wire.OK && r.Op.IsWrite() {
+	if !reply.Code.CanComeEarly() { // such a refusal may not count as a sign of life
+		m.heard(r.sentAt)
+	}
+	if reply.Code == wire.OK && r.Op.IsWrite() {
 		m.renew(r.sentAt)
 	}
-	r.done(&in.Reply)
+	m.requests.noteReplySize(r.Op, reply)
+	r.done(reply)
 }
 
-// retryLater sends a throttled request again. It was not carried out, and
-// nothing here relies on the order of requests, only on that of replies.
+// retryLater sends a throttled request again. It was not carried out, so those
+// behind it have passed it. The machine relies only on the order of replies. A
+// caller whose read relies on the sync before it must see that the answers come
+// in the wrong order, and ask again.
 func (m *Machine) retryLater(r *request) {
-	rs := &m.requests
+	rs, pause := &m.requests, m.link.timeout/50
 	rs.throttled.push(r)
 	if !rs.retry.running() {
-		m.timers.set(&rs.retry, m.after(m.link.timeout/50), func() {
+		m.timers.set(&rs.retry, m.after(pause), func() {
+			m.addStrain(m.now-pause, pause)
 			for _, r := range rs.throttled.take() {
 				rs.waiting[r.lane].push(r)
 			}
@@ -86,18 +175,24 @@ func (m *Machine) retryLater(r *request) {
 	}
 }
 
-func (m *Machine) failRequests() {
+// failRequests answers every request, with one code if it was sent and another if not.
+func (m *Machine) failRequests(ifSent, ifUnsent wire.Code) {
 	rs := &m.requests
 	m.timers.stop(&rs.retry)
-	fail := func(q *fifo[*request], code wire.Code) {
-		for _, r := range q.take() {
-			r.done(&wire.Reply{Code: code})
+	rs.bytesInFlight = 0
+	for i, r := range rs.sent.take() {
+		code := ifSent
+		if i == 0 && code == wire.ConnectionLoss && m.chokedTwice(r) {
+			code = wire.Choked
 		}
+		r.done(&wire.Reply{Code: code})
 	}
-	fail(&rs.sent, wire.ConnectionLoss)
-	fail(&rs.throttled, wire.NotSent)
+	unsent := rs.throttled.take()
 	for ln := range lanes {
-		fail(&rs.waiting[ln], wire.NotSent)
+		unsent = append(unsent, rs.waiting[ln].take()...)
+	}
+	for _, r := range unsent {
+		r.done(&wire.Reply{Code: ifUnsent})
 	}
 }
 

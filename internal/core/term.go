@@ -189,6 +189,7 @@ func (m *Machine) retire(c *claim) {
 	m.stopTimers(t)
 	m.unpin(t)
 	if !t.bound || t.resumes && !c.closing {
+		c.interrupted = t.bound
 		m.settle(c, t)
 		return
 	}

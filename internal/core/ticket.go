@@ -15,10 +15,15 @@ import (
 // its own node. Shorter holds never pay for that watch.
 const lazyWatch = 40 * time.Millisecond
 
-// maxNodeBytes bounds the sum of the lengths of a session's node paths. A server
-// logs them all in one transaction when the session ends. Past 2 MiB it cannot
-// read that back, and with stock settings never starts again.
-const maxNodeBytes = 2_000_000
+// maxLogRecord bounds what we have a server log as one transaction. Past 2 MiB it
+// acknowledges the record, cannot read it back, and with stock settings never starts
+// again. The end of a session is one such record, with the paths of all its nodes.
+const maxLogRecord = 2_000_000
+
+var errTooManyNodes = fmt.Errorf("%w: the paths of one session's nodes may total %d bytes; use another session", ErrTooLarge, maxLogRecord)
+
+// nodeBytes returns what a node under path adds to the record that ends the session.
+func nodeBytes(path string) int { return 4 + len(path) + 1 + seqnode.MaxNameLen }
 
 type ticketState uint8
 
@@ -43,7 +48,10 @@ type ticket struct {
 	name  seqnode.Node
 	node  string // the full path
 	token int64
-	size  int // its share of maxNodeBytes
+	size  int // its share of the machine's nodeBytes
+
+	id      string // the node's data, apart from a request to let go
+	version int32  // of that data, as we last read or wrote it
 
 	listedIn uint64 // the line's epoch when a listing last held the node
 	frontOn  LinkID // the link on which it was found to be unblocked
@@ -54,17 +62,18 @@ type ticket struct {
 	holders  int // terms that vouch for it
 	keeper   int // its place among the lease's keepers, from 1
 
+	doubt    doubt // about its delete
 	timer    timer // sets the lazy watch, then retries a refused delete
 	whenGone func(evicted bool)
 }
 
 func (m *Machine) newTicket(c *claim, part *Part, path string, kind seqnode.Kind) *ticket {
-	t := &ticket{line: m.lineAt(path), part: part, kind: kind, serial: m.nextSerial(), claims: []*claim{c}}
+	t := &ticket{line: m.lineAt(path), part: part, kind: kind, id: part.ID, serial: m.nextSerial(), claims: []*claim{c}}
 	t.line.unborn = append(t.line.unborn, t)
 	m.stirLine(t.line)
-	t.size = 4 + len(path) + 1 + seqnode.MaxNameLen
-	if m.nodeBytes += t.size; m.nodeBytes > maxNodeBytes {
-		m.refuseTicket(t, fmt.Errorf("%w: the paths of one session's nodes may total %d bytes; use another session", ErrTooLarge, maxNodeBytes))
+	t.size = nodeBytes(path)
+	if m.nodeBytes += t.size; m.nodeBytes > maxLogRecord {
+		m.refuseTicket(t, errTooManyNodes)
 	}
 	return t
 }
@@ -107,12 +116,15 @@ func (m *Machine) sendCreate(t *ticket) {
 			_, name := zkpath.Split(r.Path)
 			m.born(t, name, r.Zxid)
 		}
+		if l.creating == 0 {
+			l.parents.refusal = nil // it has been passed on, and may not hold for later claims
+		}
 	})
 }
 
 func (m *Machine) createFailed(t *ticket, code wire.Code) {
 	l := t.line
-	if code == wire.ConnectionLoss {
+	if code == wire.ConnectionLoss || code == wire.Choked {
 		// The node may exist. It is swept away, and the ticket starts afresh.
 		l.sweep = needsBarrier
 	}
@@ -232,6 +244,7 @@ func (m *Machine) sendDelete(t *ticket) {
 		}
 		t.report(false)
 		if !r.Code.Unanswered() {
+			t.doubt.open = false
 			m.emit(Warning{Text: "cannot delete our node, which blocks others; will retry", Path: m.shown(t.node), Err: m.refusal("delete", t.node, r.Code)})
 			m.timers.set(&t.timer, m.after(m.link.timeout), func() { m.sendDelete(t) })
 		}

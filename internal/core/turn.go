@@ -12,6 +12,7 @@ type needs uint8
 const (
 	needsPlainListing needs = 1 << iota
 	needsWatchedListing
+	needsAudit
 )
 
 // blockers sums up the entries that stand in a ticket's way.
@@ -38,7 +39,11 @@ func (m *Machine) callTurns(l *line) (n needs) {
 		e := &l.entries[i]
 		if t := e.own; t != nil {
 			switch {
-			case t.refused || m.atFront(t):
+			case t.refused || t.holders > 0:
+			case m.atFront(t):
+				if m.health.ailing {
+					n |= m.awaitChildren(l) // it gives way if somebody comes
+				}
 			case t.writer != nil:
 				n |= m.callTurn(t, blockers{}) // it took a holding writer's place
 			case t.kind == seqnode.Read:
@@ -85,7 +90,7 @@ func (m *Machine) callTurn(t *ticket, b blockers) needs {
 
 // wait has a blocked ticket watch its own node and its two nearest blockers.
 // The second tells it in time that it is next, so that one notice grants.
-func (m *Machine) wait(t *ticket, b blockers) needs {
+func (m *Machine) wait(t *ticket, b blockers) (n needs) {
 	l := t.line
 	if !t.blocked {
 		t.blocked = true
@@ -99,27 +104,31 @@ func (m *Machine) wait(t *ticket, b blockers) needs {
 		// Any holder may be the one to leave. Only the gate's holder waits here,
 		// so watching them all wakes no herd.
 		m.lease.keep(t)
-		if m.watches.IsSet(watch.Children(l.path)) {
-			return 0
-		}
-		return needsWatchedListing
+		return m.awaitChildren(l)
 	}
 	if b.count == 1 {
 		m.lease.keep(t)
 	}
-	for _, i := range b.nearest[:min(b.count, len(b.nearest))] {
+	for nth, i := range b.nearest[:min(b.count, len(b.nearest))] {
 		node := l.nodeAt(i)
 		switch e := &l.entries[i]; {
-		case e.own != nil || m.watches.Asked(watch.Node(node)):
+		case e.own != nil:
+		case m.watches.Asked(watch.Node(node)):
+			if b.count == 1 {
+				l.awaited, n = node, needsAudit
+			}
 		case e.refusal != wire.OK:
-			m.refuseTicket(t, m.refusal("watch", node, e.refusal))
+			// We may not read it. Listings show its end too, though they wake us more often.
+			if nth == 0 {
+				n |= m.awaitChildren(l)
+			}
 		case !l.exact && !b.ours && b.count > len(b.nearest):
 			return needsPlainListing // most are long gone; one listing shows which
 		default:
 			m.watchNode(node)
 		}
 	}
-	return 0
+	return n
 }
 
 // watchNode reads a contender's node and watches it, unless that is done. It
@@ -148,9 +157,10 @@ func (m *Machine) watchNode(path string) {
 			if t != nil {
 				m.refuseTicket(t, m.refusal("watch", path, r.Code))
 			}
-		case t != nil && string(r.Data) == seqnode.RevokeData:
-			t.revoked = true
-			m.stirClaims(t)
+		case t != nil:
+			m.readOwnData(t, string(r.Data), r.Stat.Version)
+		case r.Stat.EphemeralOwner == 0:
+			m.warnOnce(path, "a contender's node is persistent, so it blocks the line until it is evicted")
 		}
 	})
 }

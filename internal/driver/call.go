@@ -67,7 +67,7 @@ func (l *link) invoke(req *wire.Request, reply *wire.Reply) (err error) {
 		stat, err = l.zk.Set(req.Path, req.Data, req.Version)
 	case wire.OpChildren:
 		reply.Children, stat, err = l.zk.Children(req.Path)
-	case wire.OpSync:
+	case wire.OpSync, wire.OpEphemerals: // the link corrects the opcode, and reads the reply
 		_, err = l.zk.Sync(req.Path)
 	case wire.OpMulti:
 		_, err = l.zk.Multi(l.steps(req.Ops)...)

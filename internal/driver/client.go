@@ -70,7 +70,7 @@ func (c *Client) Dial(d core.Dial) {
 	c.cancel()
 	select {
 	case skipped := <-c.orders:
-		d.Fresh = d.Fresh || skipped.Fresh
+		d.Fresh, d.CloseOld = d.Fresh || skipped.Fresh, d.CloseOld || skipped.CloseOld
 	default:
 	}
 	var ctx context.Context
@@ -94,7 +94,7 @@ func (c *Client) Failures() error { return c.dialer.failures() }
 func (c *Client) Close(ctx context.Context) {
 	l := c.current()
 	if l != nil {
-		l.close(ctx)
+		l.endSession(ctx)
 	}
 	c.mu.Lock()
 	c.cancel()
@@ -124,7 +124,7 @@ func (c *Client) run() {
 		c.mu.Unlock()
 		l.start()
 		<-o.ctx.Done()
-		l.close(o.ctx)
+		l.close()
 		c.dialer.learnFrom(l)
 	}
 }

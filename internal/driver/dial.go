@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/tenure-go/tenure/internal/core"
@@ -21,17 +22,23 @@ const (
 	maxSpacing = 250 * time.Millisecond
 )
 
-var errNoAnswer = errors.New("no answer")
+var (
+	errNoAnswer = errors.New("no answer")
+	errHungUp   = errors.New("it closed the connection during the handshake, as a server does that has no quorum, " +
+		"expects TLS, or has maxClientCnxns connections from this address")
+)
 
 // dialer finds a server and shakes hands with it. One goroutine uses it, but
 // any may call failures.
 type dialer struct {
-	cfg      Config
-	next     int          // the server to try next
-	session  wire.Welcome // as last granted
-	lastZxid int64
-	lastUp   time.Time
-	spacing  time.Duration // the least time from one link's start to the next
+	cfg       Config
+	next      int          // the server to try next
+	session   wire.Welcome // as last granted
+	abandoned wire.Welcome // an earlier session that is still to be closed
+	addresses addressBook
+	lastZxid  int64
+	lastUp    time.Time
+	spacing   time.Duration // the least time from one link's start to the next
 
 	mu   sync.Mutex
 	errs []error // by server
@@ -39,7 +46,8 @@ type dialer struct {
 
 func (d *dialer) init(cfg Config) {
 	if cfg.Dial == nil {
-		cfg.Dial = dialTCP
+		d.addresses.lastDial = make(map[string]map[string]int)
+		cfg.Dial = d.addresses.dial
 	}
 	if cfg.Digest == nil {
 		cfg.Digest = func() (string, error) { return "", nil }
@@ -53,21 +61,27 @@ func (d *dialer) init(cfg Config) {
 // connect tries the servers in turn until one gives a link, one says that the
 // session has expired, or ctx ends.
 func (d *dialer) connect(ctx context.Context, order core.Dial) (*link, bool) {
+	if order.CloseOld {
+		d.abandoned = d.session
+	}
 	if order.Fresh {
 		// A wiped server refuses for ever a client that has seen a later zxid.
 		d.session, d.lastZxid = wire.Welcome{Timeout: d.session.Timeout}, 0
 	}
 	timeout := d.session.Timeout
 	// A mute server must leave time for the others before the session expires.
-	patience := timeout / time.Duration(max(len(d.cfg.Servers), 3))
+	patience := timeout / time.Duration(max(len(d.cfg.Servers), d.addresses.size(), 3))
 	pause, backoff := d.spacing-time.Since(d.lastUp), minBackoff
 	for sleep(ctx, pause) {
 		for range d.cfg.Servers {
 			i := d.rotate()
+			if d.abandoned.Session != 0 && d.sendClose(ctx, d.cfg.Servers[i], d.abandoned, patience) >= closeSent {
+				d.abandoned = wire.Welcome{}
+			}
 			l, err := d.attempt(ctx, d.cfg.Servers[i], patience)
 			switch {
 			case err == nil:
-				l.id, d.lastUp = order.Link, time.Now()
+				l.id, d.lastUp, d.abandoned = order.Link, time.Now(), wire.Welcome{}
 				return l, true
 			case ctx.Err() != nil:
 				return nil, false
@@ -104,24 +118,6 @@ func (d *dialer) learnFrom(l *link) {
 	d.spacing = max(minBackoff, min(2*d.spacing, d.session.Timeout/20, maxSpacing))
 }
 
-// endSession tries each server once, only to close the session. Otherwise a
-// program that exits just after a blip leaves its nodes for a whole timeout.
-func (d *dialer) endSession(ctx context.Context) {
-	for range d.cfg.Servers {
-		if d.session.Session == 0 || ctx.Err() != nil {
-			return
-		}
-		l, err := d.attempt(ctx, d.cfg.Servers[d.rotate()], d.session.Timeout)
-		if err == nil {
-			l.start()
-			l.close(ctx)
-		}
-		if err == nil || errors.Is(err, errExpired) {
-			return
-		}
-	}
-}
-
 func sleep(ctx context.Context, d time.Duration) bool {
 	if d > 0 {
 		t := time.NewTimer(d)
@@ -151,63 +147,59 @@ func (d *dialer) failures() error {
 	return all
 }
 
-func (d *dialer) attempt(ctx context.Context, server string, patience time.Duration) (*link, error) {
-	digest, err := d.cfg.Digest()
-	if err != nil {
-		return nil, err
+// socket is a connection to a server, before the handshake.
+type socket struct {
+	net.Conn
+	raw        net.Conn // under any TLS; closing this one never blocks
+	digest     string
+	identities identities
+}
+
+// open connects to a server. The socket is closed when ctx ends, unless keep is
+// called first and returns true.
+func (d *dialer) open(ctx context.Context, server string) (s *socket, keep func() bool, err error) {
+	s = new(socket)
+	if s.digest, err = d.cfg.Digest(); err != nil {
+		return nil, nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	raw, err := d.cfg.Dial(ctx, "tcp", server)
-	if err != nil {
-		return nil, err
+	if s.digest != "" {
+		s.identities.addDigest(s.digest)
 	}
-	conn := raw
-	if d.cfg.TLS != nil {
+	if s.raw, err = d.cfg.Dial(ctx, "tcp", server); err != nil {
+		return nil, nil, err
+	}
+	if s.Conn = s.raw; d.cfg.TLS != nil {
 		cfg := d.cfg.TLS.Clone()
 		if cfg.ServerName == "" {
 			cfg.ServerName, _, _ = net.SplitHostPort(server)
 		}
-		conn = tls.Client(raw, cfg)
+		s.identities.watchTLS(cfg)
+		s.Conn = tls.Client(s.raw, cfg)
 	}
+	return s, context.AfterFunc(ctx, func() { _ = s.raw.Close() }), nil
+}
 
-	keep := context.AfterFunc(ctx, func() { _ = raw.Close() })
+func (d *dialer) attempt(ctx context.Context, server string, patience time.Duration) (*link, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	s, keep, err := d.open(ctx, server)
+	if err != nil {
+		return nil, err
+	}
 	sent := d.cfg.Now()
-	err = d.handshake(conn, digest)
+	err = d.handshake(s, s.digest)
 	if !keep() {
 		err = fmt.Errorf("%w to the handshake within %v", errNoAnswer, patience.Round(time.Millisecond))
 	}
-	if errors.Is(err, io.EOF) {
-		err = errors.New("it closed the connection during the handshake")
+	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
+		err = errHungUp
 	}
 	if err != nil {
-		_ = raw.Close()
+		_ = s.raw.Close()
 		return nil, err
 	}
-	return newLink(&d.cfg, raw, conn, d.session, core.LinkUp{
+	return newLink(&d.cfg, s.raw, s.Conn, d.session, core.LinkUp{
 		Session: d.session.Session, Timeout: d.session.Timeout, Sent: sent, Server: server,
+		ACLSize: s.identities.storedSize(d.cfg.ACL),
 	}), nil
-}
-
-// dialTCP resolves the name at every dial, and tries its addresses in random
-// order: one name may stand for a whole ensemble, whose first server is the bad one.
-func dialTCP(ctx context.Context, network, addr string) (conn net.Conn, err error) {
-	host, port, err := net.SplitHostPort(addr)
-	if err != nil {
-		return nil, err
-	}
-	ips, err := net.DefaultResolver.LookupHost(ctx, host)
-	if err != nil {
-		return nil, err
-	}
-	for tried, i := range rand.Perm(len(ips)) {
-		var d net.Dialer
-		if deadline, ok := ctx.Deadline(); ok {
-			d.Timeout = time.Until(deadline) / time.Duration(len(ips)-tried)
-		}
-		if conn, err = d.DialContext(ctx, network, net.JoinHostPort(ips[i], port)); err == nil {
-			break
-		}
-	}
-	return conn, err
 }

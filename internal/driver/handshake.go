@@ -13,9 +13,11 @@ var errExpired = errors.New("session expired")
 
 // handshake opens or resumes the session on conn, and authenticates.
 func (d *dialer) handshake(conn net.Conn, digest string) error {
-	hello := wire.Hello{LastZxid: d.lastZxid, Timeout: d.cfg.Timeout, Session: d.session.Session, Password: d.session.Password}
+	// A resume asks for the timeout that it had, since a longer one would not be
+	// relied on, and would only keep our nodes for longer after a crash.
+	hello := wire.Hello{LastZxid: d.lastZxid, Timeout: d.session.Timeout, Session: d.session.Session, Password: d.session.Password}
 	if hello.Session == 0 {
-		hello.Password = make([]byte, 16)
+		hello.Timeout, hello.Password = d.cfg.Timeout, make([]byte, 16)
 	}
 	body, err := exchange(conn, hello.Frame())
 	if err != nil {
@@ -39,14 +41,18 @@ func (d *dialer) handshake(conn net.Conn, digest string) error {
 	return nil
 }
 
-func authenticate(conn net.Conn, digest string) error {
+func authFrame(digest string) []byte {
 	var e wire.Encoder
 	e.Int32(wire.XidAuth)
 	e.Int32(int32(wire.OpAuth))
 	e.Int32(0)
 	e.Text("digest")
 	e.Text(digest)
-	body, err := exchange(conn, e.Frame())
+	return e.Frame()
+}
+
+func authenticate(conn net.Conn, digest string) error {
+	body, err := exchange(conn, authFrame(digest))
 	if err != nil {
 		return err
 	}

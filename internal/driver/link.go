@@ -30,10 +30,10 @@ type link struct {
 	zk      *zk.Conn
 	events  <-chan zk.Event
 	started chan struct{}
+	failed  chan struct{} // closed when broken is set
 	workers sync.WaitGroup
 	idle    chan *call   // to a worker that waits
 	spare   atomic.Int32 // how many do
-	once    sync.Once
 
 	// Only the driver's reading goroutine uses these.
 	in           *bufio.Reader
@@ -42,6 +42,8 @@ type link struct {
 	handed       *call  // whose reply that is
 	lastZxid     int64
 	endedSession bool // the server has answered a close
+
+	writing sync.Mutex // keeps frames whole
 
 	// Only the driver's writing goroutine uses these.
 	greeted bool
@@ -53,14 +55,13 @@ type link struct {
 	starting *call   // given to the driver, but not yet written
 	written  []*call // and not yet answered
 	pings    []core.Time
-	closing  bool
 	broken   bool
 	choked   bool // it broke with a request unanswered
 }
 
 func newLink(cfg *Config, raw, conn net.Conn, welcome wire.Welcome, up core.LinkUp) *link {
 	l := &link{
-		cfg: cfg, up: up, raw: raw, conn: conn, started: make(chan struct{}), idle: make(chan *call),
+		cfg: cfg, up: up, raw: raw, conn: conn, started: make(chan struct{}), failed: make(chan struct{}), idle: make(chan *call),
 		in: bufio.NewReaderSize(conn, 16<<10), unread: welcome.Frame(),
 	}
 	l.changed.L = &l.mu
@@ -84,7 +85,7 @@ func (l *link) start() {
 func (l *link) submit(requests []*wire.Request) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.broken && !l.closing {
+	if !l.broken {
 		l.queue = append(l.queue, requests...)
 		if l.starting == nil {
 			l.startNext()
@@ -132,6 +133,10 @@ func (l *link) Write(frame []byte) (int, error) {
 			// with no watch to keep, leak or replay.
 			l.out[len(l.out)-1] = 1
 		}
+		if c.req.Op == wire.OpEphemerals {
+			// The driver has no such call, but a sync has the same body.
+			binary.BigEndian.PutUint32(l.out[len(l.out)-len(frame)+8:], uint32(c.req.Op))
+		}
 		l.startNext()
 	}
 	broken, more := l.broken, l.starting != nil && op != wire.OpPing
@@ -142,14 +147,20 @@ func (l *link) Write(frame []byte) (int, error) {
 		return len(frame), nil // one packet for a create and its listing
 	}
 	if !broken {
-		if _, err := l.conn.Write(l.out); err != nil {
-			l.fail(err)
-		}
+		l.write(l.out)
 	}
 	if l.out = l.out[:0]; cap(l.out) > 2*reusedBuffer {
 		l.out = nil
 	}
 	return len(frame), nil
+}
+
+func (l *link) write(frames []byte) {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	if _, err := l.conn.Write(frames); err != nil {
+		l.fail(err)
+	}
 }
 
 // fail closes the socket and reports the link's end, once.
@@ -165,29 +176,28 @@ func (l *link) fail(err error) {
 	if first {
 		l.cfg.Post(core.LinkDown{Link: l.id, Err: err})
 		_ = l.raw.Close()
+		close(l.failed)
 	}
 }
 
-// close ends the ZooKeeper session if the server answers before ctx ends, and
-// waits for the link's goroutines.
-func (l *link) close(ctx context.Context) {
-	l.once.Do(func() {
-		<-l.started
-		if ctx.Err() != nil {
-			l.fail(net.ErrClosed) // at once: the session must outlive this link
-		} else {
-			defer context.AfterFunc(ctx, func() { l.fail(net.ErrClosed) })()
-		}
-		l.mu.Lock()
-		l.closing, l.queue = true, nil
-		close(l.idle)
-		l.mu.Unlock()
-		l.workers.Wait() // the driver's Close races with its calls
-		l.zk.Close()
-		for range l.events { // closed when the driver's goroutines are gone
-		}
-		l.fail(net.ErrClosed)
-	})
+// endSession asks the server to close the ZooKeeper session, and waits for the
+// link to end, at most until ctx does. The request goes right behind those in
+// flight, so it takes effect even if nobody waits for its answer.
+func (l *link) endSession(ctx context.Context) {
+	<-l.started
+	defer context.AfterFunc(ctx, func() { l.fail(net.ErrClosed) })()
+	l.write(closeFrame())
+	<-l.failed
+}
+
+// close breaks the link, which the ZooKeeper session outlives, and waits for its goroutines.
+func (l *link) close() {
+	l.fail(net.ErrClosed)
+	close(l.idle)
+	l.workers.Wait() // the driver's Close races with its calls
+	l.zk.Close()
+	for range l.events { // closed when the driver's goroutines are gone
+	}
 }
 
 // The rest of net.Conn. The link sets its own deadlines and closes its own socket.

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"net"
 	"slices"
 	"time"
 
@@ -40,11 +41,11 @@ func (l *link) nextReply() (*call, []byte) {
 		if err != nil {
 			l.fail(err)
 		} else if c != nil {
-			l.takeOldest()
+			l.take(c.reply.Overtook)
 			return c, frame
 		}
 	}
-	c := l.takeOldest()
+	c := l.take(0)
 	c.reply.Code = wire.ConnectionLoss
 	return c, errorFrame(c.xid)
 }
@@ -62,16 +63,16 @@ func (l *link) isBroken() bool {
 	return l.broken
 }
 
-// takeOldest removes the oldest unanswered call, waiting for one if need be.
-func (l *link) takeOldest() *call {
+// take removes the i-th oldest unanswered call, waiting for one if there is none.
+func (l *link) take(i int) *call {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for len(l.written) == 0 {
 		l.changed.Wait()
 	}
-	c := l.written[0]
-	l.written[0] = nil
-	l.written = l.written[1:]
+	c := l.written[i]
+	copy(l.written[1:], l.written[:i])
+	l.written[0], l.written = nil, l.written[1:]
 	return c
 }
 
@@ -95,12 +96,19 @@ func (l *link) readFrame() (*call, []byte, error) {
 		return nil, nil, err
 	}
 	h := wire.NewDecoder(head[4:]).Header()
+	if h.Xid == xidClose {
+		l.endedSession = true
+		return nil, nil, net.ErrClosed
+	}
 	if h.Xid != wire.XidNotice && h.Xid != wire.XidPing {
 		return l.readReply(h, size)
 	}
 	frame, err := l.readAll(size)
 	if err != nil {
 		return nil, nil, err
+	}
+	if h.Code == wire.AuthRequired {
+		return nil, nil, fmt.Errorf("%w: %s", core.ErrNoAuth, h.Code)
 	}
 	if h.Xid == wire.XidPing {
 		l.pong(h.Code)
@@ -146,8 +154,9 @@ func (l *link) pong(code wire.Code) {
 func (l *link) readReply(h wire.Header, size int64) (*call, []byte, error) {
 	var c *call
 	l.mu.Lock()
-	if len(l.written) > 0 && l.written[0].xid == h.Xid {
-		c = l.written[0]
+	if i := slices.IndexFunc(l.written, func(c *call) bool { return c.xid == h.Xid }); i == 0 || i > 0 && h.Code.CanComeEarly() {
+		c = l.written[i]
+		c.reply.Overtook = i
 	}
 	l.mu.Unlock()
 	if c == nil {
@@ -158,6 +167,9 @@ func (l *link) readReply(h wire.Header, size int64) (*call, []byte, error) {
 		c.reply.Code = wire.TooLarge
 		_, err := io.CopyN(io.Discard, l.in, size)
 		return c, errorFrame(c.xid), err
+	}
+	if size >= core.LargeFrame {
+		l.cfg.Post(core.Receiving{Link: l.id, Size: int(size)})
 	}
 	frame, err := l.readAll(size)
 	if err != nil {
@@ -175,8 +187,13 @@ func (l *link) readReply(h wire.Header, size int64) (*call, []byte, error) {
 		return nil, nil, fmt.Errorf("the server answered: %s", code)
 	case code != wire.OK:
 		frame = errorFrame(c.xid)
+	case c.req.Op == wire.OpEphemerals:
+		c.reply.Children = wire.NewDecoder(frame[headSize:]).Texts()
+		var e wire.Encoder // the answer to the sync that the driver believes it sent
+		e.Header(h)
+		e.Text("")
+		frame = e.Frame()
 	}
 	l.lastZxid = max(l.lastZxid, h.Zxid)
-	l.endedSession = c.req.Op == wire.OpClose
 	return c, frame, nil
 }

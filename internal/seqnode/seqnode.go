@@ -48,6 +48,9 @@ var markers = [...]string{Mutex: "-lock-", Latch: "-latch-", Write: "-__WRIT__",
 // Exclusive reports whether a node of this kind holds alone.
 func (k Kind) Exclusive() bool { return k != Read && k != Lease }
 
+// Conflicts reports whether one of two nodes of these kinds must wait for the other.
+func (k Kind) Conflicts(other Kind) bool { return k != Read || other != Read }
+
 // Mixes reports whether the two kinds belong to one recipe.
 func (k Kind) Mixes(other Kind) bool {
 	return k == other || k == Read && other == Write || k == Write && other == Read
@@ -80,6 +83,9 @@ func (n *Namer) Next(k Kind) string {
 // Downgrade returns a new reader's name that reuses a writer's number, and so
 // stands ahead of all who wait for that writer.
 func (n *Namer) Downgrade(seq int32) string { return fmt.Sprintf("%s%010d", n.Next(Read), seq) }
+
+// Used reports whether n has made any name.
+func (n *Namer) Used() bool { return n.made > 0 }
 
 // Made reports whether name came from n.
 func (n *Namer) Made(name string) bool { return strings.HasPrefix(name, n.stem) }

@@ -76,7 +76,7 @@ func (t *Table) Fire(n wire.Notice) {
 }
 
 // Forget drops the watches that are set on path. The server keeps them until
-// they fire, since the driver cannot remove one.
+// they fire. Opcode 18 would remove one, but the driver has no call for it.
 func (t *Table) Forget(path string) { t.Fire(wire.Notice{Change: wire.Deleted, Path: path}) }
 
 // Reset forgets every watch, as the server does when the connection ends.

@@ -57,6 +57,8 @@ func (d *Decoder) skipResult(op Op) {
 	case OpGetData:
 		d.Bytes()
 		d.Stat()
+	case OpEphemerals:
+		d.Texts()
 	case OpChildren:
 		for range d.Count() {
 			d.skipText()

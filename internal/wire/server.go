@@ -55,7 +55,7 @@ func (d *Decoder) Request(op Op) Request {
 		return Request{Op: op, Path: d.Text(), ACL: d.ACLs(), Version: d.Int32()}
 	case OpExists, OpGetData, OpChildren, OpChildrenOnly:
 		return Request{Op: op, Path: d.Text(), Watch: d.Bool()}
-	case OpSync, OpGetACL:
+	case OpSync, OpGetACL, OpEphemerals:
 		return Request{Op: op, Path: d.Text()}
 	case OpMulti:
 		return Request{Op: op, Ops: d.steps()}
@@ -120,7 +120,7 @@ func (e *Encoder) Result(op Op, r Reply) {
 	case OpGetData:
 		e.Bytes(r.Data)
 		e.Stat(r.Stat)
-	case OpChildrenOnly:
+	case OpChildrenOnly, OpEphemerals:
 		e.Texts(r.Children)
 	case OpChildren:
 		e.Texts(r.Children)

@@ -23,6 +23,7 @@ const (
 	OpCreateContainer Op = 19
 	OpAuth            Op = 100
 	OpSetWatches      Op = 101
+	OpEphemerals      Op = 103 // the session's ephemeral nodes under a prefix; from ZooKeeper 3.6 on
 	OpClose           Op = -11
 )
 
@@ -60,6 +61,7 @@ const (
 	InvalidACL              Code = -114
 	AuthFailed              Code = -115
 	SessionMoved            Code = -118
+	LocalSession            Code = -120
 	AuthRequired            Code = -124
 	QuotaExceeded           Code = -125
 	Throttled               Code = -127
@@ -69,10 +71,15 @@ const (
 const (
 	NotSent  Code = 1 // the link broke before the request left
 	TooLarge Code = 2 // the reply was over the size limit and was skipped
+	Choked   Code = 3 // the link has now broken twice under this large request or its reply
 )
 
 // Unanswered reports whether the link broke before an answer came.
 func (c Code) Unanswered() bool { return c == ConnectionLoss || c == NotSent }
+
+// CanComeEarly reports whether a server with enableEagerACLCheck may send this
+// refusal ahead of the replies to earlier requests.
+func (c Code) CanComeEarly() bool { return c == NoAuth || c == InvalidACL || c == BadArguments }
 
 var codeText = map[Code]string{
 	OK:                      "ok",
@@ -90,6 +97,8 @@ var codeText = map[Code]string{
 	AuthFailed:              "authentication failed",
 	SessionMoved:            "session moved to another server",
 	AuthRequired:            "the server requires authentication",
+	LocalSession:            "the server keeps sessions local and allows them no ephemeral node; set localSessionsUpgradingEnabled=true",
+	Choked:                  "it has choked the link twice; the link is too slow to carry that much within the session timeout",
 	QuotaExceeded:           "quota exceeded",
 	Throttled:               "throttled",
 	NotSent:                 "not connected",
@@ -120,6 +129,15 @@ type ACL struct {
 	ID     string
 }
 
+// ACLSize returns the length of an encoded access list.
+func ACLSize(acl []ACL) int {
+	size := 4
+	for _, a := range acl {
+		size += 12 + len(a.Scheme) + len(a.ID)
+	}
+	return size
+}
+
 // Stat is a node's metadata, in wire order.
 type Stat struct {
 	Czxid, Mzxid                int64
@@ -140,6 +158,24 @@ type Request struct {
 	Watch   bool
 	ACL     []ACL
 	Ops     []Request // the steps of a multi
+}
+
+// Size returns a bound on the length of r, on the wire and in a server's log, if
+// each node that it creates has an access list of aclSize bytes.
+func (r *Request) Size(aclSize int) int {
+	const framing = 9 + 3*4 // a header, two lengths, and a version or flags
+	size := 0
+	switch r.Op {
+	case OpMulti:
+		for i := range r.Ops {
+			size += r.Ops[i].Size(aclSize)
+		}
+		return size
+	case OpCreate, OpCreateContainer:
+		size = aclSize
+	default:
+	}
+	return size + framing + len(r.Path) + len(r.Data)
 }
 
 // Reply answers a Request.

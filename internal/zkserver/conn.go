@@ -92,7 +92,7 @@ func (c *conn) handle(body []byte) bool {
 		if d.Err() != nil {
 			return false
 		}
-		s.notify(s.tree.SetWatches(c.session.Session, replay))
+		s.notify(s.tree.SetWatches(zktree.Caller{Session: c.session.Session, Auth: c.auth}, replay))
 		c.send(header(xid, s.tree.Zxid(), wire.OK).Frame())
 		return true
 	default:

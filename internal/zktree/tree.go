@@ -9,6 +9,7 @@ package zktree
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tenure-go/tenure/internal/wire"
@@ -26,7 +27,7 @@ type Tree struct {
 	nodes      map[string]*node
 	ephemerals map[int64]pathSet
 	containers pathSet
-	watches    map[watch][]int64 // sessions, in the order that they asked
+	watches    map[watch][]Caller // in the order that they asked
 }
 
 type pathSet map[string]struct{}
@@ -60,8 +61,23 @@ func New() *Tree {
 		},
 		ephemerals: map[int64]pathSet{},
 		containers: pathSet{},
-		watches:    map[watch][]int64{},
+		watches:    map[watch][]Caller{},
 	}
+}
+
+// Backup returns a copy of the nodes, with no watches.
+func (t *Tree) Backup() *Tree {
+	backup := New()
+	backup.zxid, backup.containers = t.zxid, maps.Clone(t.containers)
+	for path, n := range t.nodes {
+		copied := *n
+		copied.children = slices.Clone(n.children)
+		backup.nodes[path] = &copied
+	}
+	for session, paths := range t.ephemerals {
+		backup.ephemerals[session] = maps.Clone(paths)
+	}
+	return backup
 }
 
 // Zxid returns the id of the last transaction.
@@ -107,6 +123,9 @@ func (t *Tree) read(c Caller, req wire.Request) wire.Reply {
 		return wire.Reply{}
 	case wire.OpSync:
 		return wire.Reply{Path: req.Path}
+	case wire.OpEphemerals:
+		paths := t.ephemerals[c.Session].sorted()
+		return wire.Reply{Children: slices.DeleteFunc(paths, func(p string) bool { return !strings.HasPrefix(p, req.Path) })}
 	case wire.OpExists:
 		return t.exists(c, req)
 	case wire.OpGetData:
@@ -115,7 +134,7 @@ func (t *Tree) read(c Caller, req wire.Request) wire.Reply {
 			return wire.Reply{Code: code}
 		}
 		if req.Watch {
-			t.addWatch(c.Session, watch{path: req.Path})
+			t.addWatch(c, watch{path: req.Path})
 		}
 		return wire.Reply{Data: n.data, Stat: n.stat()}
 	case wire.OpChildren, wire.OpChildrenOnly:
@@ -124,7 +143,7 @@ func (t *Tree) read(c Caller, req wire.Request) wire.Reply {
 			return wire.Reply{Code: code}
 		}
 		if req.Watch {
-			t.addWatch(c.Session, watch{path: req.Path, children: true})
+			t.addWatch(c, watch{path: req.Path, children: true})
 		}
 		return wire.Reply{Children: slices.Clone(n.children), Stat: n.stat()}
 	default:
@@ -138,7 +157,7 @@ func (t *Tree) exists(c Caller, req wire.Request) wire.Reply {
 		return wire.Reply{Code: wire.BadArguments}
 	}
 	if req.Watch {
-		t.addWatch(c.Session, watch{path: req.Path})
+		t.addWatch(c, watch{path: req.Path})
 	}
 	stat, ok := t.Stat(req.Path)
 	if !ok {

@@ -19,42 +19,56 @@ type watch struct {
 	children bool
 }
 
-func (t *Tree) addWatch(session int64, w watch) {
-	if !slices.Contains(t.watches[w], session) {
-		t.watches[w] = append(t.watches[w], session)
+// change is a write's effect on one node, and that node's access list at the time.
+type change struct {
+	wire.Notice
+	acl []wire.ACL
+}
+
+func indexOf(watchers []Caller, session int64) int {
+	return slices.IndexFunc(watchers, func(c Caller) bool { return c.Session == session })
+}
+
+func (t *Tree) addWatch(c Caller, w watch) {
+	if i := indexOf(t.watches[w], c.Session); i >= 0 {
+		t.watches[w][i] = c
+	} else {
+		t.watches[w] = append(t.watches[w], c)
 	}
 }
 
-// fire uses up the watches that change sets off, and appends their
-// notifications to fired. Unlike the latest servers, it also tells a session
-// that may not read the node.
-func (t *Tree) fire(fired []Notification, change wire.Notice) []Notification {
-	sessions := t.takeWatches(watch{change.Path, change.Change == wire.ChildrenChanged})
-	if change.Change == wire.Deleted {
+// fire uses up the watches that ch sets off, and appends their notifications to
+// fired. As on servers from 3.8.4 and 3.9.2 on, a watcher that may not read the
+// node loses its watch and is not told.
+func (t *Tree) fire(fired []Notification, ch change) []Notification {
+	watchers := t.takeWatches(watch{ch.Path, ch.Change == wire.ChildrenChanged})
+	if ch.Change == wire.Deleted {
 		// A session that watches both ways is told once.
-		for _, session := range t.takeWatches(watch{change.Path, true}) {
-			if !slices.Contains(sessions, session) {
-				sessions = append(sessions, session)
+		for _, c := range t.takeWatches(watch{ch.Path, true}) {
+			if indexOf(watchers, c.Session) < 0 {
+				watchers = append(watchers, c)
 			}
 		}
 	}
-	for _, session := range sessions {
-		fired = append(fired, Notification{session, change})
+	for _, c := range watchers {
+		if c.may(permRead, ch.acl) {
+			fired = append(fired, Notification{c.Session, ch.Notice})
+		}
 	}
 	return fired
 }
 
-func (t *Tree) takeWatches(w watch) []int64 {
-	sessions := t.watches[w]
+func (t *Tree) takeWatches(w watch) []Caller {
+	watchers := t.watches[w]
 	delete(t.watches, w)
-	return sessions
+	return watchers
 }
 
 // DropWatches forgets a session's watches, as a server does when the
 // connection that set them closes.
 func (t *Tree) DropWatches(session int64) {
 	for w, sessions := range t.watches {
-		switch i := slices.Index(sessions, session); {
+		switch i := indexOf(sessions, session); {
 		case i < 0:
 		case len(sessions) == 1:
 			delete(t.watches, w)
@@ -66,10 +80,10 @@ func (t *Tree) DropWatches(session int64) {
 
 // SetWatches sets again the watches of a session that has reconnected. Those
 // whose node has changed meanwhile fire instead.
-func (t *Tree) SetWatches(session int64, r wire.Replay) []Notification {
+func (t *Tree) SetWatches(c Caller, r wire.Replay) []Notification {
 	var fired []Notification
 	tell := func(change wire.Change, path string) {
-		fired = append(fired, Notification{session, wire.Notice{Change: change, Path: path}})
+		fired = append(fired, Notification{c.Session, wire.Notice{Change: change, Path: path}})
 	}
 	for _, path := range r.Data {
 		switch n := t.nodes[path]; {
@@ -78,14 +92,14 @@ func (t *Tree) SetWatches(session int64, r wire.Replay) []Notification {
 		case n.meta.Mzxid > r.Since:
 			tell(wire.DataChanged, path)
 		default:
-			t.addWatch(session, watch{path: path})
+			t.addWatch(c, watch{path: path})
 		}
 	}
 	for _, path := range r.Exist {
 		if t.nodes[path] != nil {
 			tell(wire.Created, path)
 		} else {
-			t.addWatch(session, watch{path: path})
+			t.addWatch(c, watch{path: path})
 		}
 	}
 	for _, path := range r.Children {
@@ -95,7 +109,7 @@ func (t *Tree) SetWatches(session int64, r wire.Replay) []Notification {
 		case n.meta.Pzxid > r.Since:
 			tell(wire.ChildrenChanged, path)
 		default:
-			t.addWatch(session, watch{path: path, children: true})
+			t.addWatch(c, watch{path: path, children: true})
 		}
 	}
 	return fired

@@ -18,7 +18,7 @@ type txn struct {
 	*Tree
 	millis  int64
 	undo    []func()
-	changes []wire.Notice
+	changes []change
 }
 
 // begin takes a zxid, which a transaction keeps even if it fails.
@@ -47,8 +47,8 @@ func (tx *txn) save(n *node) {
 	tx.undo = append(tx.undo, func() { n.data, n.meta, n.creates = data, meta, creates })
 }
 
-func (tx *txn) changed(change wire.Change, path string) {
-	tx.changes = append(tx.changes, wire.Notice{Change: change, Path: path})
+func (tx *txn) changed(how wire.Change, path string, n *node) {
+	tx.changes = append(tx.changes, change{wire.Notice{Change: how, Path: path}, n.acl})
 }
 
 func (tx *txn) write(c Caller, req wire.Request) wire.Reply {
@@ -111,8 +111,8 @@ func (tx *txn) create(c Caller, req wire.Request) wire.Reply {
 	}
 	tx.link(path, n)
 	tx.undo = append(tx.undo, func() { tx.unlink(path) })
-	tx.changed(wire.Created, path)
-	tx.changed(wire.ChildrenChanged, dir)
+	tx.changed(wire.Created, path, n)
+	tx.changed(wire.ChildrenChanged, dir, parent)
 	return wire.Reply{Path: path, Stat: n.stat()}
 }
 
@@ -144,8 +144,8 @@ func (tx *txn) remove(path string) {
 	parent.meta.Pzxid = tx.zxid
 	tx.unlink(path)
 	tx.undo = append(tx.undo, func() { tx.link(path, n) })
-	tx.changed(wire.Deleted, path)
-	tx.changed(wire.ChildrenChanged, dir)
+	tx.changed(wire.Deleted, path, n)
+	tx.changed(wire.ChildrenChanged, dir, parent)
 }
 
 func (tx *txn) setData(c Caller, req wire.Request) wire.Reply {
@@ -157,7 +157,7 @@ func (tx *txn) setData(c Caller, req wire.Request) wire.Reply {
 	n.data = req.Data
 	n.meta.Version++
 	n.meta.Mzxid, n.meta.Mtime = tx.zxid, tx.millis
-	tx.changed(wire.DataChanged, req.Path)
+	tx.changed(wire.DataChanged, req.Path, n)
 	return wire.Reply{Stat: n.stat()}
 }
 
