@@ -28,7 +28,7 @@ func (in Receiving) apply(m *Machine) {
 // whether that request is to blame, and was to blame for a recent break too.
 func (m *Machine) chokedTwice(r *request) bool {
 	chokes, timeout := m.requests.chokes, m.link.timeout
-	if max(r.Size(0), r.receiving) < LargeFrame || m.now-r.sentAt < timeout/4 {
+	if max(r.Size(0), r.receiving) < LargeFrame || m.now-r.sentAt < timeout/8 {
 		return false
 	}
 	subject := &r.Request

@@ -39,6 +39,9 @@ func (m *Machine) shookHands(sent Time) {
 	ls.recent.take() // the last server may never have reported these
 	// This server may have granted a shorter timeout than the last.
 	m.setLease(min(ls.until, ls.lastWrite+m.link.timeout/2))
+	if m.now >= m.lapseAt() {
+		m.suspendTerms()
+	}
 }
 
 func (in Pong) apply(m *Machine) {
@@ -184,6 +187,10 @@ func (m *Machine) lapse() {
 	if m.link.up {
 		m.suspend(errLapsed)
 	}
+	m.suspendTerms()
+}
+
+func (m *Machine) suspendTerms() {
 	for _, c := range inOrder(m.claims) {
 		m.suspendTerm(c)
 	}

@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"time"
 
 	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -25,6 +27,17 @@ type client struct {
 
 	cutUntil, pausedUntil core.Time
 	started, closed       bool
+	ailment               network
+	leastTimeout          time.Duration // of all that it was granted
+
+	regrant                   time.Duration // the timeout that a resumed session is granted
+	regrantUntil              core.Time
+	refusedOps                []wire.Op
+	refusedUntil, lastRefusal core.Time
+	eager                     bool      // refusals of writes overtake other replies
+	untoldUntil               core.Time // of changes to children
+
+	reading map[core.CallID]int // reads of the large node, with how often each has broken the link
 
 	ids     uint64
 	claims  []*claim
@@ -35,9 +48,10 @@ type client struct {
 
 func (w *world) newClient() *client {
 	cl := &client{
-		w: w, name: fmt.Sprintf("client %d", len(w.clients)), link: 1, alarm: core.Never,
+		w: w, name: fmt.Sprintf("client %d", len(w.clients)), link: 1, alarm: core.Never, leastTimeout: w.timeout,
 		machine: core.New(core.Config{Rand: rand.NewPCG(w.rng.Uint64(), 0)}),
 		terms:   make(map[core.TermID]*term), observe: make(map[core.ObserverID]core.Leader),
+		reading: make(map[core.CallID]int),
 	}
 	w.clients = append(w.clients, cl)
 	w.ensemble.dial(cl, 1)
@@ -114,7 +128,7 @@ func (cl *client) closeSession() {
 	c := cl.conn
 	cl.link, cl.conn = 0, nil
 	if c != nil {
-		cl.w.ensemble.toServer(c, func() {
+		cl.w.ensemble.toServer(c, 0, func() {
 			if !c.isolated && !c.session.dead {
 				cl.w.ensemble.end(c.session)
 			}
@@ -129,6 +143,9 @@ func (cl *client) apply(e core.Effect) {
 		if cl.conn != nil {
 			cl.conn.closed = true
 		}
+		if e.CloseOld {
+			w.ensemble.closeOld(cl, cl.session)
+		}
 		if cl.link, cl.conn = e.Link, nil; e.Fresh {
 			cl.session = nil
 		}
@@ -138,7 +155,7 @@ func (cl *client) apply(e core.Effect) {
 			w.ensemble.send(cl.conn, *req)
 		}
 	case core.Connected:
-		cl.started = true
+		cl.started, cl.leastTimeout = true, min(cl.leastTimeout, e.Timeout)
 	case core.Leased:
 		cl.lease = e.Until
 	case core.Lost:
@@ -159,14 +176,19 @@ func (cl *client) apply(e core.Effect) {
 	case core.Done:
 		c := cl.claim(e.Claim)
 		cl.claims = slices.DeleteFunc(cl.claims, func(other *claim) bool { return other == c })
-		w.judge.done(c, e.Err)
+		if w.judge.done(c, e.Err); c.again != nil {
+			c.again()
+		}
 	case core.Answer:
 		cl.calls--
+		cl.readAnswered(e)
 		if e.Err == nil && e.Reply.Code == wire.OK {
 			w.count("guarded writes")
 		}
 	case core.Leader:
-		cl.observe[e.Observer] = e
+		if cl.observe[e.Observer] = e; e.Value.Data == seqnode.RevokeData {
+			w.failf("%s is told that %s leads", cl.name, e.Value.Data)
+		}
 	}
 }
 

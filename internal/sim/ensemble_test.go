@@ -18,10 +18,14 @@ type ensemble struct {
 	w        *world
 	tree     *zktree.Tree
 	sessions []*session // by id, from 1
+
+	unreadable    map[string]int64 // by node: the one session that may read it
+	hasUnreadable map[string]bool  // by directory
 }
 
 type session struct {
 	id      int64
+	timeout time.Duration // as last granted; the stored one is always T
 	expires core.Time
 	dead    bool
 	conn    *conn
@@ -40,73 +44,96 @@ type conn struct {
 	deaf, mute     bool      // it loses what goes to the server, or comes from it
 	upAt, downAt   core.Time // keep each direction in order
 	since          core.Time
-	heard          core.Time // by the client
-	active         bool      // since the follower's last report
-	isolated       bool      // the follower is cut from its quorum
-	stuck, untold  []func()  // requests and notices that wait for the quorum
-	loseReplyAfter int       // this many more requests
+	heard          core.Time     // by the client
+	active         bool          // since the follower's last report
+	isolated       bool          // the follower is cut from its quorum
+	stuck, untold  []func()      // requests and notices that wait for the quorum
+	loseReplyAfter int           // this many more requests
+	replying       int           // replies on their way
+	timeout        time.Duration // as granted
 }
 
-func (e *ensemble) init(w *world) { e.w, e.tree = w, zktree.New() }
-
-func (e *ensemble) toServer(c *conn, do func()) {
-	c.upAt = max(c.upAt, e.w.now+e.w.upTo(e.w.latency))
-	e.w.at(c.upAt, func() {
-		if !c.closed && !c.deaf {
-			c.active = true
-			do()
-		}
-	})
-}
-
-func (e *ensemble) toClient(c *conn, in core.Input) {
-	c.downAt = max(c.downAt, e.w.now+e.w.upTo(e.w.latency))
-	e.w.at(c.downAt, func() {
-		if !c.closed && !c.mute {
-			c.heard = e.w.now
-			c.client.post(in)
-		}
-	})
+func (e *ensemble) init(w *world) {
+	*e = ensemble{w: w, tree: zktree.New(), unreadable: make(map[string]int64), hasUnreadable: make(map[string]bool)}
 }
 
 // dial tries until it has an answer or the client has moved on.
 func (e *ensemble) dial(cl *client, link core.LinkID) {
-	w, sent := e.w, e.w.now
-	w.after(w.upTo(w.latency), func() {
+	w, sent, s := e.w, e.w.now, cl.session
+	if cl.link != link {
+		return
+	}
+	patience := w.timeout
+	if s != nil {
+		patience /= 3
+	}
+	n := cl.network()
+	tooSlow := min(n.up+n.down, n.until-w.now) > patience
+	if tooSlow {
+		w.after(patience, func() { e.dial(cl, link) })
+	}
+	w.at(cl.arrival(0, n.up, 0), func() {
 		switch {
+		case tooSlow:
+			// The client hears nothing, but its handshake keeps the session alive.
+			if s != nil && w.now >= cl.cutUntil {
+				s.expires = max(s.expires, w.now+s.timeout)
+			}
 		case cl.link != link:
 		case w.now < cl.cutUntil:
 			w.at(cl.cutUntil+w.upTo(w.timeout/10), func() { e.dial(cl, link) })
-		case cl.session != nil && cl.session.dead:
-			w.after(w.upTo(w.latency), func() { cl.post(core.Expired{Link: link}) })
+		case s != nil && s.dead:
+			w.at(cl.arrival(0, n.down, 0), func() { cl.post(core.Expired{Link: link}) })
 		default:
 			e.accept(cl, link, sent)
 		}
 	})
 }
 
+// closeOld carries a close to the server without a link, and waits for no answer.
+func (e *ensemble) closeOld(cl *client, s *session) {
+	e.w.at(cl.arrival(0, cl.network().up, 0), func() {
+		if !s.dead && e.w.now >= cl.cutUntil {
+			e.w.count("sessions closed by a client that gave up")
+			e.end(s)
+		}
+	})
+}
+
 func (e *ensemble) accept(cl *client, link core.LinkID, sent core.Time) {
-	w := e.w
+	w, granted := e.w, e.w.timeout
 	if cl.session == nil {
-		cl.session = &session{id: int64(len(e.sessions) + 1), expires: w.now + w.timeout}
+		cl.session = &session{id: int64(len(e.sessions) + 1)}
 		e.sessions = append(e.sessions, cl.session)
-		e.watchExpiry(cl.session)
+	} else if w.now < cl.regrantUntil {
+		granted = cl.regrant
 	}
 	s := cl.session
 	if s.conn != nil {
 		s.conn.closed = true
 	}
 	e.tree.DropWatches(s.id)
-	c := &conn{client: cl, link: link, session: s, heard: w.now, since: w.now}
-	s.conn, s.expires, cl.conn = c, w.now+w.timeout, c
+	c := &conn{client: cl, link: link, session: s, heard: w.now, since: w.now, timeout: granted}
+	s.conn, cl.conn = c, c
+	e.setTimeout(s, granted)
 
-	// The handshake's answer is never lost, which would only mean another dial.
-	c.downAt = w.now + w.upTo(w.latency)
+	c.downAt = cl.arrival(0, cl.network().down, 0)
 	w.at(c.downAt, func() {
-		cl.post(core.LinkUp{Link: link, Session: s.id, Timeout: w.timeout, Sent: sent, Server: "zk"})
+		c.heard = w.now
+		cl.post(core.LinkUp{Link: link, Session: s.id, Timeout: granted, Sent: sent, Server: "zk"})
+		e.every(c, c.timeout/3, c.timeout/3, func() { e.ping(c) })
 	})
-	e.every(c, w.upTo(w.timeout/4), w.timeout/4, func() { e.report(c) })
-	e.every(c, w.timeout/3, w.timeout/3, func() { e.ping(c) })
+	halfTick := min(granted, w.timeout) / 4
+	e.every(c, w.upTo(halfTick), halfTick, func() { e.report(c) })
+	e.flap(c)
+}
+
+// setTimeout gives a session a whole timeout from now.
+func (e *ensemble) setTimeout(s *session, timeout time.Duration) {
+	sooner := s.expires == 0 || e.w.now+timeout < s.expires
+	if s.timeout, s.expires = timeout, e.w.now+timeout; sooner {
+		e.watchExpiry(s)
+	}
 }
 
 func (e *ensemble) every(c *conn, first, period time.Duration, do func()) {
@@ -122,7 +149,7 @@ func (e *ensemble) every(c *conn, first, period time.Duration, do func()) {
 
 func (e *ensemble) report(c *conn) {
 	if c.active && !c.isolated && !c.closed {
-		c.active, c.session.expires = false, e.w.now+e.w.timeout
+		c.active, c.session.expires = false, e.w.now+c.session.timeout
 	}
 }
 
@@ -130,10 +157,11 @@ func (e *ensemble) ping(c *conn) {
 	sent := e.w.now
 	switch {
 	case sent < c.client.pausedUntil:
-	case sent-c.heard >= e.w.timeout/3*2:
-		e.hangUp(c)
+	case sent-c.heard >= c.timeout/3*2:
+		c.closed = true
+		c.client.post(core.LinkDown{Link: c.link, Err: errBroken})
 	default:
-		e.toServer(c, func() { e.toClient(c, core.Pong{Link: c.link, Sent: sent}) })
+		e.toServer(c, 0, func() { e.toClient(c, 0, core.Pong{Link: c.link, Sent: sent}) })
 	}
 }
 
@@ -177,21 +205,24 @@ func (e *ensemble) send(c *conn, req wire.Request) {
 			e.serve(c, req)
 		}
 	}
-	e.toServer(c, serve)
+	e.toServer(c, req.Size(0), serve)
 }
 
 func (e *ensemble) serve(c *conn, req wire.Request) {
 	w, s := e.w, c.session
-	if !w.calm && w.oneIn(300) {
+	if !w.calm && w.throttles && w.oneIn(300) {
 		w.count("throttled requests")
-		e.toClient(c, &core.Reply{Link: c.link, Reply: wire.Reply{Code: wire.Throttled}})
+		e.reply(c, wire.Reply{Code: wire.Throttled})
+		return
+	}
+	if e.refuse(c, req) {
 		return
 	}
 	if req.Op.IsWrite() {
 		e.catchUp(s)
 	}
 	if c.loseReplyAfter--; c.loseReplyAfter != 0 {
-		e.toClient(c, &core.Reply{Link: c.link, Reply: e.apply(s.id, req)})
+		e.reply(c, e.apply(s.id, req))
 		return
 	}
 	w.logf("%s loses the reply to op %d %s", c.client.name, req.Op, req.Path)
@@ -236,7 +267,12 @@ func (e *ensemble) notify(notices []zktree.Notification) {
 	e.w.judge.treeChanged = true
 	for _, n := range notices {
 		c := e.sessions[n.Session-1].conn
-		tell := func() { e.toClient(c, core.Notice{Link: c.link, Notice: n.Notice}) }
+		if e.dropsNotice(c, n.Notice) {
+			e.w.logf("%s is not told of %s", c.client.name, short(n.Path))
+			e.w.count("notices dropped")
+			continue
+		}
+		tell := func() { e.toClient(c, 0, core.Notice{Link: c.link, Notice: n.Notice}) }
 		if c.isolated {
 			c.untold = append(c.untold, tell)
 		} else {

@@ -50,8 +50,8 @@ var faults = []fault{
 	}},
 	{"data changes", func(w *world, _ *client, _ *conn, _ core.Time) {
 		if nodes := w.nodes(); len(nodes) > 0 {
-			node, data := pick(w, nodes...), pick(w, seqnode.RevokeData, "new")
-			w.ensemble.apply(operator, wire.Request{Op: wire.OpSetData, Path: node, Data: []byte(data), Version: wire.AnyVersion})
+			node := pick(w, nodes...)
+			w.setData(node, pick(w, seqnode.RevokeData, "new"))
 			if w.oneIn(3) {
 				w.evict(node)
 			}
@@ -71,6 +71,44 @@ var faults = []fault{
 		w.at(until, func() { cl.post(core.Close{}) })
 		w.newClient()
 	}},
+	{"refusals", func(w *world, cl *client, c *conn, until core.Time) {
+		if w.startRefusing(cl, until, false); w.oneIn(3) {
+			c.loseReplyAfter = 1 // the search for a lost create is then refused too
+		}
+	}},
+	{"early refusals", func(w *world, cl *client, _ *conn, until core.Time) { w.startRefusing(cl, until, true) }},
+	{"unreadable nodes", func(w *world, _ *client, _ *conn, _ core.Time) {
+		for range lineDirs {
+			w.hideNode()
+		}
+	}},
+	{"dropped notices of children", func(_ *world, cl *client, _ *conn, until core.Time) { cl.untoldUntil = max(cl.untoldUntil, until) }},
+	{"changed timeouts", func(w *world, cl *client, c *conn, until core.Time) {
+		cl.regrant, cl.regrantUntil = pick(w, w.timeout/2, 4*w.timeout), until
+		w.ensemble.hangUp(c)
+		cl.joinAny()
+		// A restart brings back the stored timeout, perhaps unknown to the client.
+		restart := func() {
+			if s := c.session; !s.dead && s.timeout > w.timeout {
+				w.ensemble.setTimeout(s, w.timeout)
+				s.conn.deaf, s.conn.mute, cl.cutUntil = true, true, max(cl.cutUntil, until)
+				c := s.conn
+				w.at(until, func() { w.ensemble.hangUp(c) })
+			}
+		}
+		w.after(w.span((until-w.now)/2), restart)
+		w.at(until, restart)
+	}},
+	{"restores", func(w *world, _ *client, _ *conn, until core.Time) {
+		backup, sessions := w.ensemble.tree.Backup(), len(w.ensemble.sessions)
+		w.at(until, func() { w.ensemble.restore(backup, sessions) })
+	}},
+	{"slow links", func(w *world, cl *client, _ *conn, until core.Time) { w.ail(cl, w.slowLink(), until) }},
+	{"flapping links", func(w *world, cl *client, _ *conn, until core.Time) { w.ail(cl, w.flappingLink(), until) }},
+	{"narrow links", func(w *world, cl *client, _ *conn, until core.Time) {
+		w.ail(cl, w.narrowLink(), until)
+		cl.sendBacklog()
+	}},
 }
 
 // strike lets one fault happen, and returns when it will be over.
@@ -84,6 +122,11 @@ func (w *world) strike(from []fault) core.Time {
 	w.count(f.name)
 	f.strike(w, cl, cl.conn, until)
 	return until
+}
+
+func (w *world) setData(node, data string) {
+	w.judge.revoked[node] = data == seqnode.RevokeData
+	w.ensemble.apply(operator, wire.Request{Op: wire.OpSetData, Path: node, Data: []byte(data), Version: wire.AnyVersion})
 }
 
 func (w *world) evict(node string) {

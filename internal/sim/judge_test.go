@@ -18,6 +18,8 @@ type judge struct {
 	all         []*term
 	working     []*term // granted and not released
 	evicted     map[string]bool
+	revived     map[string]bool // evicted, and then brought back by a restore
+	revoked     map[string]bool // asked to let go, and not overwritten by the operator since
 	evictedAt   map[string]core.Time
 	highest     map[string]core.Held // by path: the last exclusive grant
 	treeChanged bool
@@ -25,7 +27,7 @@ type judge struct {
 
 func (j *judge) init(w *world) {
 	j.w, j.evicted, j.highest = w, make(map[string]bool), make(map[string]core.Held)
-	j.evictedAt = make(map[string]core.Time)
+	j.evictedAt, j.revived, j.revoked = make(map[string]core.Time), make(map[string]bool), make(map[string]bool)
 }
 
 // afterStep checks that nobody holds on a node that the server has let go. Only
@@ -60,7 +62,7 @@ func (j *judge) granted(t *term) {
 		if n := t.nodes[i]; !j.evicted[n.Node] {
 			j.checkExclusive(t, p, n)
 			j.checkFenced(p, n)
-		} else if c.family == c && j.evictedAt[n.Node] < c.client.conn.since {
+		} else if c.family == c && !j.revived[n.Node] && j.evictedAt[n.Node] < c.client.conn.since {
 			w.failf("Exclusive: %s is granted %s, which was gone before it reconnected", c.client.name, short(n.Node))
 		}
 	}
@@ -99,7 +101,7 @@ func (j *judge) checkFenced(p core.Part, n core.Held) {
 // applied sees each request that succeeded.
 func (j *judge) applied(session int64, req wire.Request) {
 	switch {
-	case req.Op == wire.OpDelete && session != operator:
+	case req.Op == wire.OpDelete && session != operator && !j.revived[req.Path]:
 		for _, t := range j.working {
 			if t.awaited() && slices.ContainsFunc(t.nodes, func(n core.Held) bool { return n.Node == req.Path }) {
 				j.w.failf("Exclusive: %s is deleted while its work may be running", short(req.Path))
@@ -109,7 +111,7 @@ func (j *judge) applied(session int64, req wire.Request) {
 		i, _ := strconv.Atoi(string(req.Ops[len(req.Ops)-1].Data))
 		t := j.all[i]
 		for i, p := range t.claim.spec.Parts {
-			if p.Kind.Exclusive() && j.highest[p.Path].Token > t.nodes[i].Token {
+			if p.Kind.Exclusive() && !j.revived[t.nodes[i].Node] && j.highest[p.Path].Token > t.nodes[i].Token {
 				j.w.failf("Fenced: a guarded write of %s lands after a successor's grant", short(t.nodes[i].Node))
 			}
 		}
@@ -128,6 +130,7 @@ func (j *judge) done(c *claim, err error) {
 	case errors.Is(err, core.ErrClosed):
 	case errors.Is(err, context.Canceled) && c.left:
 	case errors.Is(err, core.ErrLocked) && (c.spec.Try || c.spec.MaxWait > 0):
+	case errors.Is(err, core.ErrNoAuth) && c.refused:
 	case c.last != nil && !c.spec.Requeue:
 	case c.family != c && err != nil: // the hold above it ended
 	default:
@@ -157,7 +160,7 @@ func (j *judge) atRest() {
 	for _, cl := range w.clients {
 		candidates += len(cl.claims)
 		for _, seen := range cl.observe {
-			if !cl.closed && seen.Node != first {
+			if !cl.closed && seen.Err == nil && seen.Node != first {
 				w.failf("Live: %s observes %q, and %q leads", cl.name, short(seen.Node), short(first))
 			}
 		}
@@ -166,6 +169,9 @@ func (j *judge) atRest() {
 		w.failf("Clean: %d claims have the nodes %v", candidates, shorts(nodes))
 	}
 	for _, t := range j.working {
+		if j.revoked[t.nodes[0].Node] {
+			w.failf("Live: %s has not heard that it is asked to let go", t.claim.client.name)
+		}
 		if t.nodes[0].Node != first {
 			w.failf("Exclusive: %s leads on %s, which is not first", t.claim.client.name, short(t.nodes[0].Node))
 		}

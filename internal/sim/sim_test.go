@@ -13,7 +13,7 @@ import (
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
-func TestHistoriesAreExclusiveFencedLiveAndClean(t *testing.T) {
+func TestHistoriesKeepEveryPromise(t *testing.T) {
 	histories, first := setting(t, "TENURE_SIM", 3000), setting(t, "TENURE_SIM_SEED", 1)
 	counts := tally{}
 	for seed := first; seed < first+histories; seed++ {
@@ -32,7 +32,9 @@ func TestHistoriesAreExclusiveFencedLiveAndClean(t *testing.T) {
 	if histories < 1000 {
 		return
 	}
-	want := []string{"grants", "expiries", "losses", "lost replies", "revocations", "guarded writes", "re-entries and downgrades"}
+	want := []string{"grants", "expiries", "losses", "lost replies", "revocations", "guarded writes", "re-entries and downgrades",
+		"sieges", "notices dropped", "replies that overtook others", "calls that choked a link twice", "sessions closed by a client that gave up",
+	}
 	for _, f := range faults {
 		want = append(want, f.name)
 	}
@@ -64,17 +66,23 @@ func setting(t *testing.T, name string, otherwise uint64) uint64 {
 	return n
 }
 
-// play runs one history: a storm, a calm, and then everybody leaves.
+// play runs one history: a storm or a siege, a calm, and then everybody leaves.
 func play(seed uint64, counts *tally, tracing bool) *world {
 	w := newWorld(seed, counts)
 	w.tracing = tracing
 	w.ensemble.apply(operator, wire.Request{Op: wire.OpCreate, Path: storePath})
+	w.ensemble.apply(operator, wire.Request{Op: wire.OpCreate, Path: mediumPath, Data: filler[:mediumSize]})
+	w.ensemble.apply(operator, wire.Request{Op: wire.OpCreate, Path: largePath, Data: filler})
 	for range 2 + w.rng.IntN(3) {
 		w.newClient()
 	}
 	w.runFor(3 * w.latency)
 
-	w.storm()
+	if w.oneIn(8) {
+		w.besiege()
+	} else {
+		w.storm()
+	}
 	// Somebody leads within 2 T of healing, unless a term is just being handed on.
 	leaders := len(w.judge.all)
 	w.runFor(2 * w.timeout)
@@ -92,6 +100,7 @@ func play(seed uint64, counts *tally, tracing bool) *world {
 func (w *world) storm() {
 	w.paths = some(w, []string{electionPath, mutexPath, rwPath, semaphorePath})
 	kinds := some(w, faults)
+	w.throttles = true
 	length, healed := pick(w, 40*w.latency, w.timeout, 2*w.timeout), w.now
 	for range 4 + w.rng.IntN(16) {
 		w.after(w.upTo(length), func() { pick(w, w.clients...).joinAny() })
@@ -100,11 +109,7 @@ func (w *world) storm() {
 		w.after(w.upTo(length), func() { healed = max(healed, w.strike(kinds)) })
 	}
 	if cl := pick(w, w.clients...); w.paths[0] == electionPath {
-		w.after(w.upTo(length), func() {
-			id := core.ObserverID(cl.nextID())
-			cl.observe[id] = core.Leader{Node: "nothing yet"}
-			cl.post(core.Observe{Observer: id, Path: electionPath})
-		})
+		w.after(w.upTo(length), cl.observeElection)
 	}
 	w.runFor(length)
 	w.runFor(max(healed-w.now, 0))
@@ -115,8 +120,9 @@ func (w *world) storm() {
 	}
 }
 
+// some returns a third of all, or about four of them if there are many.
 func some[T any](w *world, all []T) []T {
-	chosen := slices.DeleteFunc(slices.Clone(all), func(T) bool { return !w.oneIn(3) })
+	chosen := slices.DeleteFunc(slices.Clone(all), func(T) bool { return !w.oneIn(max(3, len(all)/4)) })
 	if len(chosen) == 0 {
 		return []T{pick(w, all...)}
 	}

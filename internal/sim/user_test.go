@@ -26,13 +26,15 @@ var lineDirs = []string{electionPath, mutexPath, rwPath, semaphorePath + seqnode
 
 // claim is a user of one claim.
 type claim struct {
-	client *client
-	id     core.ClaimID
-	spec   core.Spec
-	family *claim // the outermost of the claims that share a context
-	unread bool   // nobody reads its stream, so nobody receives its holds
-	left   bool
-	last   *term
+	client  *client
+	id      core.ClaimID
+	spec    core.Spec
+	family  *claim // the outermost of the claims that share a context
+	unread  bool   // nobody reads its stream, so nobody receives its holds
+	left    bool
+	refused bool // a request of its client was refused while it was open
+	last    *term
+	again   func() // in a siege: joins anew
 }
 
 // term is a user's work under one hold.
@@ -87,13 +89,27 @@ func (cl *client) join(spec core.Spec, family *claim) {
 	if cl.closed || !cl.started {
 		return
 	}
-	c := &claim{client: cl, id: core.ClaimID(cl.nextID()), spec: spec, unread: w.oneIn(10)}
+	c := &claim{client: cl, id: core.ClaimID(cl.nextID()), spec: spec, unread: w.oneIn(10), refused: w.now <= cl.refusalHeardBy()}
 	c.family = cmp.Or(family, c)
 	cl.claims = append(cl.claims, c)
 	cl.post(core.Join{Claim: c.id, Spec: spec})
 	if w.oneIn(4) || c.unread && !spec.Requeue {
 		w.after(w.span(w.timeout), c.leave)
 	}
+}
+
+func (cl *client) observeElection() {
+	id := core.ObserverID(cl.nextID())
+	cl.observe[id] = core.Leader{Node: "nothing yet"}
+	cl.post(core.Observe{Observer: id, Path: electionPath})
+}
+
+// refusalHeardBy returns when the last refusal of a fault will have arrived.
+func (cl *client) refusalHeardBy() core.Time {
+	if cl.refusedUntil == 0 {
+		return -1
+	}
+	return max(cl.refusedUntil+2*cl.w.latency, cl.lastRefusal, cl.pausedUntil)
 }
 
 func (c *claim) leave() {
@@ -111,6 +127,12 @@ func (c *claim) granted(g core.Granted) *term {
 	if c.unread {
 		return t
 	}
+	if c.again != nil {
+		if !c.spec.Requeue { // in a siege, leaders stay for as long as they can
+			w.after(w.span(w.timeout), t.release)
+		}
+		return t
+	}
 	// Leaders stay once it is calm, so that there is a rest to judge.
 	if work := w.span(w.timeout / 2); !c.spec.Requeue {
 		w.after(work, t.release)
@@ -122,6 +144,9 @@ func (c *claim) granted(g core.Granted) *term {
 	}
 	if w.oneIn(3) {
 		w.after(w.span(w.timeout/4), t.write)
+	}
+	if w.oneIn(3) && !w.calm {
+		w.after(w.span(w.timeout/4), t.proclaim)
 	}
 	return t
 }
@@ -151,12 +176,27 @@ func (t *term) write() {
 	cl.post(core.Call{Call: core.CallID(cl.nextID()), Claim: t.claim.id, Term: t.id, Request: wire.Request{Op: wire.OpMulti, Ops: []wire.Request{set}}})
 }
 
+// proclaim changes its ID, at times just as someone asks it to let go.
+func (t *term) proclaim() {
+	cl, w := t.claim.client, t.claim.client.w
+	if cl.closed {
+		return
+	}
+	if w.oneIn(3) && !w.calm {
+		w.setData(t.nodes[0].Node, seqnode.RevokeData)
+	}
+	cl.calls++
+	cl.post(core.Proclaim{Call: core.CallID(cl.nextID()), Claim: t.claim.id, Term: t.id, ID: "proclaimed"})
+}
+
 func (t *term) ended() {
 	w := t.claim.client.w
 	t.cancelled, t.endedAt = true, w.now
 	switch {
 	case t.claim.unread:
 		t.release()
+	case t.claim.again != nil:
+		w.after(w.span(w.timeout/20), t.release)
 	case w.calm || t.claim.spec.Grace != w.timeout/10:
 		w.after(w.span(w.timeout/2), t.release)
 	default:
@@ -165,7 +205,8 @@ func (t *term) ended() {
 }
 
 func (t *term) resign() {
-	if !t.claim.client.w.calm {
+	// Only a long term can show that a lease outlasts a timeout that has changed.
+	if cl := t.claim.client; !cl.w.calm && cl.w.now >= cl.regrantUntil {
 		t.release()
 	}
 }
@@ -191,6 +232,6 @@ func (t *term) live() bool {
 // awaited reports whether successors must still wait for the term's release.
 func (t *term) awaited() bool {
 	c, w := t.claim, t.claim.client.w
-	graced := t.cancelled && (c.left || c.spec.Requeue) && w.now-t.endedAt >= cmp.Or(c.spec.Grace, w.timeout)
+	graced := t.cancelled && (c.left || c.spec.Requeue) && w.now-t.endedAt >= cmp.Or(c.spec.Grace, c.client.leastTimeout)
 	return !t.released && !t.lost && !graced && !c.client.closed && t.nodeGoneAt == 0
 }

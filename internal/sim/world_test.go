@@ -16,14 +16,16 @@ type world struct {
 	agenda  agenda
 	planned uint64
 
-	timeout time.Duration // T
-	latency time.Duration // the most that a message usually takes
-	paths   []string      // that users contend on
-	calm    bool          // faults and new claims have stopped
+	timeout   time.Duration // T
+	latency   time.Duration // the most that a message usually takes
+	paths     []string      // that users contend on
+	throttles bool          // the server throttles a request now and then
+	calm      bool          // faults and new claims have stopped
 
 	ensemble ensemble
 	clients  []*client
 	judge    judge
+	siege    *siege // nil in a storm
 	tally    *tally
 
 	tracing bool
@@ -86,6 +88,9 @@ func (w *world) runFor(d time.Duration) {
 		w.now = p.when
 		p.do()
 		w.judge.afterStep()
+		if w.siege != nil {
+			w.siege.afterStep()
+		}
 		if w.planned > maxSteps {
 			w.failf("Live: the history does not come to rest")
 		}
