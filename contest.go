@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
+	"slices"
 	"time"
 
 	"github.com/tenure-go/tenure/internal/core"
@@ -74,6 +76,9 @@ func (ct *contest) spec(ctx context.Context, how manner) (core.Spec, error) {
 	for i := range ct.recipes {
 		r := &ct.recipes[i]
 		under, err := ct.s.heldBy(ctx, r)
+		if err == nil && under == 0 && !how.try {
+			err = ct.s.checkDeadlock(ctx, r)
+		}
 		if err != nil {
 			return core.Spec{}, err
 		}
@@ -93,25 +98,34 @@ func (ct *contest) spec(ctx context.Context, how manner) (core.Spec, error) {
 	return spec, nil
 }
 
-// heldBy returns the claim whose node r may share or downgrade from. Go has no
-// thread identity, so the owner of a hold is any context that descends from it.
+// ownHolds yields the unreleased terms that ctx owns on path, the innermost
+// first, each with its recipe there. Go has no thread identity, so the owner of
+// a hold is any context that descends from it.
+func (s *Session) ownHolds(ctx context.Context, path string) iter.Seq2[*term, *recipe] {
+	return func(yield func(*term, *recipe) bool) {
+		for h, _ := HoldFrom(ctx); h != nil; h, _ = HoldFrom(h.term.claim.scope) {
+			c := h.term.claim
+			i, found := slices.BinarySearchFunc(c.recipes, path, func(r recipe, path string) int { return cmp.Compare(r.path, path) })
+			if found && c.s == s && !h.term.released.Load() && !yield(h.term, &c.recipes[i]) {
+				return
+			}
+		}
+	}
+}
+
+// heldBy returns the claim whose node r may share or downgrade from.
 func (s *Session) heldBy(ctx context.Context, r *recipe) (core.ClaimID, error) {
 	if r.family == counted {
 		return 0, nil // it just takes another lease
 	}
 	var same, other *term
-	for h, _ := HoldFrom(ctx); h != nil && same == nil; h, _ = HoldFrom(h.term.claim.scope) {
-		if h.term.claim.s != s || h.term.released.Load() {
-			continue
-		}
-		for _, held := range h.term.claim.recipes {
-			switch {
-			case held.path != r.path || held.family != r.family:
-			case held.kind == r.kind || r.family != rwMutex:
-				same = h.term
-			case other == nil:
-				other = h.term
-			}
+	for t, held := range s.ownHolds(ctx, r.path) {
+		switch {
+		case held.family != r.family:
+		case held.kind == r.kind || r.family != rwMutex:
+			same = cmp.Or(same, t)
+		default:
+			other = cmp.Or(other, t)
 		}
 	}
 	t := cmp.Or(same, other)
@@ -126,6 +140,27 @@ func (s *Session) heldBy(ctx context.Context, r *recipe) (core.ClaimID, error) {
 		return 0, fmt.Errorf("%w: %q", ErrUpgrade, r.path)
 	}
 	return t.claim.id, nil
+}
+
+// checkDeadlock returns an error if a new node for r would wait for the holds
+// of ctx itself. A semaphore's leases stand in one line, and all the other
+// recipes of a path share another, where any hold blocks a different recipe.
+func (s *Session) checkDeadlock(ctx context.Context, r *recipe) error {
+	free := max(r.leases, 1)
+	for t, held := range s.ownHolds(ctx, r.path) {
+		select {
+		case <-t.settled:
+			continue // its node is gone, as after an eviction
+		default:
+		}
+		if (held.family == counted) != (r.family == counted) {
+			continue
+		}
+		if free--; free == 0 {
+			return cmp.Or(t.err(), fmt.Errorf("%w: %q, as %s", ErrAlreadyHeld, r.path, held.family))
+		}
+	}
+	return nil
 }
 
 // acquire waits for one hold. After an error, no node is left that the session

@@ -15,7 +15,9 @@ import (
 // Session.
 //
 // A context that descends from an unreleased hold owns that hold. Taking the
-// same lock with it gives [ErrAlreadyHeld] and no deadlock; see [Reentrant].
+// same lock with it gives [ErrAlreadyHeld] and no deadlock; see [Reentrant]. So
+// does waiting for another recipe that the hold blocks, or for a semaphore whose
+// every lease the context owns.
 type Lock struct{ contest contest }
 
 // Mutex returns the exclusive lock at path. It contends with Curator's

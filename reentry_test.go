@@ -110,3 +110,79 @@ func TestSemaphoreUnderItsOwnHoldTakesAnotherLease(t *testing.T) {
 		f.is(errOf(sem.TryAcquire(second.Context())), tenure.ErrLocked)
 	})
 }
+
+func TestOwnHoldOfAnotherRecipeGivesAnErrorAndNoDeadlock(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		s := f.session()
+		rw := s.RWMutex(f.Path, tenure.Reentrant())
+		recipes := []struct {
+			family string
+			contest
+		}{
+			{"election", s.Election(f.Path, tenure.SingleTerm())},
+			{"election", s.Election(f.Path, tenure.SingleTerm(), tenure.LatchLayout())},
+			{"mutex", s.Mutex(f.Path, tenure.Reentrant())},
+			{"mutex", tenure.MultiLock(s.Mutex(f.Path+"-a"), s.Mutex(f.Path))},
+			{"rw", rw.Reader()},
+			{"rw", rw.Writer()},
+			{"rw", tenure.MultiLock(s.Mutex(f.Path+"-b"), rw.Reader())},
+		}
+		for _, held := range recipes {
+			_, h := f.win(f.ctx, held)
+			inner := f.acquire(h.Context(), s.Mutex(f.Path+"-inner"))
+			for _, wanted := range recipes {
+				if wanted.family != held.family {
+					f.allSay([]error{errOf(wanted.Join(h.Context())), errOf(wanted.Join(inner.Context()))}, tenure.ErrAlreadyHeld, f.Path)
+				}
+			}
+			// A semaphore's nodes stand in another line, so it waits for none of these.
+			f.ok(s.Semaphore(f.Path, 1).Do(h.Context(), noWork))
+			f.ok(inner.Release())
+			f.ok(h.Release())
+		}
+		f.is(s.Election(f.Path).Run(f.ctx, func(ctx context.Context) error {
+			return s.Mutex(f.Path).Do(ctx, noWork)
+		}), tenure.ErrAlreadyHeld)
+		f.ok(s.Semaphore(f.Path, 1).Do(f.ctx, func(ctx context.Context) error {
+			return s.Mutex(f.Path).Do(ctx, noWork)
+		}))
+	})
+}
+
+func TestSemaphoreWhoseLeasesAreAllOwnGivesAnErrorAndNoDeadlock(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		s := f.session()
+		sem := s.Semaphore(f.Path, 2)
+		first := f.acquire(f.ctx, sem)
+		second := f.acquire(first.Context(), tenure.MultiLock(sem, s.Mutex(f.Path+"-other")))
+		ctx := second.Context()
+		f.is(errOf(sem.Join(ctx)), tenure.ErrAlreadyHeld)
+		f.allSay([]error{errOf(sem.Acquire(ctx)), sem.Do(ctx, noWork), tenure.MultiLock(sem).Do(ctx, noWork)}, tenure.ErrAlreadyHeld, f.Path)
+
+		// The first context does not own the second lease, so it may wait for that.
+		waiter := f.queue(first.Context(), sem)
+		f.ok(second.Release())
+		f.granted(waiter)
+	})
+}
+
+func TestEndedHoldIsInTheWayOnlyWhileItsNodeStays(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		s := f.session()
+		sem := s.Semaphore(f.Path+"-sem", 1)
+		for held, wanted := range map[*tenure.Lock]*tenure.Lock{s.Mutex(f.Path): s.RWMutex(f.Path).Writer(), sem: sem} {
+			scope, end := f.scope()
+			claim, h := f.win(scope, held)
+			end()
+			ctx := context.WithoutCancel(h.Context())
+			f.is(errOf(wanted.Join(ctx)), errScope)
+			f.ok(h.Release())
+			f.is(f.done(claim), errScope)
+
+			claim, h = f.win(f.ctx, held)
+			f.Admin.Delete(h.Node())
+			f.is(f.done(claim), tenure.ErrEvicted)
+			f.ok(wanted.Do(context.WithoutCancel(h.Context()), noWork))
+		}
+	})
+}
