@@ -12,6 +12,8 @@ import (
 
 const (
 	logBacklog = 256
+	// Debug records may fill only this much of it, so they crowd out no warning.
+	debugBacklog = 192
 	// An outage is explained once it is no blip, and then now and again.
 	firstComplaint = 3 * time.Second
 	nextComplaint  = time.Minute
@@ -23,22 +25,21 @@ type logger struct {
 	to      *slog.Logger // nil: warnings go to slog.Default
 	records chan slog.Record
 	done    chan struct{}
-	debug   atomic.Bool               // whether the handler wanted Debug when last asked
 	quiet   atomic.Pointer[time.Time] // until when failed dials go unlogged
 	session string                    // only the session goroutine uses it
 }
 
 func startLogger(to *slog.Logger) *logger {
 	l := &logger{to: to, records: make(chan slog.Record, logBacklog), done: make(chan struct{})}
-	l.askLevel()
 	l.hush(firstComplaint)
 	go l.run()
 	return l
 }
 
-func (l *logger) askLevel() {
-	l.debug.Store(l.to != nil && l.to.Enabled(context.Background(), slog.LevelDebug))
-}
+// takesDebug reports whether a Debug record should be queued. The handler's
+// level can change at any time, and asking for it runs user code, so only the
+// logger's own goroutine does that.
+func (l *logger) takesDebug() bool { return l.to != nil && len(l.records) < debugBacklog }
 
 func (l *logger) run() {
 	defer close(l.done)
@@ -51,7 +52,6 @@ func (l *logger) run() {
 		if to.Enabled(ctx, r.Level) {
 			_ = to.Handler().Handle(ctx, r) // there is nowhere to report it
 		}
-		l.askLevel()
 	}
 }
 
@@ -111,17 +111,15 @@ func (l *logger) effect(s *Session, e core.Effect) {
 		}
 		l.log(slog.LevelWarn, e.Text, attrs...)
 	case core.Granted:
-		if l.debug.Load() {
-			for i, r := range s.loop.claims[e.Claim].recipes {
-				l.log(slog.LevelDebug, "granted", session, slog.String("path", r.path), slog.Int64("token", e.Nodes[i].Token))
-			}
+		for i := 0; i < len(e.Nodes) && l.takesDebug(); i++ {
+			path := s.loop.claims[e.Claim].recipes[i].path
+			l.log(slog.LevelDebug, "granted", session, slog.String("path", path), slog.Int64("token", e.Nodes[i].Token))
 		}
 	case core.Ended:
-		if l.debug.Load() {
-			t := s.loop.terms[e.Term]
-			for i, r := range t.claim.recipes {
-				l.log(slog.LevelDebug, "ended", session, slog.String("path", r.path), slog.Int64("token", t.nodes[i].Token), slog.Any("err", e.Cause))
-			}
+		t := s.loop.terms[e.Term]
+		for i := 0; i < len(t.nodes) && l.takesDebug(); i++ {
+			path := t.claim.recipes[i].path
+			l.log(slog.LevelDebug, "ended", session, slog.String("path", path), slog.Int64("token", t.nodes[i].Token), slog.Any("err", e.Cause))
 		}
 	}
 }

@@ -95,17 +95,32 @@ func TestDefaultLogHasOnlyWarnings(t *testing.T) {
 	equal(f, "records below a warning", book.count("level=INFO")+book.count("level=DEBUG"), 0)
 }
 
-// stuckHandler handles nothing until its channel is closed.
+func TestLogFollowsAChangeOfLevel(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		book, level := new(logBook), new(slog.LevelVar)
+		lock := f.session(tenure.WithLogger(slog.New(slog.NewTextHandler(book, &slog.HandlerOptions{Level: level})))).Mutex(f.Path)
+		for _, step := range []struct {
+			level  slog.Level
+			grants int // logged so far
+		}{{slog.LevelInfo, 0}, {slog.LevelDebug, 1}, {slog.LevelInfo, 1}} {
+			pass(time.Second)
+			level.Set(step.level)
+			f.ok(lock.Do(f.ctx, noWork))
+			pass(time.Second)
+			equal(f, "grants logged", book.count("tenure: granted"), step.grants)
+		}
+	})
+}
+
+// stuckHandler does not even say what it wants until its channel is closed.
 type stuckHandler struct {
 	slog.Handler
 	until <-chan struct{}
 }
 
-func (stuckHandler) Enabled(context.Context, slog.Level) bool { return true }
-
-func (h stuckHandler) Handle(context.Context, slog.Record) error {
+func (h stuckHandler) Enabled(context.Context, slog.Level) bool {
 	<-h.until
-	return nil
+	return true
 }
 
 func (f *fixture) stuckLog() tenure.Option {
@@ -124,6 +139,21 @@ func TestStuckLogHandlerBlocksNoSession(t *testing.T) {
 		f.ends(h, tenure.ErrSuspended)
 		f.ok(lock.Do(f.ctx, noWork))
 		f.ok(f.start(s.Close)())
+	})
+}
+
+func TestDebugRecordsCrowdOutNoWarning(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		book := new(logBook)
+		stuck, unstick := f.scope()
+		s := f.session(tenure.WithLogger(slog.New(stuckHandler{book.logger().Handler(), stuck.Done()})))
+		for range 150 { // more records than any backlog holds
+			f.ok(s.Mutex(f.Path).Do(f.ctx, noWork))
+		}
+		f.cut(s)
+		pass(time.Millisecond)
+		unstick()
+		book.await(f, "tenure: suspended")
 	})
 }
 
