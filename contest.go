@@ -60,7 +60,7 @@ func (ct *contest) join(ctx context.Context, how manner) (*Claim, error) {
 		c.scope = context.WithoutCancel(ctx)
 	}
 	if how.public {
-		c.stream = newStream(&s.dropped)
+		c.stream = s.streams.open()
 	}
 	s.openClaims.Add(1)
 	if s.draining.Load() || !s.send(message{attach: c.attach, input: core.Join{Claim: c.id, Spec: spec}}) {

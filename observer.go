@@ -19,7 +19,7 @@ func (s *Session) observe(ctx context.Context, path string) (<-chan Event, error
 	if ctx.Err() != nil {
 		return nil, contextError(ctx)
 	}
-	o := &observer{path: path, stream: newStream(&s.dropped), first: make(chan error, 1)}
+	o := &observer{path: path, stream: s.streams.open(), first: make(chan error, 1)}
 	events := o.stream.channel()
 	in := core.Observe{Observer: core.ObserverID(s.ids.Add(1)), Path: s.chroot + path}
 	up, changed := s.link()

@@ -35,12 +35,12 @@ type Session struct {
 	client    *driver.Client
 	log       *logger
 	mailbox   mailbox
+	streams   streams
 	callSlots *semaphore.Weighted
 	loop      loop // only the session goroutine may touch it
 
 	ids        atomic.Uint64
 	leaseUntil atomic.Int64 // a core.Time
-	dropped    atomic.Int64
 	openClaims atomic.Int64
 	draining   atomic.Bool
 
@@ -109,7 +109,7 @@ func (s *Session) Timeout() time.Duration {
 // present state: [Connected], [Suspended] or [Lost]. It is closed when ctx ends
 // or the session is closed.
 func (s *Session) Subscribe(ctx context.Context) <-chan Event {
-	st := newStream(&s.dropped)
+	st := s.streams.open()
 	events := st.channel()
 	if !s.send(message{attach: func(lp *loop) { lp.subscribe(ctx, st) }}) {
 		st.close()

@@ -13,8 +13,51 @@ const (
 	streamRoom = 32
 
 	minRefill = time.Millisecond
-	maxRefill = 50 * time.Millisecond
+	maxRefill = 40 * time.Millisecond // a reader is promised the latest state within 50 ms
 )
+
+// streams is what the streams of one session share. One timer serves all that
+// have a backlog, so that streams which nobody reads cost next to nothing.
+type streams struct {
+	dropped atomic.Int64
+
+	mu     sync.Mutex // also guards each stream
+	behind map[*stream]struct{}
+	timer  *time.Timer
+	pause  time.Duration // what the timer was set to; zero while it is not running
+}
+
+func (all *streams) open() *stream { return &stream{all: all} }
+
+// refillSoon has the timer look after st, which has a backlog.
+func (all *streams) refillSoon(st *stream) {
+	if all.timer == nil {
+		all.behind, all.timer = make(map[*stream]struct{}), time.AfterFunc(minRefill, all.refill)
+	}
+	all.behind[st] = struct{}{}
+	// Setting the timer at every call could put it off for ever.
+	if all.pause != minRefill {
+		all.pause = minRefill
+		all.timer.Reset(all.pause)
+	}
+}
+
+// refill moves backlogs on. It runs less often while no reader makes room.
+func (all *streams) refill() {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.pause = min(max(2*all.pause, minRefill), maxRefill)
+	for st := range all.behind {
+		if len(st.ch) < streamRoom {
+			st.flush()
+		}
+	}
+	if len(all.behind) == 0 {
+		all.pause = 0
+	} else {
+		all.timer.Reset(all.pause)
+	}
+}
 
 // stream delivers events without a goroutine, and without ever blocking.
 //
@@ -22,24 +65,18 @@ const (
 // the channel is full, events wait in a backlog, where they can be dropped with
 // care, and a timer moves them on when the reader has made room.
 type stream struct {
-	dropped *atomic.Int64
-
-	mu        sync.Mutex
+	all       *streams
 	ch        chan Event // made when first asked for
 	backlog   []Event
 	sent      int
 	granted   *Hold // of the last Granted sent
 	grantedAt int   // sent, just after that
-	refill    *time.Timer
-	pause     time.Duration
 	closed    bool
 }
 
-func newStream(dropped *atomic.Int64) *stream { return &stream{dropped: dropped} }
-
 func (st *stream) channel() <-chan Event {
-	st.mu.Lock()
-	defer st.mu.Unlock()
+	st.all.mu.Lock()
+	defer st.all.mu.Unlock()
 	if st.ch == nil {
 		st.ch = make(chan Event, 2*streamRoom)
 		st.flush()
@@ -48,10 +85,9 @@ func (st *stream) channel() <-chan Event {
 }
 
 func (st *stream) push(ev Event) {
-	st.mu.Lock()
-	defer st.mu.Unlock()
+	st.all.mu.Lock()
+	defer st.all.mu.Unlock()
 	st.backlog = append(st.backlog, ev)
-	st.pause = 0
 	st.flush()
 	if len(st.backlog) > streamRoom {
 		st.shed()
@@ -59,8 +95,8 @@ func (st *stream) push(ev Event) {
 }
 
 func (st *stream) close() {
-	st.mu.Lock()
-	defer st.mu.Unlock()
+	st.all.mu.Lock()
+	defer st.all.mu.Unlock()
 	if !st.closed {
 		st.closed = true
 		st.flush()
@@ -69,8 +105,8 @@ func (st *stream) close() {
 
 // received reports whether the reader has taken the Granted of h, the latest hold.
 func (st *stream) received(h *Hold) bool {
-	st.mu.Lock()
-	defer st.mu.Unlock()
+	st.all.mu.Lock()
+	defer st.all.mu.Unlock()
 	return st.granted == h && st.sent-len(st.ch) >= st.grantedAt
 }
 
@@ -88,21 +124,13 @@ func (st *stream) flush() {
 	}
 	st.backlog = slices.Delete(st.backlog, 0, n)
 
-	if st.refill != nil {
-		st.refill.Stop()
+	if _, known := st.all.behind[st]; len(st.backlog) == 0 {
+		delete(st.all.behind, st)
+	} else if n > 0 || !known {
+		st.all.refillSoon(st)
 	}
-	switch {
-	case st.closed:
+	if st.closed {
 		close(st.ch)
-	case len(st.backlog) > 0:
-		st.pause = min(max(2*st.pause, minRefill), maxRefill)
-		st.refill = time.AfterFunc(st.pause, func() {
-			st.mu.Lock()
-			defer st.mu.Unlock()
-			if !st.closed {
-				st.flush()
-			}
-		})
 	}
 }
 
@@ -119,7 +147,7 @@ func (st *stream) shed() {
 	for j, ev := range st.backlog[i:] {
 		if j == 0 || hold != nil && ev.Hold == hold {
 			missed += 1 + ev.Missed
-			st.dropped.Add(1)
+			st.all.dropped.Add(1)
 			continue
 		}
 		ev.Missed, missed = ev.Missed+missed, 0

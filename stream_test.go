@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -86,8 +85,8 @@ func TestStreamKeepsItsPromisesToAnyReader(t *testing.T) {
 	for seed := range uint64(50) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		sent := history(rng, 1+rng.IntN(300))
-		var dropped atomic.Int64
-		st := newStream(&dropped)
+		var all streams
+		st := all.open()
 
 		// The reader runs beside the writer, but takes only the events it is allowed.
 		allowed, result := make(chan struct{}, len(sent)), make(chan []Event)
@@ -110,10 +109,10 @@ func TestStreamKeepsItsPromisesToAnyReader(t *testing.T) {
 		}
 		st.close()
 		close(allowed)
-		if err := checkDelivery(sent, <-result, dropped.Load()); err != nil {
+		if err := checkDelivery(sent, <-result, all.dropped.Load()); err != nil {
 			t.Fatalf("seed %d: %v", seed, err)
 		}
-		allDropped += dropped.Load()
+		allDropped += all.dropped.Load()
 	}
 	if allDropped == 0 {
 		t.Error("no stream overflowed")
@@ -124,8 +123,8 @@ func TestLateReaderCatchesUpWithNoFurtherEvent(t *testing.T) {
 	t.Parallel()
 	for _, length := range []int{64, 500} {
 		synctest.Test(t, func(t *testing.T) {
-			var dropped atomic.Int64
-			st := newStream(&dropped)
+			var all streams
+			st := all.open()
 			defer st.close()
 			events, sent := st.channel(), history(rand.New(rand.NewPCG(1, 0)), length)
 			for _, ev := range sent {
@@ -138,11 +137,11 @@ func TestLateReaderCatchesUpWithNoFurtherEvent(t *testing.T) {
 				select {
 				case ev := <-events:
 					got = append(got, ev)
-				case <-time.After(time.Second):
+				case <-time.After(50 * time.Millisecond):
 					t.Fatalf("the stream stalled after %d events", len(got))
 				}
 			}
-			if err := checkDelivery(sent, got, dropped.Load()); err != nil {
+			if err := checkDelivery(sent, got, all.dropped.Load()); err != nil {
 				t.Error(err)
 			}
 			if len(got) > 64 || length == 64 && !slices.Equal(got, sent) {
@@ -150,4 +149,56 @@ func TestLateReaderCatchesUpWithNoFurtherEvent(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestBusyStreamsDelayNoOtherReader(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		var all streams
+		overfill := func() <-chan Event {
+			st := all.open()
+			t.Cleanup(st.close)
+			events := st.channel()
+			for range streamRoom + 1 {
+				st.push(Event{Kind: Queued})
+			}
+			return events
+		}
+		for range 2 { // the timer starts afresh once it has had nothing to do
+			events := overfill()
+			for range streamRoom + 1 {
+				<-events
+			}
+			time.Sleep(time.Second)
+		}
+		events := overfill()
+		<-events
+		for range 100 {
+			overfill()
+			time.Sleep(minRefill / 2)
+		}
+		if len(events) != streamRoom {
+			t.Error("the backlog did not move on within 50 ms")
+		}
+	})
+}
+
+// It is not parallel, since it counts the allocations of the whole process.
+func TestUnreadStreamsAllocateNothingAtRest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var all streams
+		sent := history(rand.New(rand.NewPCG(1, 0)), 2*streamRoom)
+		for range 1000 {
+			st := all.open()
+			defer st.close()
+			st.channel()
+			for _, ev := range sent {
+				st.push(ev)
+			}
+		}
+		// The runtime may allocate a little for the timer's goroutine.
+		if n := testing.AllocsPerRun(5, func() { time.Sleep(time.Second) }); n > 10 {
+			t.Errorf("1,000 unread streams allocate %.0f times a second", n)
+		}
+	})
 }
