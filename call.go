@@ -81,6 +81,8 @@ func unanswered(a core.Answer) bool { return a.Reply.Code.Unanswered() }
 
 // awaitLink waits until the session is connected, or until guard, if any, ends.
 func (s *Session) awaitLink(ctx context.Context, guard *term) error {
+	requireContext(ctx)
+	s.requireMade()
 	var ended <-chan struct{}
 	if guard != nil {
 		ended = guard.ctx.Done()

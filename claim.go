@@ -35,11 +35,16 @@ type Claim struct {
 
 // Events returns the claim's stream, which carries its own events and the
 // session's. It is the same channel on each call, closed when the claim is done.
-func (c *Claim) Events() <-chan Event { return c.stream.channel() }
+func (c *Claim) Events() <-chan Event {
+	c.requireMade()
+	return c.stream.channel()
+}
 
 // Await returns the live hold, or waits for the next. It takes no event from
 // the stream, and the claim goes on if ctx ends. The caller must release the hold.
 func (c *Claim) Await(ctx context.Context) (*Hold, error) {
+	requireContext(ctx)
+	c.requireMade()
 	for {
 		h, changed, err := c.receive()
 		if h != nil || err != nil {
@@ -86,6 +91,7 @@ func (c *Claim) Hold() (*Hold, bool) {
 // hold was received, that takes until its release or the end of the grace. It is
 // idempotent, and returns nil.
 func (c *Claim) Close() error {
+	c.requireMade()
 	c.closed.Store(true)
 	c.leave(errClaimClosed)
 	<-c.done
@@ -94,7 +100,10 @@ func (c *Claim) Close() error {
 
 // Done is closed when the claim has ended, and its node is gone or left to the
 // session to remove.
-func (c *Claim) Done() <-chan struct{} { return c.done }
+func (c *Claim) Done() <-chan struct{} {
+	c.requireMade()
+	return c.done
+}
 
 // Err says why the claim ended. It is nil while the claim runs, after Close,
 // and after a plain release.

@@ -44,8 +44,8 @@ type manner struct {
 }
 
 func (ct *contest) join(ctx context.Context, how manner) (*Claim, error) {
-	if ct.invalid != nil {
-		return nil, ct.invalid
+	if err := ct.check(ctx); err != nil {
+		return nil, err
 	}
 	spec, err := ct.spec(ctx, how)
 	if err != nil {

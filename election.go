@@ -45,6 +45,7 @@ func (e *Election) Join(ctx context.Context) (*Claim, error) {
 // logged. Otherwise Run returns ctx.Err(), [ErrClosed], or a refusal that no
 // retry can cure. With [SingleTerm] it returns what [Lock.Do] would.
 func (e *Election) Run(ctx context.Context, lead func(ctx context.Context) error) error {
+	e.contest.requireMade()
 	if e.contest.recipes[0].singleTerm || lead == nil {
 		return e.contest.do(ctx, lead)
 	}
@@ -92,8 +93,8 @@ func serve(h *Hold, lead func(context.Context) error, rest *time.Duration) error
 // Leader returns the first candidate in line, or [ErrNoLeader]. That is who
 // leads or is about to; only a [Hold] shows that this process does.
 func (e *Election) Leader(ctx context.Context) (Participant, error) {
-	if e.contest.invalid != nil {
-		return Participant{}, e.contest.invalid
+	if err := e.contest.check(ctx); err != nil {
+		return Participant{}, err
 	}
 	return e.contest.s.first(ctx, e.contest.path())
 }
@@ -108,8 +109,8 @@ func (e *Election) Participants(ctx context.Context) ([]Participant, error) {
 // is closed. It may skip a brief leader. It is silent during a suspension, and
 // catches up afterwards.
 func (e *Election) Observe(ctx context.Context) (<-chan Event, error) {
-	if e.contest.invalid != nil {
-		return nil, e.contest.invalid
+	if err := e.contest.check(ctx); err != nil {
+		return nil, err
 	}
 	return e.contest.s.observe(ctx, e.contest.path())
 }

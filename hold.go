@@ -61,7 +61,10 @@ func HoldFrom(ctx context.Context) (*Hold, bool) {
 // Context returns the context for the hold's work. It ends before anyone else
 // is granted, unless this process is paused or the node is evicted, and
 // [context.Cause] says why.
-func (h *Hold) Context() context.Context { return h.term.ctx }
+func (h *Hold) Context() context.Context {
+	h.requireMade()
+	return h.term.ctx
+}
 
 // Token returns the fencing token. It rises strictly from one exclusive node of
 // a path to the next, also when the path is deleted and remade, but not across a
@@ -73,6 +76,7 @@ func (h *Hold) Token() int64 { return h.node.Token }
 // Node returns the full path of the hold's node, without the chroot. A
 // MultiLock's is empty.
 func (h *Hold) Node() string {
+	h.requireMade()
 	if h.parts != nil {
 		return ""
 	}
@@ -87,7 +91,10 @@ func (h *Hold) Parts() []*Hold { return slices.Clone(h.parts) }
 // Err returns nil while the hold is live, and then the cause of its end. It
 // does no I/O but reads the clock, so unlike the context it is right just after
 // a pause of the process.
-func (h *Hold) Err() error { return h.term.err() }
+func (h *Hold) Err() error {
+	h.requireMade()
+	return h.term.err()
+}
 
 func (t *term) err() error {
 	s := t.claim.s
@@ -106,7 +113,10 @@ func (t *term) err() error {
 
 // Revoked is closed when someone asks the hold to let go, with [Session.Revoke]
 // or Curator's Revoker. The hold goes on until it is released.
-func (h *Hold) Revoked() <-chan struct{} { return h.term.revoked }
+func (h *Hold) Revoked() <-chan struct{} {
+	h.requireMade()
+	return h.term.revoked
+}
 
 // Release says that the hold's work has stopped, and lets a successor start. It
 // returns nil if exclusion lasted until now, and otherwise the reason for doubt.
@@ -116,7 +126,10 @@ func (h *Hold) Revoked() <-chan struct{} { return h.term.revoked }
 // lapses. Otherwise it returns at once, and the session deletes the node when it
 // can. An election's node stays if the term ended by a suspension, so that the
 // claim can resume it.
-func (h *Hold) Release() error { return h.term.releaseAndWait(0) }
+func (h *Hold) Release() error {
+	h.requireMade()
+	return h.term.releaseAndWait(0)
+}
 
 func (t *term) releaseAndWait(rest time.Duration) error {
 	t.release(rest)

@@ -78,9 +78,11 @@ func combine(locks []*Lock) (contest, error) {
 	}
 	all := contest{multi: true}
 	for i, l := range locks {
-		switch {
-		case l == nil:
+		if l == nil {
 			return contest{}, invalid(fmt.Sprintf("MultiLock: lock %d is nil", i))
+		}
+		l.contest.requireMade()
+		switch {
 		case l.contest.invalid != nil:
 			return contest{}, l.contest.invalid
 		case i > 0 && l.contest.s != all.s:

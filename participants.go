@@ -31,8 +31,8 @@ type contender struct {
 }
 
 func (ct *contest) participants(ctx context.Context) ([]Participant, error) {
-	if ct.invalid != nil {
-		return nil, ct.invalid
+	if err := ct.check(ctx); err != nil {
+		return nil, err
 	}
 	var all []Participant
 	for _, r := range ct.recipes {

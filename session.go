@@ -61,6 +61,7 @@ type Session struct {
 // Connect retries until it has a session or ctx ends; the error then names each
 // server and why it failed. As with [net.Dialer], ctx bounds only the connecting.
 func Connect(ctx context.Context, servers string, opts ...Option) (*Session, error) {
+	requireContext(ctx)
 	cfg, err := newSessionConfig(servers, opts)
 	if err != nil {
 		return nil, err
@@ -109,6 +110,8 @@ func (s *Session) Timeout() time.Duration {
 // present state: [Connected], [Suspended] or [Lost]. It is closed when ctx ends
 // or the session is closed.
 func (s *Session) Subscribe(ctx context.Context) <-chan Event {
+	requireContext(ctx)
+	s.requireMade()
 	st := s.streams.open()
 	events := st.channel()
 	if !s.send(message{attach: func(lp *loop) { lp.subscribe(ctx, st) }}) {
@@ -121,6 +124,8 @@ func (s *Session) Subscribe(ctx context.Context) <-chan Event {
 // Either way it then closes the session. It returns ctx's error if it did not
 // wait for them all.
 func (s *Session) Shutdown(ctx context.Context) (err error) {
+	requireContext(ctx)
+	s.requireMade()
 	s.draining.Store(true)
 	s.send(message{input: core.Shutdown{}, attach: func(lp *loop) { lp.draining = true }})
 	select {
@@ -146,6 +151,7 @@ func (s *Session) Shutdown(ctx context.Context) (err error) {
 // start while our work is still stopping; [Session.Shutdown] waits for it. Close
 // is idempotent, and returns nil.
 func (s *Session) Close() error {
+	s.requireMade()
 	s.close(closeWait)
 	return nil
 }

@@ -37,6 +37,7 @@ var opVerbs = map[wire.Op]string{wire.OpCreate: "create", wire.OpSetData: "set",
 // the connection broke or ctx ended first, the error is [ErrUnknownOutcome].
 // Any other error means that nothing was changed.
 func (h *Hold) Txn(ctx context.Context, ops ...Op) error {
+	h.requireMade()
 	s := h.term.claim.s
 	steps := make([]wire.Request, len(ops))
 	for i, op := range ops {
@@ -55,12 +56,14 @@ func (h *Hold) Txn(ctx context.Context, ops ...Op) error {
 // Verify asks a quorum whether the hold's node still exists, and returns nil if
 // it did at some moment during the call. It checks every part of a MultiLock.
 func (h *Hold) Verify(ctx context.Context) error {
+	h.requireMade()
 	return h.term.transact(ctx, nil, true, h.term.multi(nil))
 }
 
 // Proclaim changes the ID that others see for this hold's node. It lasts as
 // long as that node. It is refused in [LatchLayout].
 func (h *Hold) Proclaim(ctx context.Context, id string) error {
+	h.requireMade()
 	if err := checkID(id); err != nil {
 		return err
 	}

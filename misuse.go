@@ -1,0 +1,34 @@
+package tenure
+
+import "context"
+
+// A nil context or a zero value is a mistake in the program. These checks make
+// it a panic in the caller, where it could otherwise hang, or bring down the
+// session goroutine with a trace that does not show the caller.
+
+func require(ok bool, complaint string) {
+	if !ok {
+		panic("tenure: " + complaint)
+	}
+}
+
+func requireContext(ctx context.Context) { require(ctx != nil, "nil Context") }
+
+func (s *Session) requireMade() { require(s.stopped != nil, "a Session must come from Connect") }
+
+func (c *Claim) requireMade() { require(c.done != nil, "a Claim must come from Join") }
+
+func (h *Hold) requireMade() { require(h.term != nil, "a Hold must come from a grant") }
+
+func (ct *contest) requireMade() {
+	require(ct.s != nil || ct.invalid != nil, "a Lock, RWMutex or Election must come from a Session")
+}
+
+// check returns what is wrong with the description of ct, if anything.
+func (ct *contest) check(ctx context.Context) error {
+	requireContext(ctx)
+	if ct.requireMade(); ct.invalid == nil {
+		ct.s.requireMade()
+	}
+	return ct.invalid
+}
