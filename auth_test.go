@@ -23,6 +23,12 @@ func (f *fixture) login(password string, others ...tenure.ACL) *tenure.Session {
 	return f.session(tenure.WithDigestAuth("app", password), tenure.WithACL(append(others, creatorOnly)...))
 }
 
+// allow gives everyone perms on a node, and the right to change that again.
+func (f *fixture) allow(path string, perms int32) {
+	f.Helper()
+	f.ok(errOf(f.Admin.Conn().SetACL(path, zk.WorldACL(perms|zk.PermAdmin), -1)))
+}
+
 func TestACLCoversEveryNodeThatTheSessionMakes(t *testing.T) {
 	onBoth(t, func(f *fixture) {
 		s := f.login("secret", worldReads)
@@ -122,5 +128,45 @@ func TestCredentialsSurviveCutsDuringAuthentication(t *testing.T) {
 			equal(f, "cuts left", cuts.Load(), 0)
 		}
 		f.rises(first, h)
+	})
+}
+
+func TestCredentialsAreAskedForAtEachDial(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		f.acquire(f.ctx, f.login("new").Mutex(f.Path))
+		var password atomic.Pointer[string]
+		password.Store(new(string))
+		s := f.session(tenure.WithDigestAuthFunc(func() (string, string) { return "app", *password.Load() }))
+		f.is(errOf(s.Children(f.ctx, f.Path)), tenure.ErrNoAuth)
+
+		renewed := "new"
+		password.Store(&renewed)
+		f.cut(s)
+		f.heal(s)
+		f.ok(errOf(s.Children(f.ctx, f.Path)))
+	})
+}
+
+func TestUnusableCredentialsFromAFunctionEndConnectAtOnce(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.is(errOf(tenure.Connect(f.ctx, "a", noDial(f.T), tenure.WithDigestAuthFunc(nil))), tenure.ErrInvalidOption)
+		_, err := tenure.Connect(f.ctx, "a", quiet, noDial(f.T), tenure.WithDigestAuthFunc(func() (string, string) { return "a:b", "secret" }))
+		f.is(err, tenure.ErrNoAuth, tenure.ErrInvalidOption)
+		f.ok(f.ctx.Err())
+	})
+}
+
+func TestClaimSucceedsOnceItMayMakeAPathThatIsObserved(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		f.Admin.Create(f.Path, "")
+		s := f.session()
+		for _, path := range []string{f.Path + "/a", f.Path + "/b/c"} {
+			f.allow(f.Path, tenure.PermRead)
+			e := s.Election(path, tenure.SingleTerm())
+			f.ok(errOf(e.Observe(f.ctx)))
+			f.is(e.Run(f.ctx, noWork), tenure.ErrNoAuth)
+			f.allow(f.Path, tenure.PermAll)
+			f.ok(e.Run(f.ctx, noWork))
+		}
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -113,22 +114,24 @@ type forgery struct {
 }
 
 // forger relays to the fixture's server. A request whose reply it forges has no effect.
-func (f *fixture) forger(fg *forgery) (addr string) {
+func (f *fixture) forger(forgeries ...*forgery) (addr string) {
 	return f.listen(func(client net.Conn) {
 		server, err := net.Dial("tcp", f.Addr())
 		if err != nil {
 			f.Error(err)
 			return
 		}
-		var forged sync.Map // of xids
+		var forged sync.Map // from xid to forgery
 		var wg sync.WaitGroup
 		defer wg.Wait()
 		wg.Go(func() {
 			relay(server, client, func(xid int32, frame []byte) []byte {
-				if wire.Op(binary.BigEndian.Uint32(frame[8:])) != fg.op || fg.left.Add(-1) < 0 {
+				op := wire.Op(binary.BigEndian.Uint32(frame[8:]))
+				i := slices.IndexFunc(forgeries, func(fg *forgery) bool { return fg.op == op })
+				if i < 0 || forgeries[i].left.Add(-1) < 0 {
 					return frame
 				}
-				forged.Store(xid, true)
+				forged.Store(xid, forgeries[i])
 				var e wire.Encoder // a sync keeps the request's place in the order
 				e.Int32(xid)
 				e.Int32(int32(wire.OpSync))
@@ -137,8 +140,8 @@ func (f *fixture) forger(fg *forgery) (addr string) {
 			})
 		})
 		relay(client, server, func(xid int32, frame []byte) []byte {
-			if _, ok := forged.LoadAndDelete(xid); ok {
-				return fg.forge(xid)
+			if fg, ok := forged.LoadAndDelete(xid); ok {
+				return fg.(*forgery).forge(xid)
 			}
 			return frame
 		})
@@ -258,4 +261,27 @@ func TestRefusedCredentialsEndConnectAtOnce(t *testing.T) {
 	fg.left.Store(1 << 30)
 	f.is(errOf(tenure.Connect(f.ctx, f.forger(fg), quiet, tenure.WithDigestAuth("app", "secret"))), tenure.ErrNoAuth)
 	f.ok(f.ctx.Err())
+}
+
+func TestRefusedSearchForALostCreateIsRepeated(t *testing.T) {
+	f := inProcess(t)
+	f.timeout = 4 * time.Second // the pause before the next search
+	f.Admin.Create(f.Path, "")
+	listing := &forgery{op: wire.OpChildren, forge: func(xid int32) []byte { return reply(xid, wire.NoAuth) }}
+	// The list of the session's own nodes would also show it, so that comes back empty.
+	own := &forgery{op: 103, forge: func(xid int32) []byte { return reply(xid, wire.OK, 0) }}
+	own.left.Store(1 << 30)
+	s := f.ConnectString(f, f.forger(listing, own), f.options(nil)...)
+
+	cut := f.Proxy(s).CutAt(proxy.Reply(wire.OpCreate))
+	claim, err := s.Mutex(f.Path).Join(f.ctx)
+	f.ok(err)
+	testenv.Receive(f, "the cut", cut)
+	f.ok(claim.Close())
+	equal(f, "nodes", len(f.Admin.Children(f.Path)), 1)
+
+	listing.left.Store(1)
+	f.Heal(s)
+	testenv.Eventually(f, "the node to go", func() bool { return len(f.Admin.Children(f.Path)) == 0 })
+	equal(f, "whether a listing followed the refused one", listing.left.Load() < 0, true)
 }

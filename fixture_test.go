@@ -61,6 +61,19 @@ func inBubble(t *testing.T, test func(*fixture)) {
 	})
 }
 
+// inBubbleAndOnReal runs a test that has to wait for a timer of the session: in
+// a bubble, and on the real server with a timeout short enough to wait out.
+func inBubbleAndOnReal(t *testing.T, test func(*fixture)) {
+	t.Parallel()
+	t.Run("bubble", func(t *testing.T) { inBubble(t, test) })
+	t.Run("real", func(t *testing.T) {
+		t.Parallel()
+		f := newFixture(t, testenv.Shared(t))
+		f.timeout = 4 * time.Second
+		test(f)
+	})
+}
+
 // pass lets d go by in a bubble, and all settle.
 func pass(d time.Duration) {
 	time.Sleep(d)

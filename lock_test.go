@@ -3,6 +3,7 @@ package tenure_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"regexp"
 	"testing"
 	"time"
@@ -201,6 +202,33 @@ func TestRecipesKeepTheirStoredLayout(t *testing.T) {
 				f.Errorf("the node is %s, want %s", h.Node(), want)
 			}
 			f.ok(h.Release())
+		}
+	})
+}
+
+// The callers pass the semaphore's gate one by one, which takes longer than the limit.
+func TestMaxWaitRefusesNoLeaseThatIsFree(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		const callers = 50
+		sessions := []*tenure.Session{f.session(), f.session()}
+		for _, s := range sessions {
+			f.Proxy(s).SetDelay(2 * time.Millisecond)
+		}
+		for _, leases := range []int{100, 30} {
+			var calls []func() error
+			for i := range callers {
+				sem := sessions[i%2].Semaphore(fmt.Sprint(f.Path, "/", leases), leases, tenure.WithMaxWait(50*time.Millisecond))
+				calls = append(calls, f.start(func() error { return errOf(sem.Acquire(f.ctx)) }))
+			}
+			holders := 0
+			for _, wait := range calls {
+				if err := wait(); err == nil {
+					holders++
+				} else {
+					f.is(err, tenure.ErrLocked)
+				}
+			}
+			equal(f, "holders", holders, min(leases, callers))
 		}
 	})
 }

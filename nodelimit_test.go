@@ -41,3 +41,43 @@ func TestASessionCannotMakeMoreNodesThanAServerCanLog(t *testing.T) {
 	env.Stop()
 	env.Start()
 }
+
+func TestTxnIsNoLargerThanAServerCanLog(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, testenv.Private(t, zkreal.Config{}))
+	creates := func(prefix string, n int) (ops []tenure.Op) {
+		for i := range n {
+			ops = append(ops, tenure.OpCreate(fmt.Sprintf("/%s%04x", prefix, i), nil))
+		}
+		return ops
+	}
+	before := len(f.Admin.Children("/"))
+
+	// The server puts the user and a hash in place of each "auth" entry, so this
+	// request of under 1 MB would be logged as over 2 MiB.
+	s := f.session(tenure.WithDigestAuth(strings.Repeat("u", 30), "secret"), tenure.WithACL(creatorOnly))
+	h := f.acquire(f.ctx, s.Mutex("/auth", tenure.PersistentParents()))
+	f.is(h.Txn(f.ctx, creates("a", 21_000)...), tenure.ErrTooLarge)
+	f.ok(h.Txn(f.ctx, creates("b", 5_000)...))
+	f.ok(h.Txn(f.ctx, tenure.OpCreate("/big", make([]byte, 990_000))))
+	open := f.acquire(f.ctx, f.session().Mutex("/open", tenure.PersistentParents()))
+	f.ok(open.Txn(f.ctx, creates("c", 18_000)...))
+
+	f.Stop()
+	f.Start()
+	equal(f, "new nodes after a restart", len(f.Admin.Children("/"))-before, 5_000+18_000+3)
+}
+
+func TestMultiLockOfTooManyPartsIsRefusedWithNoRequest(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		s := f.session()
+		parts := make([]*tenure.Lock, 25_000)
+		for i := range parts {
+			parts[i] = s.Mutex(fmt.Sprint(f.Path, "/", i))
+		}
+		sent := f.Proxy(s).Record()
+		f.is(errOf(tenure.MultiLock(parts...).Acquire(f.ctx)), tenure.ErrTooLarge)
+		equal(f, "requests", len(sent.Requests()), 0)
+		f.ok(tenure.MultiLock(parts[:100]...).Do(f.ctx, noWork))
+	})
+}
