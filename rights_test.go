@@ -1,0 +1,107 @@
+package tenure_test
+
+import (
+	"testing"
+
+	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/testenv"
+)
+
+// These tests grant only the rights that docs/guide.md lists for each call.
+
+const (
+	readRight     = tenure.PermRead
+	writeRight    = tenure.PermWrite
+	createRight   = tenure.PermCreate
+	deleteRight   = tenure.PermDelete
+	contendRights = readRight | createRight | deleteRight
+)
+
+// sessionWhoseNodesAllow returns a session that gives everyone perms on its nodes.
+func (f *fixture) sessionWhoseNodesAllow(perms int32) *tenure.Session {
+	return f.session(tenure.WithACL(tenure.ACL{Scheme: "world", ID: "anyone", Perms: perms}))
+}
+
+func TestListedRightsSufficeToContend(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		a, b := f.sessionWhoseNodesAllow(readRight), f.sessionWhoseNodesAllow(readRight)
+		for _, dir := range []string{f.Path, f.Path + "/locks", f.Path + "/leases"} {
+			f.Admin.Create(dir, "")
+			f.allow(dir, contendRights)
+		}
+		for _, recipe := range []func(*tenure.Session) contest{
+			func(s *tenure.Session) contest { return s.Election(f.Path, tenure.SingleTerm()) },
+			func(s *tenure.Session) contest { return s.Mutex(f.Path) },
+			func(s *tenure.Session) contest { return s.RWMutex(f.Path).Writer() },
+			func(s *tenure.Session) contest { return s.Semaphore(f.Path, 1) },
+		} {
+			_, h := f.win(f.ctx, recipe(a))
+			waiter := f.queue(f.ctx, recipe(b))
+			f.ok(h.Verify(f.ctx))
+			f.ok(h.Release())
+			f.ok(f.granted(waiter).Release())
+			equal(f, "the length of the line", len(f.line(recipe(a))), 0)
+		}
+
+		// A missing path needs only the right to create it, and gets the session's own list.
+		f.allow(f.Path, createRight)
+		f.ok(f.sessionWhoseNodesAllow(contendRights).Semaphore(f.Path+"/a/b", 1).Do(f.ctx, noWork))
+	})
+}
+
+func TestListedRightsSufficeToLookAndToIntervene(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		s, node := f.session(), f.contender(f.Path, "-lock-")
+		e := s.Election(f.Path)
+		f.allow(f.Path, readRight)
+		f.allow(node, readRight)
+		f.ok(errOf(e.Leader(f.ctx)))
+		f.ok(errOf(e.Observe(f.ctx)))
+		f.ok(errOf(s.Children(f.ctx, f.Path)))
+		f.lineIs(e, "other*")
+
+		f.allow(f.Path, 0)
+		f.holds(s, node, "other", 0)
+		f.is(s.Revoke(f.ctx, node), tenure.ErrNoAuth)
+		f.allow(node, readRight|writeRight)
+		f.ok(s.Revoke(f.ctx, node))
+
+		f.allow(node, readRight)
+		f.is(s.Evict(f.ctx, node), tenure.ErrNoAuth)
+		f.allow(f.Path, deleteRight)
+		f.ok(s.Evict(f.ctx, node))
+	})
+}
+
+func TestListedRightsSufficeToWrite(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		data := f.Path + "-data"
+		f.Admin.Create(f.Path, "")
+		f.Admin.Create(data, "")
+		f.allow(f.Path, contendRights)
+		h := f.acquire(f.ctx, f.sessionWhoseNodesAllow(readRight|writeRight).Mutex(f.Path))
+		f.ok(h.Proclaim(f.ctx, "id"))
+		for _, step := range []struct {
+			right int32
+			op    tenure.Op
+		}{{writeRight, tenure.OpSet(data, nil, -1)}, {createRight, tenure.OpCreate(data+"/a", nil)}, {deleteRight, tenure.OpDelete(data+"/a", -1)}} {
+			f.allow(data, tenure.PermAll&^step.right)
+			f.is(h.Txn(f.ctx, step.op), tenure.ErrNoAuth)
+			f.allow(data, step.right)
+			f.ok(h.Txn(f.ctx, step.op))
+		}
+	})
+}
+
+func TestReleaseWithoutTheRightToDeleteWarnsAndTriesAgain(t *testing.T) {
+	inBubbleAndOnReal(t, func(f *fixture) {
+		book := new(logBook)
+		h := f.acquire(f.ctx, f.session(book.option()).Mutex(f.Path, tenure.TolerateReconnects()))
+		f.allow(f.Path, tenure.PermAll&^deleteRight)
+		f.ok(h.Release())
+		book.await(f, "cannot delete our node")
+		f.nodeStays(h)
+		f.allow(f.Path, tenure.PermAll)
+		testenv.Eventually(f, "the node to go", func() bool { return !f.Admin.Exists(h.Node()) })
+	})
+}
