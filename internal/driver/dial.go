@@ -166,7 +166,7 @@ func (d *dialer) open(ctx context.Context, server string) (s *socket, keep func(
 		s.identities.addDigest(s.digest)
 	}
 	if s.raw, err = d.cfg.Dial(ctx, "tcp", server); err != nil {
-		return nil, nil, err
+		return nil, nil, explainHangUp(err) // a quick reset fails the dial itself
 	}
 	if s.Conn = s.raw; d.cfg.TLS != nil {
 		cfg := d.cfg.TLS.Clone()
@@ -191,15 +191,20 @@ func (d *dialer) attempt(ctx context.Context, server string, patience time.Durat
 	if !keep() {
 		err = fmt.Errorf("%w to the handshake within %v", errNoAnswer, patience.Round(time.Millisecond))
 	}
-	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
-		err = errHungUp
-	}
 	if err != nil {
 		_ = s.raw.Close()
-		return nil, err
+		return nil, explainHangUp(err)
 	}
 	return newLink(&d.cfg, s.raw, s.Conn, d.session, core.LinkUp{
 		Session: d.session.Session, Timeout: d.session.Timeout, Sent: sent, Server: server,
 		ACLSize: s.identities.storedSize(d.cfg.ACL),
 	}), nil
+}
+
+// explainHangUp replaces an error that only says that the server closed the connection.
+func explainHangUp(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
+		return errHungUp
+	}
+	return err
 }
