@@ -269,7 +269,7 @@ func TestRefusedSearchForALostCreateIsRepeated(t *testing.T) {
 	f.Admin.Create(f.Path, "")
 	listing := &forgery{op: wire.OpChildren, forge: func(xid int32) []byte { return reply(xid, wire.NoAuth) }}
 	// The list of the session's own nodes would also show it, so that comes back empty.
-	own := &forgery{op: 103, forge: func(xid int32) []byte { return reply(xid, wire.OK, 0) }}
+	own := &forgery{op: wire.OpEphemerals, forge: func(xid int32) []byte { return reply(xid, wire.OK, 0) }}
 	own.left.Store(1 << 30)
 	s := f.ConnectString(f, f.forger(listing, own), f.options(nil)...)
 

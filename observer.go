@@ -36,16 +36,29 @@ func (s *Session) observe(ctx context.Context, path string) (<-chan Event, error
 		return events, nil
 	}
 	// Waiting for the first look turns a refusal into an error.
+	var err error
 	select {
-	case err := <-o.first:
-		if err != nil {
-			return nil, err
-		}
+	case err = <-o.first:
 	case <-changed:
+		// A refusal can come with the broken link, so let the session finish that step.
+		if s.send(message{attach: func(*loop) { o.looked(nil) }}) {
+			err = <-o.first
+		}
 	case <-ctx.Done():
-		return nil, contextError(ctx)
+		err = contextError(ctx)
+	}
+	if err != nil {
+		return nil, err
 	}
 	return events, nil
+}
+
+// looked ends the wait for the first look. Only the first call counts.
+func (o *observer) looked(err error) {
+	select {
+	case o.first <- err:
+	default:
+	}
 }
 
 func (lp *loop) tellObserver(e core.Leader) {
@@ -63,10 +76,7 @@ func (lp *loop) tellObserver(e core.Leader) {
 		}
 	}
 	o.stream.push(ev)
-	select {
-	case o.first <- e.Err:
-	default:
-	}
+	o.looked(e.Err)
 }
 
 func (lp *loop) dropObserver(id core.ObserverID) {

@@ -65,8 +65,14 @@ func TestServerThatRequiresAuthenticationSaysSo(t *testing.T) {
 		"Children":     func(s *tenure.Session) error { return errOf(s.Children(f.ctx, "/")) },
 		"Leader":       func(s *tenure.Session) error { return errOf(s.Election(f.Path).Leader(f.ctx)) },
 		"Participants": func(s *tenure.Session) error { return errOf(s.Mutex(f.Path).Participants(f.ctx)) },
-		"Observe":      func(s *tenure.Session) error { return errOf(s.Election(f.Path).Observe(f.ctx)) },
-		"Run":          func(s *tenure.Session) error { return s.Election(f.Path).Run(f.ctx, noWork) },
+		"Observe": func(s *tenure.Session) error {
+			events, err := s.Election(f.Path).Observe(f.ctx)
+			if err == nil { // it was called between two connections
+				err = f.expect(events, tenure.Ended).Err
+			}
+			return err
+		},
+		"Run": func(s *tenure.Session) error { return s.Election(f.Path).Run(f.ctx, noWork) },
 	} {
 		// The handshake succeeds, so the refusal comes with the first request.
 		s, err := tenure.Connect(f.ctx, f.Addr(), f.options(nil)...)
@@ -89,7 +95,7 @@ func TestServerWithTooManyConnectionsNamesTheSetting(t *testing.T) {
 	f := configured(t, zkreal.Config{Lines: []string{"maxClientCnxns=2"}})
 	f.connect(f.Addr())
 	f.connect(f.Addr())
-	for range 10 { // the close arrives as an end of file or as a reset, by chance
+	for range 10 { // by chance, the close fails the dial, the write or the read
 		f.says(f.refusal(f.Addr(), f.Addr()), "maxClientCnxns")
 	}
 }
