@@ -42,6 +42,7 @@ func TestConnectRefusesBadArgumentsAtOnce(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		for servers, text := range map[string]string{
 			"": "empty", "a:x": `"x"`, "a:99999": `"99999"`, "http://a:2181": `"http://"`, "a/x,b/y": "two different chroots",
+			"a/app;b/app": "semicolon", "a/app b/app": "another server", "a,b/app;serviceDiscoveryMode=zooKeeper": "semicolon",
 		} {
 			_, err := tenure.Connect(f.ctx, servers, noDial(f.T))
 			f.is(err, tenure.ErrInvalidOption)
@@ -65,6 +66,51 @@ func TestConnectRefusesBadArgumentsAtOnce(t *testing.T) {
 		long := strings.Repeat("x", 1<<20)
 		for _, opt := range []tenure.Option{tenure.WithDigestAuth("a", long), tenure.WithACL(tenure.ACL{Scheme: "digest", ID: long})} {
 			f.is(errOf(tenure.Connect(f.ctx, "a", noDial(f.T), opt)), tenure.ErrTooLarge)
+		}
+	})
+}
+
+func TestOversizedConnectStringIsNotQuotedWhole(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		long := strings.Repeat("x", 4<<10)
+		for servers, tooLarge := range map[string]bool{"a/" + long: true, "a/@" + long: true, "a:" + long: false, long + "!": false} {
+			_, err := tenure.Connect(f.ctx, servers, noDial(f.T))
+			f.is(err, tenure.ErrInvalidOption)
+			equal(f, "whether it is ErrTooLarge", errors.Is(err, tenure.ErrTooLarge), tooLarge)
+			equal(f, "whether the message is short", len(err.Error()) < 400, true)
+		}
+	})
+}
+
+func TestChrootThatJavaReadsDifferentlyGivesOneWarning(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		a, chroot := f.Addr(), f.Path+"/my app"
+		for servers, warnings := range map[string]int{
+			a + chroot + "," + a + chroot: 1, a + chroot + "," + a: 1, a + "," + a + chroot: 0, "zk://" + a + "," + a + chroot: 0,
+		} {
+			book := new(logBook)
+			s, err := tenure.Connect(f.ctx, servers, tenure.WithSessionTimeout(f.timeout), book.option())
+			f.ok(err)
+			defer s.Close()
+			h := f.acquire(f.ctx, s.Mutex("/lock"))
+			equal(f, "whether the node is under the chroot", f.Admin.Exists(chroot+h.Node()), true)
+			book.await(f, "connected")
+			equal(f, "warnings for "+servers, book.count(`level=WARN msg="tenure: Java clients`), warnings)
+			f.ok(h.Release())
+		}
+	})
+}
+
+func TestFailureToReachAnIPv6AddressWithAPortSuggestsBrackets(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		refuse := tenure.WithDialer(func(context.Context, string, string) (net.Conn, error) { return nil, errors.New("refused") })
+		for servers, suggests := range map[string]bool{"::1:2181": true, "a, ::1:2181/app": true, "::1": false, "[::1:2181]": false, "fe80::1:abcd": false, "10.0.0.1:2181": false} {
+			ctx, cancel := context.WithTimeout(f.ctx, time.Second)
+			_, err := tenure.Connect(ctx, servers, quiet, refuse)
+			cancel()
+			f.is(err, context.DeadlineExceeded)
+			equal(f, "whether the error suggests brackets for "+servers, strings.Contains(err.Error(), "brackets"), suggests)
+			equal(f, "whether it shows them", strings.Contains(err.Error(), "[::1]:2181"), suggests || servers == "::1")
 		}
 	})
 }

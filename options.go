@@ -3,6 +3,7 @@ package tenure
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -26,6 +27,9 @@ type sessionConfig struct {
 
 func newSessionConfig(servers string, opts []Option) (sessionConfig, error) {
 	ensemble, err := zkpath.ParseServers(servers)
+	if errors.Is(err, zkpath.ErrLongChroot) {
+		err = fmt.Errorf("%w: %w", ErrTooLarge, err)
+	}
 	if err != nil {
 		return sessionConfig{}, fmt.Errorf("%w: %w", ErrInvalidOption, err)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/driver"
 	"github.com/tenure-go/tenure/internal/wire"
+	"github.com/tenure-go/tenure/internal/zkpath"
 )
 
 // How long closing waits for the server's answer. Without one, the server may
@@ -57,6 +59,7 @@ type Session struct {
 // Connect opens a session with the servers of a connect string, such as
 // "zk1:2181,zk2:2181,zk3:2181/billing". The port defaults to 2181. A path at the
 // end is a chroot: every path is taken below it, and it is made when first needed.
+// Text pasted after the chroot, such as ";key=value", gives [ErrInvalidOption].
 //
 // Connect retries until it has a session or ctx ends; the error then names each
 // server and why it failed. As with [net.Dialer], ctx bounds only the connecting.
@@ -73,6 +76,10 @@ func Connect(ctx context.Context, servers string, opts ...Option) (*Session, err
 		chroot: cfg.chroot, aclSize: wire.ACLSize(cfg.ACL), start: time.Now(), log: startLogger(cfg.logger),
 		mailbox: mailbox{wake: make(chan struct{}, 1)}, callSlots: semaphore.NewWeighted(maxCalls),
 		linkChanged: make(chan struct{}), drained: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	if java := zkpath.JavaChroot(servers); java != "" {
+		s.log.log(slog.LevelWarn, "Java clients read another chroot from this connect string, and so take other locks; write the chroot once, at the end",
+			slog.String("chroot", cfg.chroot), slog.String("java_chroot", java))
 	}
 	connected := s.linkChanged
 	refused := make(chan error, 1)
@@ -93,6 +100,9 @@ func Connect(ctx context.Context, servers string, opts ...Option) (*Session, err
 	case err = <-refused:
 	case <-ctx.Done():
 		err = fmt.Errorf("%w: %w", contextError(ctx), s.client.Failures())
+		if advice := zkpath.BracketAdvice(servers); advice != "" {
+			err = fmt.Errorf("%w; %s", err, advice)
+		}
 	}
 	s.close(minCloseWait)
 	return nil, fmt.Errorf("tenure: connect: %w", err)

@@ -1,6 +1,7 @@
 package zkpath
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -11,7 +12,10 @@ import (
 	"unicode"
 )
 
-const defaultPort = "2181"
+const (
+	defaultPort = "2181"
+	maxQuoted   = 100 // how many characters of its input an error repeats
+)
 
 // Ensemble is a parsed connect string.
 type Ensemble struct {
@@ -22,6 +26,9 @@ type Ensemble struct {
 // ParseServers reads a connect string such as "zk1:2181,zk2:2181/app".
 func ParseServers(s string) (Ensemble, error) {
 	e, err := parseServers(s)
+	if unquoted, ok := errors.AsType[chrootError](err); ok {
+		return Ensemble{}, unquoted
+	}
 	if err != nil && strings.Contains(s, "@") {
 		// The bad part may be a password, so it is not quoted.
 		return Ensemble{}, errors.New("the server list is not host:port,host:port/chroot; a user and password do not belong in it")
@@ -31,18 +38,14 @@ func ParseServers(s string) (Ensemble, error) {
 
 func parseServers(s string) (Ensemble, error) {
 	var e Ensemble
-	for item := range strings.SplitSeq(s, ",") {
-		item = strings.TrimFunc(item, func(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' })
-		if item == "" {
-			continue
-		}
+	for _, item := range items(s) {
 		server, chroot, err := parseItem(item)
 		if err != nil {
-			return Ensemble{}, fmt.Errorf("server %q: %w", item, err)
+			return Ensemble{}, fmt.Errorf("server %.*q: %w", maxQuoted, item, err)
 		}
 		if chroot != "" {
 			if e.Chroot != "" && e.Chroot != chroot {
-				return Ensemble{}, fmt.Errorf("the servers have two different chroots, %q and %q", e.Chroot, chroot)
+				return Ensemble{}, fmt.Errorf("the servers have two different chroots, %.*q and %.*q", maxQuoted, e.Chroot, maxQuoted, chroot)
 			}
 			e.Chroot = chroot
 		}
@@ -51,29 +54,56 @@ func parseServers(s string) (Ensemble, error) {
 		}
 	}
 	if len(e.Servers) == 0 {
-		return Ensemble{}, fmt.Errorf("the server list %q is empty; want host:port,host:port/chroot", s)
+		return Ensemble{}, fmt.Errorf("the server list %.*q is empty; want host:port,host:port/chroot", maxQuoted, s)
 	}
 	return e, nil
 }
 
-func parseItem(item string) (server, chroot string, err error) {
-	if scheme, rest, ok := strings.Cut(item, "://"); ok {
-		if !strings.EqualFold(scheme, "zk") && !strings.EqualFold(scheme, "zookeeper") {
-			return "", "", fmt.Errorf("the scheme %q is not ZooKeeper's; use zk:// or none", scheme+"://")
+// items returns what stands between the commas, without the space around it.
+func items(s string) (all []string) {
+	for item := range strings.SplitSeq(s, ",") {
+		if item = strings.TrimFunc(item, func(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' }); item != "" {
+			all = append(all, item)
 		}
-		item = rest
 	}
-	addr, chroot, _ := strings.Cut(item, "/")
-	if chroot = strings.TrimSuffix("/"+chroot, "/"); chroot != "" {
-		if len(chroot) > MaxLen {
-			return "", "", fmt.Errorf("the chroot is over %d bytes", MaxLen)
-		}
-		if err := Check(chroot); err != nil {
-			return "", "", fmt.Errorf("chroot %q: %w", chroot, err)
+	return all
+}
+
+func splitItem(item string) (scheme, addr, chroot string) {
+	if before, rest, ok := strings.Cut(item, "://"); ok && !strings.Contains(before, "/") {
+		scheme, item = before+"://", rest
+	}
+	addr, chroot, _ = strings.Cut(item, "/")
+	return scheme, addr, strings.TrimSuffix("/"+chroot, "/")
+}
+
+func parseItem(item string) (server, chroot string, err error) {
+	scheme, addr, chroot := splitItem(item)
+	if scheme != "" && !strings.EqualFold(scheme, "zk://") && !strings.EqualFold(scheme, "zookeeper://") {
+		return "", "", fmt.Errorf("the scheme %.*q is not ZooKeeper's; use zk:// or none", maxQuoted, scheme)
+	}
+	if chroot != "" {
+		if err := checkChroot(chroot); err != nil {
+			return "", "", err
 		}
 	}
 	server, err = parseAddr(addr)
 	return server, chroot, err
+}
+
+// BracketAdvice returns advice if a server such as "::1:2181" could be an IPv6
+// address with a port, and otherwise "". Java reads it so, but it is also a whole
+// address, which is how ParseServers reads it.
+func BracketAdvice(servers string) string {
+	for _, item := range items(servers) {
+		_, addr, _ := splitItem(item)
+		i := strings.LastIndexByte(addr, ':')
+		host, port := addr[:max(i, 0)], addr[i+1:]
+		if _, err := strconv.ParseUint(port, 10, 16); err == nil && strings.Contains(host, ":") && isIP(host) {
+			return "an IPv6 address needs brackets before a port, as in " + net.JoinHostPort(host, port)
+		}
+	}
+	return ""
 }
 
 func parseAddr(addr string) (string, error) {
@@ -87,15 +117,15 @@ func parseAddr(addr string) (string, error) {
 	} else if strings.Contains(addr, ":") {
 		var err error
 		if host, port, err = net.SplitHostPort(addr); err != nil {
-			return "", errors.New("want host or host:port, with commas between servers")
+			return "", errors.New(cmp.Or(BracketAdvice(addr), "want host or host:port, with commas between servers"))
 		}
 	}
 	n, err := strconv.ParseUint(port, 10, 16)
 	if err != nil || n == 0 {
-		return "", fmt.Errorf("the port %q is not a number from 1 to 65535", port)
+		return "", fmt.Errorf("the port %.*q is not a number from 1 to 65535", maxQuoted, port)
 	}
 	if !isIP(host) && !isName(host) {
-		return "", fmt.Errorf("%q is not a host name or an IP address", host)
+		return "", fmt.Errorf("%.*q is not a host name or an IP address", maxQuoted, host)
 	}
 	return net.JoinHostPort(host, strconv.FormatUint(n, 10)), nil
 }

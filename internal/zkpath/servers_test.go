@@ -12,23 +12,29 @@ import (
 
 // accepted maps what people type to its plain form.
 var accepted = map[string]string{
-	"a:2181,b:2181":          "a:2181,b:2181",
-	"a:2181, b:2181":         "a:2181,b:2181",
-	"a:2181,b:2181,":         "a:2181,b:2181",
-	"a:2181,b:2181\n":        "a:2181,b:2181",
-	"\ufeffa,b,a:02181\r\n":  "a:2181,b:2181",
-	"a":                      "a:2181",
-	"10.0.0.1":               "10.0.0.1:2181",
-	"[::1]":                  "[::1]:2181",
-	"::1":                    "[::1]:2181",
-	"[fe80::1%eth0]:7":       "[fe80::1%eth0]:7",
-	"zk_0.zk-hs.svc.:65535":  "zk_0.zk-hs.svc.:65535",
-	"a/":                     "a:2181",
-	"a:2181,b:2181/app":      "a:2181,b:2181/app",
-	"a,b/app/":               "a:2181,b:2181/app",
-	"zk://a:2181,b:2181/app": "a:2181,b:2181/app",
-	"a:2181/app,b:2181/app":  "a:2181,b:2181/app",
-	"::1/订单/a b":             "[::1]:2181/订单/a b",
+	"a:2181,b:2181":              "a:2181,b:2181",
+	"a:2181, b:2181":             "a:2181,b:2181",
+	"a:2181,b:2181,":             "a:2181,b:2181",
+	"a:2181,b:2181\n":            "a:2181,b:2181",
+	"\ufeffa,b,a:02181\r\n":      "a:2181,b:2181",
+	"a":                          "a:2181",
+	"10.0.0.1":                   "10.0.0.1:2181",
+	"[::1]":                      "[::1]:2181",
+	"::1":                        "[::1]:2181",
+	"[fe80::1%eth0]:7":           "[fe80::1%eth0]:7",
+	"zk_0.zk-hs.svc.:65535":      "zk_0.zk-hs.svc.:65535",
+	"a/":                         "a:2181",
+	"a:2181,b:2181/app":          "a:2181,b:2181/app",
+	"a,b/app/":                   "a:2181,b:2181/app",
+	"zk://a:2181,b:2181/app":     "a:2181,b:2181/app",
+	"a:2181/app,b:2181/app":      "a:2181,b:2181/app",
+	"a/my app":                   "a:2181/my app",
+	"a/my app/my locks":          "a:2181/my app/my locks",
+	"a/my app/app":               "a:2181/my app/app",
+	"a/r&d/c#/env=prod/team:42":  "a:2181/r&d/c#/env=prod/team:42",
+	"a/bob's app (old) - v1.2.3": "a:2181/bob's app (old) - v1.2.3",
+	"a/ops@example.com":          "a:2181/ops@example.com",
+	"::1/订单/a b":                 "[::1]:2181/订单/a b",
 }
 
 // refused maps a mistake to what its error must say.
@@ -48,6 +54,37 @@ var refused = map[string]string{
 	"a/x,b/y":       `two different chroots, "/x" and "/y"`,
 	"a/x//y":        "empty name",
 	"a/zookeeper":   "reserved",
+	"::1:21810":     "[::1]:21810",
+
+	"a/app;b/app":                            "semicolon",
+	"a/app;":                                 "semicolon",
+	"a,b/app;serviceDiscoveryMode=zooKeeper": "semicolon",
+	"a,b/;principal=hive/_HOST@EXAMPLE.COM":  "semicolon",
+	"a/app，b/app":                            "comma",
+	"a/app b/app":                            "another server",
+	"a/app/ b/app/ c/app/":                   "another server",
+	"a/my app b/my app":                      "another server",
+	"a/app\u00a0b/app":                       "another server",
+	"a/app\nb/app":                           "another server",
+	"a/app b:2181":                           "another server",
+	"a/app zk://b/app":                       "another server",
+	"a/app 10.0.0.2":                         "another server",
+	"a/app [::1]":                            "another server",
+	"a/app b.example.com/other":              "another server",
+	"zk1/app zk2":                            "another server",
+	"a/app:2181":                             "a port",
+	"a/app?timeout=5":                        "query",
+	"a/app # production":                     "comment",
+	"a/app#production":                       "comment",
+	"a/app timeout=5":                        "key=value",
+	"a/app&timeout=5":                        "key=value",
+	"a/app --topic x":                        "flag",
+	"a/app|b/app":                            "|",
+	`a/app \`:                                `\`,
+	`a/app"`:                                 "quote",
+	"a/app'":                                 "quote",
+	"a/app}":                                 "bracket",
+	"a/app\u200b":                            "invisible",
 }
 
 func plain(e zkpath.Ensemble) string { return strings.Join(e.Servers, ",") + e.Chroot }
@@ -72,7 +109,7 @@ func TestBadConnectStringsErrorQuotesTheBadPart(t *testing.T) {
 }
 
 func TestPasswordInAConnectStringIsNeverQuoted(t *testing.T) {
-	for _, typed := range []string{"zk://app:hunter2@a:2181", "app:hunter2@a", "app:hunter2,x@a", "app:hunter2/x@a"} {
+	for _, typed := range []string{"zk://app:hunter2@a:2181", "app:hunter2@a", "app:hunter2,x@a", "app:hunter2/x@a", "a/app;password=hunter2", "a/app?password=hunter2"} {
 		if _, err := zkpath.ParseServers(typed); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v", typed, err)
 		}

@@ -1,0 +1,81 @@
+package zkpath
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
+)
+
+// A chrootError quotes nothing of the chroot, which may be very long, or may end
+// in another client's settings, passwords included.
+type chrootError struct{ error }
+
+func (e chrootError) Unwrap() error { return e.error }
+
+// ErrLongChroot says that a chroot is over MaxLen.
+var ErrLongChroot = errors.New("the chroot is too long")
+
+// tails describe what people paste after a chroot. ZooKeeper allows nearly any
+// character in a path, so a tail would silently become part of the chroot, and
+// this process would take different locks from its peers.
+var tails = []struct {
+	pattern *regexp.Regexp
+	what    string
+}{
+	{regexp.MustCompile(`[;；]`), "a semicolon"},
+	{regexp.MustCompile(`[，、]`), "a comma that is not the ASCII one"},
+	{regexp.MustCompile(`\?`), "a question mark, as before a URL's query"},
+	{regexp.MustCompile(`[\s\pZ]#|#[^/]`), "a # and a comment"},
+	{regexp.MustCompile(`[\s\pZ&:][\w.-]+=`), "a key=value setting"},
+	{regexp.MustCompile(`[\s\pZ]--?\pL`), "a space and a flag"},
+	{regexp.MustCompile(`[|<>\\]|&&|[\s\pZ]&$`), `one of the characters | < > \ &`},
+	{regexp.MustCompile("[\"`“”]|^[^'‘]*['’]$|^[^(]*\\)|^[^[]*]|^[^{]*}"), "a closing quote or bracket"},
+	{regexp.MustCompile(`[\s\pZ](\w+://|\S+:\d+|\[?[\da-f]*:[\da-f]*:|(\d+(\.\d+){3}|([\w-]+\.){2,}\pL+|(zk|zoo|zookeeper)-?\d[\w.-]*|localhost)($|[/\s\pZ]))`), "a space and another server"},
+	{regexp.MustCompile(`:\d{4,5}($|/)`), "a port"},
+	{regexp.MustCompile(`\p{Cf}$`), "an invisible character"},
+}
+
+// checkChroot says why chroot, which has no slash at its end, cannot be meant as one.
+func checkChroot(chroot string) error {
+	if len(chroot) > MaxLen {
+		return chrootError{fmt.Errorf("%w: it has %d bytes; the limit is %d", ErrLongChroot, len(chroot), MaxLen)}
+	}
+	if what := findTail(chroot); what != "" {
+		return chrootError{fmt.Errorf("the chroot is followed by %s; want host:port,host:port/chroot, with commas between servers and nothing after the chroot", what)}
+	}
+	if err := Check(chroot); err != nil {
+		return fmt.Errorf("chroot %.*q: %w", maxQuoted, chroot, err)
+	}
+	return nil
+}
+
+func findTail(chroot string) (what string) {
+	for _, tail := range tails {
+		if tail.pattern.MatchString(chroot) {
+			return tail.what
+		}
+	}
+	// In "/app b/app" the repeated chroot shows that b is a server, unlike the
+	// second word of "/my app/locks".
+	if last := strings.LastIndexByte(chroot, '/'); last > 0 {
+		for i, r := range chroot[:last] {
+			if first := strings.TrimSuffix(chroot[:i], "/"); unicode.IsSpace(r) && first != "" && strings.HasSuffix(chroot[i:], first) {
+				return "a space and another server"
+			}
+		}
+	}
+	return ""
+}
+
+// JavaChroot returns the chroot that the Java client reads from a connect string
+// with a comma after its first slash, such as "a/app,b/app". Java takes all from
+// that slash on. For any other string it returns "", as there is no disagreement.
+func JavaChroot(servers string) string {
+	_, rest, _ := strings.Cut(servers, "/")
+	if !strings.Contains(rest, ",") || strings.Contains(servers, "://") { // Java reads no scheme
+		return ""
+	}
+	return "/" + strings.TrimSpace(rest)
+}
