@@ -91,7 +91,8 @@ func serve(h *Hold, lead func(context.Context) error, rest *time.Duration) error
 }
 
 // Leader returns the first candidate in line, or [ErrNoLeader]. That is who
-// leads or is about to; only a [Hold] shows that this process does.
+// leads or is about to; only a [Hold] shows that this process does. The ID
+// is empty while [Session.Revoke] has overwritten it.
 func (e *Election) Leader(ctx context.Context) (Participant, error) {
 	if err := e.contest.check(ctx); err != nil {
 		return Participant{}, err

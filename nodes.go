@@ -41,13 +41,16 @@ func (s *Session) Children(ctx context.Context, path string) ([]string, error) {
 }
 
 // Revoke asks the contender at node, a [Participant.Node], to let go, as
-// Curator's Revoker does. It overwrites that contender's ID. The holder learns
-// of it through [Hold.Revoked], and is free to go on. A node in [LatchLayout]
-// is refused.
+// Curator's Revoker does. It overwrites that contender's ID with a marker. The
+// holder learns of it through [Hold.Revoked], writes its ID back, and is free to
+// go on. A node in [LatchLayout] is refused, and so is a persistent one.
 func (s *Session) Revoke(ctx context.Context, node string) error {
-	name, err := s.findContender(ctx, node)
+	name, stat, err := s.findContender(ctx, node)
 	if err != nil {
 		return err
+	}
+	if stat.EphemeralOwner == 0 {
+		return fmt.Errorf("%w %q: it is persistent, so there is no holder to ask; evict it instead", ErrInvalidPath, node)
 	}
 	if name.Kind == seqnode.Latch {
 		return errLatch("Revoke")
@@ -68,9 +71,16 @@ func errLatch(call string) error {
 // Evict deletes the contender's node at node, a [Participant.Node], and refuses
 // any other kind of node. The successor is granted without waiting for the
 // evicted holder's work to stop, so only fencing keeps the two apart.
+//
+// It also deletes a persistent node that has a contender's name, unless that
+// node has children; see [Participant.Persistent].
 func (s *Session) Evict(ctx context.Context, node string) error {
-	if _, err := s.findContender(ctx, node); err != nil {
+	_, stat, err := s.findContender(ctx, node)
+	if err != nil {
 		return err
+	}
+	if stat.NumChildren > 0 {
+		return fmt.Errorf("%w %q: it has children, which no contender's node has", ErrInvalidPath, node)
 	}
 	answers, err := s.ask(ctx, wire.Request{Op: wire.OpDelete, Path: s.chroot + node, Version: wire.AnyVersion})
 	// It was there just now. If it is gone, our own first attempt may have done it.
@@ -80,24 +90,19 @@ func (s *Session) Evict(ctx context.Context, node string) error {
 	return err
 }
 
-func (s *Session) findContender(ctx context.Context, node string) (seqnode.Node, error) {
+func (s *Session) findContender(ctx context.Context, node string) (seqnode.Node, wire.Stat, error) {
 	parent, child := zkpath.Split(node)
 	name, ok := seqnode.Parse(child)
 	// A contender's name does not count toward the limit on a path's length.
 	if !ok || len(parent) > zkpath.MaxLen+len(seqnode.LeaseDir) || zkpath.Check(node) != nil {
 		if err := checkPath(node); err != nil {
-			return name, err
+			return name, wire.Stat{}, err
 		}
-		return name, fmt.Errorf("%w %q: it is not a contender's node", ErrInvalidPath, node)
+		return name, wire.Stat{}, fmt.Errorf("%w %q: it is not a contender's node", ErrInvalidPath, node)
 	}
 	reply, err := s.read(ctx, wire.OpExists, node)
-	switch {
-	case err != nil:
-		return name, err
-	case reply.Code != wire.OK:
-		return name, core.Refusal("find", node, reply.Code)
-	case reply.Stat.EphemeralOwner == 0:
-		return name, fmt.Errorf("%w %q: it is not a contender's node, since it is not ephemeral", ErrInvalidPath, node)
+	if err == nil && reply.Code != wire.OK {
+		err = core.Refusal("find", node, reply.Code)
 	}
-	return name, nil
+	return name, reply.Stat, err
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"testing"
 
+	"github.com/go-zookeeper/zk"
+
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/proxy"
 	"github.com/tenure-go/tenure/internal/testenv"
@@ -53,12 +55,13 @@ func TestRevokeOnlyAsks(t *testing.T) {
 			f.Fatal("revoked before anyone asked")
 		default:
 		}
+		id := f.line(lock)[0].ID
 		for range 2 {
 			f.ok(s.Revoke(f.ctx, f.line(lock)[0].Node))
 		}
 		testenv.Receive(f, "the revocation", h.Revoked())
 		equal(f, "whether the event has the hold", f.expect(claim.Events(), tenure.RevokeRequested).Hold == h, true)
-		f.lineIs(lock, "__REVOKE__*")
+		testenv.Eventually(f, "the ID to be written back", func() bool { return f.line(lock)[0].ID == id })
 		f.ok(h.Verify(f.ctx))
 		f.ok(h.Release())
 		f.expect(claim.Events(), tenure.Ended)
@@ -93,12 +96,51 @@ func TestEvictLetsTheSuccessorIn(t *testing.T) {
 	})
 }
 
+// zk.Lock never writes its ID back, so the marker stays.
+func TestLeaderNeverReportsTheRevocationMarker(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		f.ok(zk.NewLock(f.Admin.Conn(), f.Path, zk.WorldACL(zk.PermAll)).LockWithData([]byte("10.0.0.1:80")))
+		s := f.session()
+		e := s.Election(f.Path)
+		want := f.line(e)[0]
+		f.ok(s.Revoke(f.ctx, want.Node))
+		leader, err := e.Leader(f.ctx)
+		f.ok(err)
+		want.ID = ""
+		equal(f, "the leader", leader, want)
+		f.lineIs(e, "__REVOKE__*")
+	})
+}
+
+// lookalike has a contender's name, and sorts before any other contender.
+const lookalike = "/_c_00000000-0000-4000-8000-000000000000-lock-0000000000"
+
+func TestPersistentContenderIsMarkedAndCanBeEvicted(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		f.Admin.Create(f.Path+lookalike, "restored")
+		s := f.session()
+		e := s.Election(f.Path)
+		waiter := f.queue(f.ctx, e)
+		line := f.line(e)
+		equal(f, "which are persistent", []bool{line[0].Persistent, line[1].Persistent}, []bool{true, false})
+		leader, err := e.Leader(f.ctx)
+		f.ok(err)
+		equal(f, "the leader", leader, line[0])
+
+		f.is(s.Revoke(f.ctx, leader.Node), tenure.ErrInvalidPath)
+		f.ok(s.Evict(f.ctx, leader.Node))
+		f.granted(waiter)
+	})
+}
+
 func TestRevokeAndEvictTouchOnlyContenders(t *testing.T) {
 	onBoth(t, func(f *fixture) {
-		const lookalike = "/_c_00000000-0000-4000-8000-000000000000-lock-0000000000"
 		s := f.session()
-		for _, node := range []string{f.Path, f.Path + "/job-0000000000", f.Path + lookalike} {
+		nodes := []string{f.Path, f.Path + "/job-0000000000", f.Path + lookalike, f.Path + lookalike + "/child"}
+		for _, node := range nodes {
 			f.Admin.Create(node, "data")
+		}
+		for _, node := range nodes {
 			f.is(s.Revoke(f.ctx, node), tenure.ErrInvalidPath)
 			f.is(s.Evict(f.ctx, node), tenure.ErrInvalidPath)
 			f.holds(s, node, "data", 0)

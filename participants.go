@@ -21,6 +21,11 @@ type Participant struct {
 	Token   int64     // the transaction that created it
 	Holding bool      // nobody blocks it
 	Joined  time.Time // by the server's clock
+
+	// Persistent says that the node belongs to no session, as after some restores
+	// from a backup. It stays in line until [Session.Evict] removes it. Events
+	// do not set this field.
+	Persistent bool
 }
 
 // contender is a node that was read.
@@ -111,8 +116,12 @@ func (s *Session) first(ctx context.Context, path string) (Participant, error) {
 			return Participant{}, err
 		}
 		if len(found) > 0 {
-			found[0].Holding = true
-			return found[0].Participant, nil
+			leader := found[0].Participant
+			leader.Holding = true
+			if leader.ID == seqnode.RevokeData { // callers may take the ID for an address
+				leader.ID = ""
+			}
+			return leader, nil
 		}
 	}
 }
@@ -141,7 +150,7 @@ func (s *Session) readNodes(ctx context.Context, path string, names []seqnode.No
 		switch a.Reply.Code {
 		case wire.NoNode:
 		case wire.OK:
-			p := Participant{ID: string(a.Reply.Data), Node: node, Token: stat.Czxid, Joined: time.UnixMilli(stat.Ctime)}
+			p := Participant{ID: string(a.Reply.Data), Node: node, Token: stat.Czxid, Joined: time.UnixMilli(stat.Ctime), Persistent: stat.EphemeralOwner == 0}
 			found = append(found, contender{Participant: p, name: names[i], owner: stat.EphemeralOwner})
 		default:
 			return nil, core.Refusal("read", node, a.Reply.Code)
