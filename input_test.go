@@ -54,6 +54,7 @@ func TestConnectRefusesBadArgumentsAtOnce(t *testing.T) {
 			"WithLogger":         {tenure.WithLogger(nil)},
 			"WithDialer":         {tenure.WithDialer(nil)},
 			"WithTLS":            {tenure.WithTLS(nil)},
+			"WithTLSFunc":        {tenure.WithTLSFunc(nil)},
 			"WithDigestAuth":     {tenure.WithDigestAuth("", "x"), tenure.WithDigestAuth("a:b", "x")},
 			"WithACL":            {tenure.WithACL(), tenure.WithACL(tenure.ACL{Perms: 1}), tenure.WithACL(tenure.ACL{Scheme: "auth", Perms: 32})},
 		} {

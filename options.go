@@ -1,6 +1,7 @@
 package tenure
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -95,9 +96,22 @@ func WithDialer(dial func(ctx context.Context, network, addr string) (net.Conn, 
 // certificate is checked against its name in the connect string.
 func WithTLS(cfg *tls.Config) Option {
 	return func(c *sessionConfig) error {
-		if c.TLS = cfg.Clone(); cfg == nil {
+		if c.TLS = cfg.Clone().Clone; cfg == nil {
 			return invalid("WithTLS(nil)")
 		}
+		return nil
+	}
+}
+
+// WithTLSFunc is [WithTLS] for settings that can change, such as the authorities
+// to trust. It calls config before each attempt to connect, so that function must
+// return quickly. A nil result stands for the default settings.
+func WithTLSFunc(config func() *tls.Config) Option {
+	return func(c *sessionConfig) error {
+		if config == nil {
+			return invalid("WithTLSFunc(nil)")
+		}
+		c.TLS = func() *tls.Config { return cmp.Or(config().Clone(), new(tls.Config)) }
 		return nil
 	}
 }

@@ -26,9 +26,9 @@ type Config struct {
 	Servers []string
 	Timeout time.Duration
 	Dial    func(ctx context.Context, network, addr string) (net.Conn, error) // nil for TCP
-	TLS     *tls.Config
-	Digest  func() (string, error) // gives "user:password" at each dial; nil for none
-	ACL     []wire.ACL             // for every node created
+	TLS     func() *tls.Config                                                // gives a new copy at each dial; nil for no TLS
+	Digest  func() (string, error)                                            // gives "user:password" at each dial; nil for none
+	ACL     []wire.ACL                                                        // for every node created
 
 	// These are called from several goroutines, and must not block.
 	Now  func() core.Time

@@ -169,7 +169,7 @@ func (d *dialer) open(ctx context.Context, server string) (s *socket, keep func(
 		return nil, nil, explainHangUp(err) // a quick reset fails the dial itself
 	}
 	if s.Conn = s.raw; d.cfg.TLS != nil {
-		cfg := d.cfg.TLS.Clone()
+		cfg := d.cfg.TLS()
 		if cfg.ServerName == "" {
 			cfg.ServerName, _, _ = net.SplitHostPort(server)
 		}
