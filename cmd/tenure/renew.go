@@ -1,0 +1,141 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	maxFileSize = 4 << 20 // well above a bundle of every public authority
+
+	// rereadWait is the longest that a dial waits for a file.
+	rereadWait = 500 * time.Millisecond
+	// writeTime is how long after its last change a file may still be incomplete.
+	writeTime = 5 * time.Second
+)
+
+// A credentialFile is a file that a flag names.
+type credentialFile struct{ flag, name string }
+
+// A renewable is a value that is made from files, which may be replaced while
+// tenure runs. It always has a good value.
+type renewable[T any] struct {
+	files []credentialFile
+	parse func(texts []string) (T, error) // gets one text for each file
+	value atomic.Pointer[T]
+
+	reloading sync.Mutex // guards the rest
+	texts     []string   // what value was made from
+	complaint string     // the last error that was shown
+}
+
+// renewing reads the files for the first time, and returns a function that gives
+// their present value.
+func renewing[T any](parse func(texts []string) (T, error), files ...credentialFile) (current func() T, err error) {
+	r := &renewable[T]{files: files, parse: parse, texts: make([]string, len(files))}
+	for i, f := range files {
+		if r.texts[i], err = f.read(); err != nil {
+			return nil, err
+		}
+	}
+	value, err := parse(r.texts)
+	r.value.Store(&value)
+	return r.current, err
+}
+
+// current reads the files again. If that hangs, as on a dead mount, it returns the
+// last good value, and later calls neither read nor wait until that read ends.
+func (r *renewable[T]) current() T {
+	if r.reloading.TryLock() {
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			defer r.reloading.Unlock()
+			r.reload()
+		}()
+		select {
+		case <-done:
+		case <-time.After(rereadWait):
+		}
+	}
+	return *r.value.Load()
+}
+
+// reload warns of a failure once, however many dials meet it.
+func (r *renewable[T]) reload() {
+	if err := r.update(); err == nil {
+		r.complaint = ""
+	} else if err.Error() != r.complaint {
+		r.complaint = err.Error()
+		say("%v; keeping the last good value", err)
+	}
+}
+
+func (r *renewable[T]) update() (err error) {
+	texts := make([]string, len(r.files))
+	for i, f := range r.files {
+		if texts[i], err = f.reread(r.texts[i]); err != nil {
+			return err
+		}
+	}
+	if slices.Equal(texts, r.texts) {
+		return nil
+	}
+	value, err := r.parse(texts)
+	if err != nil {
+		return err
+	}
+	r.texts = texts
+	r.value.Store(&value)
+	return nil
+}
+
+// reread returns last for a pipe, which gives its content only once.
+func (f credentialFile) reread(last string) (string, error) {
+	info, err := os.Stat(f.name)
+	if err != nil {
+		return "", f.unreadable(err)
+	}
+	if !info.Mode().IsRegular() {
+		return last, nil
+	}
+	text, err := f.read()
+	// Half a password looks like a password, and a server accepts any. The only
+	// sign is that a file which was just written lacks the newline that it had.
+	if err == nil && strings.Contains(last, "\n") && !strings.Contains(text, "\n") && time.Since(info.ModTime()) < writeTime {
+		return "", fmt.Errorf("%s: the file seems to be half written", f.flag)
+	}
+	return text, err
+}
+
+func (f credentialFile) read() (string, error) {
+	file, err := os.Open(f.name)
+	if err != nil {
+		return "", f.unreadable(err)
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if len(data) > maxFileSize {
+		err = fmt.Errorf("it is over %d MiB", maxFileSize>>20)
+	}
+	if err != nil {
+		return "", f.unreadable(err)
+	}
+	return string(data), nil
+}
+
+// unreadable leaves out the file's name, in case the secret itself was given in its place.
+func (f credentialFile) unreadable(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("%s: cannot read the file: %w", f.flag, err)
+}
