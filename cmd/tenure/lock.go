@@ -114,6 +114,9 @@ func (c *contender) claimOptions(more ...tenure.ClaimOption) []tenure.ClaimOptio
 // stand waits through any outage. Each term has a claim of its own, which lives
 // as long as the session unless its hold is released.
 func (c *contender) stand(ctx context.Context) (*tenure.Hold, error) {
+	if _, err := c.checkNesting(ctx); err != nil {
+		return nil, err
+	}
 	for {
 		claim, err := c.s.Election(c.path, c.claimOptions(tenure.SingleTerm())...).Join(context.WithoutCancel(ctx))
 		if err != nil {
@@ -135,7 +138,15 @@ func (c *contender) acquire(ctx context.Context, deadline time.Time) (*tenure.Ho
 	defer cancel()
 	var opts []tenure.ClaimOption
 	take := (*tenure.Lock).Acquire
-	if c.try {
+	var insideReader bool
+	if !c.try && c.wait == noLimit { // a wait with a limit ends by itself, as busy
+		var err error
+		if insideReader, err = c.checkNesting(ctx); err != nil {
+			return nil, err
+		}
+	}
+	// Only a writer can block a reader inside a reader, and it waits for the outer one.
+	if c.try || insideReader {
 		ctx, cancel = c.bound(ctx)
 		defer cancel()
 		take = (*tenure.Lock).TryAcquire
@@ -148,6 +159,8 @@ func (c *contender) acquire(ctx context.Context, deadline time.Time) (*tenure.Ho
 		return hold, explain(ctx, err)
 	case errors.Is(err, tenure.ErrSuspended):
 		return nil, failf(exitUnreachable, "no server answered within %v", c.wait)
+	case insideReader:
+		return nil, c.deadlock("shares it, and a writer is waiting for that one")
 	case c.busyCode == 0: // it was expected, and cron would mail any output
 		return nil, exitWith(0)
 	}

@@ -59,7 +59,7 @@ func cannotRun(file string, err error) error {
 func environment(hold *tenure.Hold) []string {
 	env := slices.DeleteFunc(os.Environ(), func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
-		return strings.EqualFold(name, digestVar) || name == tokenVar || name == nodeVar // Windows ignores case
+		return strings.EqualFold(name, digestVar) || name == tokenVar || name == nodeVar || name == heldVar // Windows ignores case
 	})
-	return append(env, tokenVar+"="+strconv.FormatInt(hold.Token(), 10), nodeVar+"="+hold.Node())
+	return append(env, tokenVar+"="+strconv.FormatInt(hold.Token(), 10), nodeVar+"="+hold.Node(), heldVar+"="+heldWith(hold))
 }
