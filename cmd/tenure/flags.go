@@ -7,10 +7,15 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/tenure-go/tenure/internal/zkpath"
 )
 
 // noLimit is the wait of a lock that was given neither -n nor -w.
 const noLimit time.Duration = -1
+
+// maxID is the library's limit. Checking it here makes it a usage error.
+const maxID = 64 << 10
 
 // An invocation is a command line that has been read.
 type invocation struct {
@@ -101,6 +106,10 @@ func parse(cmd command, args []string) (*invocation, error) {
 	switch inv.program = args; {
 	case cmd.operands != noOperands && !havePath:
 		return nil, errors.New("PATH is missing")
+	case len(inv.path) > zkpath.MaxLen:
+		return nil, fmt.Errorf("the path is too large: it has %d bytes, and the limit is %d", len(inv.path), zkpath.MaxLen)
+	case len(inv.id) > maxID:
+		return nil, fmt.Errorf("--id is too large: it has %d bytes, and the limit is %d", len(inv.id), maxID)
 	case havePath && !strings.HasPrefix(inv.path, "/"):
 		return nil, fmt.Errorf("the path %q must start with /", inv.path)
 	case cmd.operands == pathAndProgram && len(args) == 0:

@@ -155,6 +155,24 @@ func TestUsageErrorsNameTheirCause(t *testing.T) {
 	}
 }
 
+func TestOversizedInputIsAUsageErrorAndIsNotQuotedWhole(t *testing.T) {
+	withBinary(t)
+	env := testenv.InProcess(t, zkserver.Config{})
+	path, id := "/"+strings.Repeat("p", 4<<10-1), strings.Repeat("i", 64<<10)
+	start(t, env.Addr()+path, "lock", "--id", id, path, "true").exits(0)
+	for _, p := range []*process{
+		start(t, env.Addr(), "lock", "--id", id+"i", "/a", "true").exits(exitUsage, "--id", "65536"),
+		start(t, env.Addr(), "elect", "--id", id+"i", "/a", "true").exits(exitUsage, "--id", "65536"),
+		start(t, env.Addr(), "status", path+"p").exits(exitUsage, "path", "4096"),
+		start(t, env.Addr()+path+"p", "status", "/a").exits(exitUsage, "chroot", "4096"),
+		start(t, env.Addr(), "status", "--digest-file", writeFile(t, "u:"+id, 0o600), "/a").exits(exitUsage, "--digest-file", "16384"),
+	} {
+		if len(p.err.String()) > 200 {
+			t.Errorf("the message is long: %.300s", &p.err)
+		}
+	}
+}
+
 func TestHelpAndVersionGoToStdout(t *testing.T) {
 	withBinary(t)
 	start(t, "", "version").exits(0).out.await(t, `^tenure \S+ go`)
