@@ -39,7 +39,8 @@ The lock is released once CMD and its process group are gone. CMD finds the
 fencing token in TENURE_TOKEN, and the lock's node in TENURE_NODE.
 
 If the lock is about to be lost, the group gets TERM and then KILL before anyone
-else can be granted, and tenure exits with 76. A busy lock gives 75.
+else can be granted, and tenure exits with 76. A busy lock gives 75. A wait for
+a lock that an enclosing tenure holds would never end, and gives 70.
 
 Examples:
   tenure lock -n -E 0 /jobs/backup -- ./backup.sh    # skip if it runs elsewhere
@@ -62,7 +63,8 @@ Example:
 const statusHelp = `Usage: tenure status [flags] PATH
 
 Shows who holds the lock, election or semaphore at PATH and who waits, in order.
-Curator's, kazoo's and zk.Lock's contenders are shown too.
+Curator's, kazoo's and zk.Lock's contenders are shown too, and the nodes of other
+clients as "unknown". A node marked "persistent" stays until it is evicted.
 
 Examples:
   tenure status /jobs/backup

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/seqnode"
 )
 
 const maxLeases = math.MaxInt32
@@ -17,6 +18,8 @@ const maxLeases = math.MaxInt32
 // A line is the contenders at a path, whatever recipe they follow.
 type line struct {
 	contenders []tenure.Participant
+	mixed      bool     // there is both a semaphore and another recipe
+	unknown    []string // the nodes in below that seem to be contenders of a client that we do not know
 	below      []string // the children that are no part of the recipe
 }
 
@@ -46,12 +49,16 @@ func (inv *invocation) readLine(ctx context.Context, s *tenure.Session, at strin
 		if err != nil {
 			return line{}, err
 		}
+		l.mixed = len(l.contenders) > 0 && len(leases) > 0
 		l.contenders = append(l.contenders, leases...)
 		taken[at+"/locks"], taken[at+"/leases"] = leases != nil, leases != nil
 	}
 	for _, name := range children {
 		if child := path.Join(at, name); !taken[child] {
 			l.below = append(l.below, child)
+			if seqnode.Foreign(name) {
+				l.unknown = append(l.unknown, child)
+			}
 		}
 	}
 	return l, nil

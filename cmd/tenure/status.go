@@ -19,11 +19,14 @@ type entry struct {
 	ID      string    `json:"id"`
 	Token   int64     `json:"token"`
 	Holding bool      `json:"holding"`
-	Joined  time.Time `json:"joined"`
+	Joined  time.Time `json:"joined,omitzero"`
+
+	Persistent bool `json:"persistent,omitzero"`
+	Unknown    bool `json:"unknown,omitzero"` // an unknown client's node, which has only a path, a node and an ID
 }
 
 func newEntry(path string, p tenure.Participant) entry {
-	return entry{Path: path, Node: p.Node, ID: p.ID, Token: p.Token, Holding: p.Holding, Joined: p.Joined.UTC()}
+	return entry{Path: path, Node: p.Node, ID: p.ID, Token: p.Token, Holding: p.Holding, Joined: p.Joined.UTC(), Persistent: p.Persistent}
 }
 
 // age is by the server's clock and ours, which may disagree.
@@ -66,6 +69,20 @@ func (r *report) visit(ctx context.Context, path string) error {
 	}
 	for _, p := range l.contenders {
 		r.entries = append(r.entries, newEntry(path, p))
+		if p.Persistent {
+			say("%s is persistent, so it never leaves the line; remove it with 'tenure evict'", p.Node)
+		}
+	}
+	if l.mixed {
+		say("%s is used both as a semaphore and as a lock, which do not exclude each other", path)
+	}
+	if len(l.unknown) > 0 {
+		say("%s has nodes of an unknown client, which tenure does not wait for", path)
+	}
+	for _, node := range l.unknown {
+		if err := r.addUnknown(ctx, path, node); err != nil {
+			return err
+		}
 	}
 	if !r.inv.recursive {
 		r.deeper = len(l.below) > 0
@@ -75,6 +92,20 @@ func (r *report) visit(ctx context.Context, path string) error {
 		if err := r.visit(ctx, child); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// addUnknown shows a node whose data may not be read with an empty ID.
+func (r *report) addUnknown(ctx context.Context, path, node string) error {
+	ctx, cancel := r.inv.bound(ctx)
+	defer cancel()
+	data, _, err := r.s.Get(ctx, node)
+	switch {
+	case err == nil, errors.Is(err, tenure.ErrNoAuth), errors.Is(err, tenure.ErrTooLarge):
+		r.entries = append(r.entries, entry{Path: path, Node: node, ID: string(data), Unknown: true})
+	case !errors.Is(err, tenure.ErrNoNode):
+		return explain(ctx, err)
 	}
 	return nil
 }
@@ -105,11 +136,23 @@ func (r *report) showTable() error {
 	}
 	row("PATH", "STATE\tID\tTOKEN\tAGE\tNODE")
 	for _, e := range r.entries {
-		state := "waiting"
-		if e.Holding {
-			state = "holding"
-		}
-		row(label(e.Path), fmt.Sprintf("%s\t%s\t%d\t%v\t%s", state, label(e.ID), e.Token, age(e.Joined), label(e.Node)))
+		row(label(e.Path), e.cells())
 	}
 	return table.Flush()
+}
+
+// cells returns a row of the table. The mark of a persistent node comes last, so
+// that the other columns keep their places.
+func (e entry) cells() string {
+	if e.Unknown {
+		return fmt.Sprintf("unknown\t%s\t-\t-\t%s", label(e.ID), label(e.Node))
+	}
+	state, mark := "waiting", ""
+	if e.Holding {
+		state = "holding"
+	}
+	if e.Persistent {
+		mark = "  persistent"
+	}
+	return fmt.Sprintf("%s\t%s\t%d\t%v\t%s%s", state, label(e.ID), e.Token, age(e.Joined), label(e.Node), mark)
 }

@@ -61,6 +61,38 @@ func TestStatusShowsEveryRecipeInOrder(t *testing.T) {
 	})
 }
 
+func TestStatusShowsHoldersThatDoNotExcludeEachOther(t *testing.T) {
+	onBoth(t, func(t *testing.T, env *testenv.Env) {
+		s := env.Connect(t)
+		mutex := acquire(t, s.Mutex(env.Path, tenure.WithID("mutex")))
+		lease := acquire(t, s.Semaphore(env.Path, 1, tenure.WithID("lease")))
+		stranger, err := env.Admin.Conn().Create(env.Path+"/lock-", []byte("stranger"), zk.FlagEphemeral|zk.FlagSequence, zk.WorldACL(zk.PermAll))
+		must(t, err)
+		env.Admin.Create(env.Path+"/config", "no contender")
+
+		start(t, env.Addr(), "status", env.Path).exits(0, "do not exclude each other", "unknown client").out.await(t,
+			`^STATE.*\nholding +mutex .*`+mutex.Node()+`\nholding +lease .*`+lease.Node()+`\nunknown +stranger +- +- +`+stranger+`\n$`)
+		start(t, env.Addr(), "status", "--json", "-r", env.Path).exits(0).out.await(t,
+			`"id":"lease"[^}]*Z"\},`+fmt.Sprintf(`\{"path":%q,"node":%q,"id":"stranger","token":0,"holding":false,"unknown":true\}\]`, env.Path, stranger))
+		start(t, env.Addr(), "evict", stranger).exits(exitFailure, "no contender's node")
+	})
+}
+
+func TestPersistentContenderIsMarkedAndEvicted(t *testing.T) {
+	onBoth(t, func(t *testing.T, env *testenv.Env) {
+		node := env.Path + "/_c_00000000-0000-4000-8000-000000000000-lock-0000000000"
+		env.Admin.Create(node+"/child", "")
+		waiter := queue(t, env.Connect(t).Mutex(env.Path))
+		start(t, env.Addr(), "status", env.Path).exits(0, "tenure evict").out.await(t, `\nholding .*`+node+` +persistent\nwaiting .*\d\n$`)
+		start(t, env.Addr(), "status", "--json", env.Path).exits(0).out.await(t, `^[^}]*"persistent":true\},[^}]*Z"\}\]`)
+		start(t, env.Addr(), "evict", env.Path).exits(exitUsage, "has children")
+		env.Admin.Delete(node + "/child")
+		start(t, env.Addr(), "revoke", env.Path).exits(exitUsage, "persistent")
+		start(t, env.Addr(), "evict", env.Path).exits(0, node)
+		granted(t, waiter)
+	})
+}
+
 func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
 	onBoth(t, func(t *testing.T, env *testenv.Env) {
 		const controls = "\x1b\x07\r\x7f\u009b\u202e\u2066\U000e0041"
