@@ -144,9 +144,11 @@ func (d *demo) expire(ctx context.Context) error {
 		return err
 	}
 	d.tell(old, "has its network back")
-	queued := old.told[tenure.Queued]
+	// After two cuts a session stays out of the line for a whole timeout, which is
+	// more than the demo has left.
+	reconnects := old.told[tenure.Reconnected]
 	old.cable.mend()
-	return d.until(ctx, func() bool { return old.told[tenure.Queued] > queued })
+	return d.until(ctx, func() bool { return old.told[tenure.Reconnected] > reconnects })
 }
 
 // relay passes on a claim's events. The candidates do no work, so a term that has
