@@ -95,6 +95,7 @@ func TestTLSChecksBothSides(t *testing.T) {
 	f.says(f.refusal("localhost", f.Addr(), tenure.WithTLS(good)), "localhost:2181: ")
 }
 
+// Hard quotas came with ZooKeeper 3.7. An older server ignores them.
 func TestQuotaRefusalEndsTheClaim(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, testenv.Private(t, zkreal.Config{JVMFlags: []string{"-Dzookeeper.enforceQuota=true"}}))
@@ -104,7 +105,15 @@ func TestQuotaRefusalEndsTheClaim(t *testing.T) {
 
 	s := f.session()
 	h := f.acquire(f.ctx, s.Mutex(f.Path))
-	f.says(s.Election(f.Path).Run(f.ctx, noWork), "quota exceeded", f.Path)
+	version, err := f.Cluster.Servers[0].Version()
+	f.ok(err)
+	if version.AtLeast(3, 7, 0) {
+		f.says(s.Election(f.Path).Run(f.ctx, noWork), "quota exceeded", f.Path)
+	} else {
+		waiter := f.queue(f.ctx, s.Mutex(f.Path))
+		f.ok(h.Release())
+		h = f.granted(waiter)
+	}
 	f.ok(h.Release())
 	f.ok(s.Mutex(f.Path).Do(f.ctx, noWork))
 }

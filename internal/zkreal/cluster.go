@@ -69,7 +69,10 @@ func (c *Cluster) start(install installation, cfg Config) (err error) {
 			return err
 		}
 	}
-	return c.Await()
+	if err := c.Await(); err != nil {
+		return err
+	}
+	return c.Servers[0].checkVersion()
 }
 
 // Addrs returns the servers' client addresses.

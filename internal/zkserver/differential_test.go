@@ -24,13 +24,19 @@ func TestAnswersMatchARealServer(t *testing.T) {
 	t.Parallel()
 	const steps, clients = 400, 3
 	const never = 24 * time.Hour // reaping would take zxids at moments of its own
-	theirs := rawzk.Target{Addr: zkreal.ForTest(t, zkreal.Config{ReapInterval: never}).Addr()}
+	cluster := zkreal.ForTest(t, zkreal.Config{ReapInterval: never})
+	version, err := cluster.Servers[0].Version()
+	if err != nil {
+		t.Fatal(err)
+	}
+	theirs := rawzk.Target{Addr: cluster.Addr()}
 	ours := listen(t, start(t, zkserver.Config{ReapInterval: never}))
 
 	for seed := range *seeds {
 		agreed := t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			g := generator{Rand: rand.New(rand.NewPCG(uint64(seed), 0)), root: fmt.Sprint("/seed", seed), secrets: seed%3 == 2}
 			want, got := newSide(t, theirs, clients), newSide(t, ours, clients)
+			want.statInMulti = hasFix(version, 2, 2, 0)
 			var history []string
 			play := func(a action) {
 				history = append(history, fmt.Sprintf("%+v", a))
@@ -50,6 +56,26 @@ func TestAnswersMatchARealServer(t *testing.T) {
 			return // the servers' states differ now
 		}
 	}
+
+	t.Run("newer releases refuse exists on an unreadable node", func(t *testing.T) {
+		secret := rawzk.Create("/secret", 0)
+		secret.ACL[0].Perms = 0
+		want := wire.OK
+		if hasFix(version, 3, 4, 2) {
+			want = wire.NoAuth
+		}
+		c := theirs.Open(t)
+		c.Must(t, wire.OK, secret)
+		c.Must(t, want, rawzk.Exists(secret.Path))
+	})
+}
+
+// hasFix reports whether a release has a change that first came in these patch
+// releases of 3.7, 3.8 and 3.9.
+func hasFix(v zkreal.Version, in37, in38, in39 int) bool {
+	return v.AtLeast(3, 9, in39) ||
+		v.AtLeast(3, 8, in38) && !v.AtLeast(3, 9, 0) ||
+		v.AtLeast(3, 7, in37) && !v.AtLeast(3, 8, 0)
 }
 
 // side is one server, with a connection for each client.
@@ -59,6 +85,10 @@ type side struct {
 	clients []*rawzk.Conn
 	owners  []int64 // session ids, in order of opening
 	zxid    int64
+
+	// Newer releases answer a create2 step of a multi with a Stat. Older ones, and
+	// our server, answer it as a plain create.
+	statInMulti bool
 }
 
 func newSide(t *testing.T, server rawzk.Target, clients int) *side {
@@ -130,7 +160,11 @@ func takeNotices(c *rawzk.Conn, after action) []wire.Notice {
 func (s *side) describe(req wire.Request, answer rawzk.Answer) string {
 	d := wire.NewDecoder(answer.Body)
 	var text string
-	if answer.Code == wire.OK {
+	switch {
+	case answer.Code != wire.OK:
+	case req.Op == wire.OpMulti:
+		text = s.multiResult(d, req.Ops)
+	default:
 		text = s.result(d, req.Op)
 	}
 	if d.Err() != nil || d.Len() > 0 {
@@ -159,19 +193,28 @@ func (s *side) result(d *wire.Decoder, op wire.Op) string {
 		return s.result(d, wire.OpChildrenOnly) + s.stat(d)
 	case wire.OpError:
 		return wire.Code(d.Int32()).String()
-	case wire.OpMulti:
-		var text string
-		for d.Err() == nil {
-			op, done, code := wire.Op(d.Int32()), d.Bool(), d.Int32()
-			if text += fmt.Sprintf("[%d %d] ", op, code); done {
-				break
-			}
-			text += s.result(d, op)
-		}
-		return text
 	default:
 		return ""
 	}
+}
+
+func (s *side) multiResult(d *wire.Decoder, steps []wire.Request) (text string) {
+	for i := 0; d.Err() == nil; i++ {
+		op, done, code := wire.Op(d.Int32()), d.Bool(), d.Int32()
+		if done {
+			return text + fmt.Sprintf("[%d %d] ", op, code)
+		}
+		if s.statInMulti && op != wire.OpError && steps[i].Op == wire.OpCreateStat && steps[i].Flags != wire.FlagContainer {
+			if op != wire.OpCreateStat {
+				s.t.Fatalf("%s answered a create2 step with opcode %d", s.server.Addr, op)
+			}
+			text += fmt.Sprintf("[%d %d] %s", wire.OpCreate, code, s.result(d, wire.OpCreate))
+			d.Stat()
+			continue
+		}
+		text += fmt.Sprintf("[%d %d] %s", op, code, s.result(d, op))
+	}
+	return text
 }
 
 // stat leaves out what must differ: the times, and the session ids themselves.
