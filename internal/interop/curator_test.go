@@ -2,16 +2,19 @@ package interop
 
 import (
 	"errors"
+	"os"
 	"testing"
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/testenv"
+	"github.com/tenure-go/tenure/internal/zkreal"
 )
 
 func TestCurator(t *testing.T) {
 	t.Parallel()
 	curator := startCurator(t)
+	version := curatorVersion(t, curator)
 	theirMutex := curator.recipe("InterProcessMutex", alone)
 	selector, latch := curator.recipe("LeaderSelector", alone), curator.recipe("LeaderLatch", alone)
 	readLock, writeLock := curator.recipe("ReadLock", anyone), curator.recipe("WriteLock", alone)
@@ -34,7 +37,8 @@ func TestCurator(t *testing.T) {
 	takeTurns(t, "readers and writers", nil, reader, writer, readLock, writeLock)
 	fairReaders(t, reader, writeLock, readLock)
 	fairReaders(t, readLock, writer, reader)
-	downgrades(t, curator, writeLock)
+	ourDowngrade(t, writeLock)
+	theirDowngrade(t, curator, version, writeLock)
 
 	mixes(t, semaphore, theirSemaphore, seqnode.GateDir, seqnode.LeaseDir)
 	mixes(t, semaphoreOfOne, semaphoreMutex, seqnode.GateDir, seqnode.LeaseDir)
@@ -53,6 +57,19 @@ func TestCurator(t *testing.T) {
 	ignores(t, theirMutex, writer)
 	walksIn(t, semaphoreMutex, mutex)
 	walksIn(t, mutex, semaphoreMutex)
+}
+
+// curatorVersion asks Curator which release it is. TENURE_CURATOR_VERSION, if set,
+// names the only one that the test accepts.
+func curatorVersion(t *testing.T, curator *peer) zkreal.Version {
+	text, err := curator.call(t.Context(), "version", "curator-recipes")
+	must(t, err)
+	version, err := zkreal.ParseVersion(text)
+	must(t, err)
+	if want := os.Getenv("TENURE_CURATOR_VERSION"); want != "" && version.String() != want {
+		t.Fatalf("TENURE_CURATOR_VERSION is %s, but Curator says that it is %v", want, version)
+	}
+	return version
 }
 
 func leaderIDs(t *testing.T, curator *peer, ours party, recipe string) {
@@ -159,8 +176,8 @@ func fairReaders(t *testing.T, read, write, otherRead party) {
 	})
 }
 
-func downgrades(t *testing.T, curator *peer, writeLock party) {
-	stage(t, "our downgrade keeps Curator's writer out", func(t *testing.T, sc *scene) {
+func ourDowngrade(t *testing.T, writeLock party) {
+	stage(t, "our downgrade keeps out "+writeLock.name, func(t *testing.T, sc *scene) {
 		rw := sc.session().RWMutex(sc.Path)
 		w, err := rw.Writer().Acquire(sc.ctx)
 		must(t, err)
@@ -172,12 +189,17 @@ func downgrades(t *testing.T, curator *peer, writeLock party) {
 		must(t, r.Release())
 		next.holds().release()
 	})
-	stage(t, "Curator's downgrade keeps our writer out only if it keeps its number", func(t *testing.T, sc *scene) {
+}
+
+// theirDowngrade pins that Curator's reader takes its writer's place from 5.5 on.
+// Before that it joins at the back, behind a writer that waits.
+func theirDowngrade(t *testing.T, curator *peer, version zkreal.Version, writeLock party) {
+	stage(t, "Curator's downgrade keeps our writer out from 5.5 on", func(t *testing.T, sc *scene) {
 		holder := sc.hold(writeLock)
 		next := sc.queue(writer)
 		_, err := curator.call(sc.ctx, "downgrade", holder.id)
 		must(t, err)
-		if front := seqnode.Line(sc.Admin.Children(sc.Path))[0]; front.Kind == seqnode.Read { // 5.5 and later
+		if version.AtLeast(5, 5, 0) {
 			next.waits()
 		} else if next.holds(); len(sc.report()) != 1 {
 			t.Error("the witness missed the overlap")
@@ -189,7 +211,7 @@ func downgrades(t *testing.T, curator *peer, writeLock party) {
 
 // semaphoreTries covers TryAcquire, which does not take the semaphore's mutex.
 func semaphoreTries(t *testing.T, theirs party) {
-	stage(t, "a semaphore's try counts Curator's leases and is counted", func(t *testing.T, sc *scene) {
+	stage(t, "a semaphore's try counts and is counted by "+theirs.name, func(t *testing.T, sc *scene) {
 		lock := sc.session().Semaphore(sc.Path, leases)
 		first := sc.hold(theirs)
 		h, err := lock.TryAcquire(sc.ctx)

@@ -3,6 +3,7 @@ import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
 import java.util.List;
 import java.util.Map;
+import java.util.Properties;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutorService;
@@ -46,6 +47,12 @@ public class Peer {
         String first = args.get(0);
         switch (verb) {
             case "ping" -> {}
+            case "version" -> { // ARTIFACT
+                Properties build = new Properties();
+                build.load(Peer.class.getClassLoader().getResourceAsStream(
+                        "META-INF/maven/org.apache.curator/" + first + "/pom.properties"));
+                return build.getProperty("version");
+            }
             case "acquire" -> { // ID RECIPE PATH...
                 Contender c = new Contender();
                 contenders.put(first, c);
