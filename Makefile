@@ -1,16 +1,25 @@
-LINT_VERSION := v2.15.0
-LINT_DIR     := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tenure/golangci-lint-$(LINT_VERSION)
-LINT         := $(LINT_DIR)/golangci-lint
+CACHE           := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tenure
+LINT_VERSION    := v2.15.0
+LINT            := $(CACHE)/golangci-lint-$(LINT_VERSION)/golangci-lint
+APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
+APIDIFF         := $(CACHE)/apidiff-$(APIDIFF_VERSION)/apidiff
 
 COUNT     ?= 1
 CHAOS     ?= 5m
 HISTORIES ?= 100000
 BENCH_OUT ?= bench/out
+FUZZTIME  ?= 5m
+
+# What compat runs. A release is a version that scripts/jars.sh can fetch, or "own"
+# for the one in ZOOKEEPER_HOME.
+RELEASES  ?= $(if $(ZOOKEEPER_HOME),own,3.6.3 3.9.4)
+PACKAGES  ?= . ./internal/scenario ./internal/interop ./internal/zkserver
+TESTFLAGS ?=
 
 # With this set, a missing server or peer fails a test and does not skip it.
 export TENURE_REQUIRE_ZOOKEEPER := 1
 
-.PHONY: test lint chaos sim bench deps
+.PHONY: test lint api compat fuzz chaos sim bench deps
 
 test: deps
 	go test -race -count=$(COUNT) -timeout=60m ./...
@@ -22,6 +31,15 @@ lint: $(LINT)
 	GOOS=darwin go vet ./...
 	GOOS=windows go vet ./...
 	$(LINT) run ./...
+
+api: $(APIDIFF)
+	@sh scripts/api.sh $(APIDIFF)
+
+compat: deps
+	@sh scripts/compat.sh "$(RELEASES)" $(TESTFLAGS) $(PACKAGES)
+
+fuzz: deps
+	@sh scripts/fuzz.sh $(FUZZTIME)
 
 chaos: deps
 	TENURE_CHAOS=$(CHAOS) go test -race -count=1 -timeout=0 -v ./internal/chaos
@@ -35,6 +53,9 @@ bench: deps
 deps:
 	@sh scripts/deps.sh
 
-# Built outside the module, so that it stays out of go.mod.
+# The tools are built outside the module, so that they stay out of go.mod.
 $(LINT):
-	GOBIN=$(LINT_DIR) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+$(APIDIFF):
+	GOBIN=$(@D) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
