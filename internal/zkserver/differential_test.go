@@ -29,12 +29,13 @@ func TestAnswersMatchARealServer(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	strict := hasFix(version, 3, 4, 2) // about nodes that a client may not read
 	theirs := rawzk.Target{Addr: cluster.Addr()}
 	ours := listen(t, start(t, zkserver.Config{ReapInterval: never}))
 
 	for seed := range *seeds {
 		agreed := t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
-			g := generator{Rand: rand.New(rand.NewPCG(uint64(seed), 0)), root: fmt.Sprint("/seed", seed), secrets: seed%3 == 2}
+			g := generator{Rand: rand.New(rand.NewPCG(uint64(seed), 0)), root: fmt.Sprint("/seed", seed), secrets: seed%3 == 2, strict: strict}
 			want, got := newSide(t, theirs, clients), newSide(t, ours, clients)
 			want.statInMulti = hasFix(version, 2, 2, 0)
 			var history []string
@@ -61,7 +62,7 @@ func TestAnswersMatchARealServer(t *testing.T) {
 		secret := rawzk.Create("/secret", 0)
 		secret.ACL[0].Perms = 0
 		want := wire.OK
-		if hasFix(version, 3, 4, 2) {
+		if strict {
 			want = wire.NoAuth
 		}
 		c := theirs.Open(t)
@@ -187,7 +188,7 @@ func (s *side) result(d *wire.Decoder, op wire.Op) string {
 		acl := d.ACLs() // a real server expands the scheme "auth" in hash order
 		slices.SortFunc(acl, func(a, b wire.ACL) int { return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
 		return fmt.Sprintf("%v %s", acl, s.stat(d))
-	case wire.OpChildrenOnly:
+	case wire.OpChildrenOnly, wire.OpEphemerals:
 		return fmt.Sprintf("%q", slices.Sorted(slices.Values(d.Texts())))
 	case wire.OpChildren:
 		return s.result(d, wire.OpChildrenOnly) + s.stat(d)

@@ -19,13 +19,15 @@ type action struct {
 
 // generator draws from few names, versions and users, so that requests collide.
 //
-// Releases disagree on what a client may learn of a node that it cannot read:
-// since the fix for CVE-2024-23944 its watches fire in silence, and some refuse
-// it exists. So a history has either such nodes, or watches and exists.
+// Releases disagree on what a client may learn of a node that it cannot read.
+// Newer ones drop the notices of its watches, as our server does. They also refuse
+// it exists, which our server does not. So a history with such nodes has only the
+// requests on which both servers should agree.
 type generator struct {
 	*rand.Rand
 	root    string
 	secrets bool // nodes can be unreadable
+	strict  bool // the real server is one of those newer releases
 }
 
 func pick[T any](g generator, choices ...T) T { return choices[g.IntN(len(choices))] }
@@ -61,11 +63,15 @@ func (g generator) read() wire.Request {
 	if g.rarely() { // valid paths only: a real sync garbles an emoji as it echoes it
 		return wire.Request{Op: pick(g, wire.OpSync, wire.OpPing), Path: g.node()}
 	}
+	if g.rarely() { // the prefix is plain text, so it need not be a whole path
+		return wire.Request{Op: wire.OpEphemerals, Path: pick(g, "/", g.root, g.root+"/", g.root[:3], g.node())}
+	}
 	op := pick(g, wire.OpGetData, wire.OpChildren, wire.OpChildrenOnly, wire.OpGetACL)
-	if !g.secrets && g.IntN(3) == 0 {
+	if (!g.secrets || !g.strict) && g.IntN(3) == 0 {
 		op = wire.OpExists
 	}
-	return wire.Request{Op: op, Path: pick(g, g.path(), g.path(), g.path(), g.root), Watch: !g.secrets && g.IntN(4) > 0}
+	watch := (!g.secrets || g.strict) && g.IntN(4) > 0
+	return wire.Request{Op: op, Path: pick(g, g.path(), g.path(), g.path(), g.root), Watch: watch}
 }
 
 func (g generator) write() wire.Request {
