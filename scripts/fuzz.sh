@@ -10,12 +10,16 @@ cd "$(dirname "$0")/.."
 listing=$(go test -list '^Fuzz' ./...) || { echo "$listing" >&2 && exit 1; }
 targets=$(echo "$listing" | awk '/^Fuzz/ { names[n++] = $1 } /^ok/ { for (i = 0; i < n; i++) print $2 ":" names[i]; n = 0 }')
 
+# Some packages raise -parallel for tests that mostly wait. A fuzz worker needs a whole core.
+workers=$(getconf _NPROCESSORS_ONLN)
+
 failed=
 for target in ${targets:?found no fuzz target}; do
 	echo "=== $target"
 	# By default Go spends up to a minute shrinking each input that finds new coverage.
 	# That leaves a slow target almost no time to fuzz.
-	go test -run '^$' -fuzz "^${target#*:}\$" -fuzztime "$1" -fuzzminimizetime 0 "${target%:*}" || failed="$failed $target"
+	go test -run '^$' -fuzz "^${target#*:}\$" -fuzztime "$1" -fuzzminimizetime 0 -parallel "$workers" "${target%:*}" ||
+		failed="$failed $target"
 done
 if [ -n "$failed" ]; then
 	echo "Failed:$failed" >&2

@@ -55,6 +55,7 @@ func FuzzNameAgainstZooKeeper(f *testing.F) {
 	for _, name := range []string{"", ".", "..", "...", "订单", "a b", "\xff", "\xed\xa0\x80", "\xc0\xaf", `\`} {
 		f.Add(name)
 	}
+	testenv.Shared(f) // starts the server now, since the fuzzer allows an input only 10 s
 	f.Fuzz(func(t *testing.T, name string) {
 		env := testenv.Shared(t)
 		conn := rawzk.Target{Addr: env.Addr()}.Open(t)
