@@ -27,12 +27,29 @@ func (p *Proxy) Session() Session {
 // gets through. A client that is between sessions is first left to get one,
 // unless a fault keeps it from doing so.
 func (p *Proxy) Expire(ctx context.Context, servers ...string) error {
-	victim, err := p.detain(ctx)
+	victim, err := p.detain(ctx, func() {
+		p.expiring++
+		p.closeLinks()
+	})
 	if err != nil || victim.Session == 0 {
 		return err
 	}
 	defer p.update(func() { p.expiring-- })
+	return p.endSession(ctx, victim, servers)
+}
 
+// ExpireSilently is Expire, except that the client's connection stays open and
+// is blackholed until Heal. So nothing tells the client that its session is gone.
+func (p *Proxy) ExpireSilently(ctx context.Context, servers ...string) error {
+	victim, err := p.detain(ctx, func() { p.blackholed = BothWays })
+	if err != nil || victim.Session == 0 {
+		return err
+	}
+	return p.endSession(ctx, victim, servers)
+}
+
+// endSession tries the servers in turn until one has closed the session.
+func (p *Proxy) endSession(ctx context.Context, victim Session, servers []string) error {
 	// An attempt can fail because its server is down, or because a handshake that
 	// the client had already sent takes the session back.
 	const pause = 10 * time.Millisecond
@@ -42,14 +59,15 @@ func (p *Proxy) Expire(ctx context.Context, servers ...string) error {
 			p.update(func() { p.session = Session{} })
 			return nil
 		}
-		if sleep(ctx, pause); ctx.Err() != nil {
+		if sleep(ctx, pause, nil); ctx.Err() != nil {
 			return fmt.Errorf("expiring session %#x: %w", victim.Session, err)
 		}
 	}
 }
 
-// detain waits for the client to have a session and, if it does, cuts it off.
-func (p *Proxy) detain(ctx context.Context) (Session, error) {
+// detain waits for the client to have a session and, if it does, calls isolate
+// under the lock, which must keep the client from getting another.
+func (p *Proxy) detain(ctx context.Context, isolate func()) (Session, error) {
 	defer context.AfterFunc(ctx, func() { p.update(func() {}) })()
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -62,8 +80,7 @@ func (p *Proxy) detain(ctx context.Context) (Session, error) {
 		}
 		p.changed.Wait()
 	}
-	p.expiring++
-	p.closeLinks()
+	isolate()
 	p.changed.Broadcast()
 	return p.session, nil
 }

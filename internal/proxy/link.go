@@ -58,6 +58,7 @@ type lane struct {
 	senderGone bool // guarded by the proxy's lock
 
 	// Only deliver uses these.
+	alarm   alarm
 	started bool   // a chunk has got through
 	greeted bool   // the handshake has
 	opaque  bool   // the stream isn't frames
@@ -91,12 +92,10 @@ func (ln *lane) receive() {
 func (ln *lane) deliver() {
 	defer ln.close()
 	_, onSocket := ln.server.(*net.TCPConn)
-	clock := alarm{precise: onSocket}
-	defer clock.close()
+	ln.alarm.precise = onSocket
+	defer ln.alarm.close()
 	for c := range ln.chunks {
-		if delay := time.Duration(ln.proxy.delay.Load()); delay > 0 {
-			clock.sleep(ln.ctx, delay-time.Since(c.arrived))
-		}
+		ln.awaitDelay(c)
 		if !ln.awaitPassage() {
 			return
 		}
@@ -153,7 +152,7 @@ func (ln *lane) forward(c chunk) {
 	if ln.opaque {
 		seen = len(data)
 	}
-	ln.write(data[sent:seen])
+	ln.trickle(data[sent:seen])
 	ln.partial = data[seen:]
 }
 
@@ -173,11 +172,11 @@ func (ln *lane) frameSize(data []byte) int {
 
 func (ln *lane) pass(frame Frame, raw []byte) {
 	if !frame.Handshake || ln.dir == ToServer {
-		ln.write(raw)
+		ln.trickle(raw)
 		return
 	}
 	// In one step, so that the proxy and its client always know of the same
-	// session. A connection's first write doesn't block.
+	// session. A connection's first write doesn't block, and is not throttled.
 	ln.proxy.update(func() {
 		if welcome, err := wire.ParseWelcome(raw[4:]); err == nil && ln.ctx.Err() == nil {
 			ln.proxy.session = Session{Welcome: welcome, Server: ln.addr}

@@ -1,6 +1,6 @@
 // Package proxy stands between ZooKeeper's clients and its servers, and breaks
-// the network on cue: it cuts, blackholes and delays connections, and lets a
-// hook decide the fate of each frame.
+// the network on cue: it cuts, blackholes, delays and throttles connections,
+// and lets a hook decide the fate of each frame.
 //
 // A proxy that is reached through Dial, and whose own dialer opens no socket,
 // works under testing/synctest.
@@ -13,7 +13,6 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/tenure-go/tenure/internal/memnet"
 )
@@ -42,7 +41,6 @@ type Proxy struct {
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
-	delay   atomic.Int64            // each way, in nanoseconds
 	hooks   atomic.Pointer[[]*Hook] // replaced under mu, never changed
 
 	mu         sync.Mutex
@@ -53,6 +51,9 @@ type Proxy struct {
 	expiring   int // calls of Expire, which cut without Heal's having a say
 	blackholed Direction
 	session    Session
+
+	speeds       [BothWays]speed // by direction
+	speedChanged chan struct{}   // closed and replaced when speeds changes
 }
 
 // New returns a proxy that reaches servers through dial, or over TCP if that is
@@ -62,7 +63,7 @@ func New(dial Dialer) *Proxy {
 	if dial == nil {
 		dial = new(net.Dialer).DialContext
 	}
-	p := &Proxy{dial: dial, links: map[*link]struct{}{}}
+	p := &Proxy{dial: dial, links: map[*link]struct{}{}, speedChanged: make(chan struct{})}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.changed.L = &p.mu
 	p.hooks.Store(new([]*Hook))
@@ -164,12 +165,8 @@ func (p *Proxy) Disconnect() { p.update(p.closeLinks) }
 // open connections and new ones. Then, as with TCP, what was sent arrives late.
 func (p *Proxy) Blackhole(d Direction) { p.update(func() { p.blackholed |= d }) }
 
-// Heal ends a cut and a blackhole. Hooks and the delay stay.
+// Heal ends a cut and a blackhole. Hooks, delays and throttles stay.
 func (p *Proxy) Heal() { p.update(func() { p.cut, p.blackholed = false, 0 }) }
-
-// SetDelay adds roundTrip to every round trip, half of it each way. Bytes are
-// delayed from their own arrival, so requests sent together still cost one.
-func (p *Proxy) SetDelay(roundTrip time.Duration) { p.delay.Store(int64(roundTrip / 2)) }
 
 // Close cuts the proxy for good, and waits for its goroutines.
 func (p *Proxy) Close() {

@@ -199,6 +199,82 @@ func TestDelayKeepsPipelining(t *testing.T) {
 	})
 }
 
+func TestDelayHoldsBackOnlyItsDirection(t *testing.T) {
+	for dir, meanwhile := range map[proxy.Direction]wire.Code{proxy.ToServer: wire.NoNode, proxy.ToClient: wire.OK} {
+		inBubble(t, func(t *testing.T, s scene) {
+			s.Delay(dir, time.Second)
+			start := time.Now()
+			check(t, s.client.Send(rawzk.Create("/n", 0)))
+			s.wantNode(t, "/n", meanwhile)
+			s.wantReceive(t, nil)
+			if took := time.Since(start); took != time.Second {
+				t.Errorf("direction %d: a round trip took %v, want 1s", dir, took)
+			}
+		})
+	}
+}
+
+func TestFullSpeedDeliversWhatIsOnItsWay(t *testing.T) {
+	inBubble(t, func(t *testing.T, s scene) {
+		s.Delay(proxy.ToServer, time.Hour)
+		s.Throttle(proxy.ToClient, 1)
+		start := time.Now()
+		check(t, s.client.Send(rawzk.Exists("/")))
+		time.Sleep(time.Second)
+		s.FullSpeed()
+		s.wantReceive(t, nil)
+		if took := time.Since(start); took != time.Second {
+			t.Errorf("the reply came after %v, want 1s", took)
+		}
+	})
+}
+
+func TestThrottleTricklesInsideOneFrame(t *testing.T) {
+	for _, hooked := range []bool{false, true} {
+		inBubble(t, func(t *testing.T, s scene) {
+			if hooked {
+				s.Record()
+			}
+			const rate = 10_000
+			s.Throttle(proxy.ToClient, rate)
+			big := rawzk.Create("/big", 0)
+			big.Data = make([]byte, 10*rate)
+			s.witness.Must(t, wire.OK, big)
+			check(t, s.client.Send(wire.Request{Op: wire.OpGetData, Path: "/big"}))
+			wantSecondsWorth := func() {
+				t.Helper()
+				start := time.Now()
+				_, err := io.ReadFull(s.client, make([]byte, rate))
+				if took := time.Since(start); err != nil || took < 990*time.Millisecond || took > time.Second {
+					t.Fatalf("reading %d bytes took %v with error %v, want 1s", rate, took, err)
+				}
+			}
+			wantSecondsWorth()
+			wantSecondsWorth()
+			s.Blackhole(proxy.ToClient)
+			time.Sleep(5 * time.Second)
+			s.Heal()
+			wantSecondsWorth()
+		})
+	}
+}
+
+func TestThrottleQueuesFramesBehindEachOther(t *testing.T) {
+	inBubble(t, func(t *testing.T, s scene) {
+		s.Throttle(proxy.ToServer, 100_000)
+		start := time.Now()
+		for range 10 {
+			check(t, s.client.Send(wire.Request{Op: wire.OpSetData, Path: "/", Data: make([]byte, 50_000), Version: wire.AnyVersion}))
+		}
+		for range 10 {
+			s.wantReceive(t, nil)
+		}
+		if took := time.Since(start).Truncate(10 * time.Millisecond); took != 5*time.Second {
+			t.Errorf("took %v, want 5s", took)
+		}
+	})
+}
+
 func TestOtherProtocolsPassUnseen(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		near, far := memnet.Pipe()
