@@ -2,24 +2,17 @@ package zktest
 
 import (
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/rig"
 	"github.com/tenure-go/tenure/internal/zkreal"
 )
 
 // Ensemble is three real ZooKeeper servers, numbered 0 to 2. A server gives up
 // on a silent peer after two seconds.
-type Ensemble struct {
-	*Server
-
-	t       TB
-	cluster *zkreal.Cluster
-}
+type Ensemble struct{ *Server }
 
 // NewEnsemble starts an ensemble, which takes a few seconds.
 func NewEnsemble(t TB) *Ensemble {
 	t.Helper()
-	cluster := zkreal.ForTest(t, zkreal.Config{Servers: 3})
-	return &Ensemble{&Server{rig.New(t, cluster.Addrs()...)}, t, cluster}
+	return &Ensemble{startReal(t, zkreal.Config{Servers: 3})}
 }
 
 // ConnectTo is Connect for a session that starts on server i. It can move later.
@@ -58,11 +51,4 @@ func (e *Ensemble) Isolate(i int) { e.cluster.Isolate(i) }
 func (e *Ensemble) Restore() {
 	e.t.Helper()
 	e.check(e.cluster.Restore())
-}
-
-func (e *Ensemble) check(err error) {
-	e.t.Helper()
-	if err != nil {
-		e.t.Fatalf("zktest: %v", err)
-	}
 }

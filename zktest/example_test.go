@@ -45,6 +45,39 @@ func TestExampleExpiryUnderSynctest(t *testing.T) {
 	})
 }
 
+// store stands for a database that refuses a token below the highest it has seen.
+type store struct {
+	highest int64
+	value   string
+}
+
+func (s *store) write(token int64, value string) {
+	if token >= s.highest {
+		s.highest, s.value = token, value
+	}
+}
+
+func TestExampleFencing(t *testing.T) {
+	srv := zktest.NewServer(t)
+	a, b := srv.Connect(t, tenure.WithSessionTimeout(time.Minute)), srv.Connect(t)
+	stale := lead(t, a)
+
+	srv.ExpireSilently(a)
+
+	var db store
+	db.write(lead(t, b).Token(), "from b")
+	if err := stale.Err(); err != nil {
+		t.Fatalf("a should still believe that it leads, but got %v", err)
+	}
+	db.write(stale.Token(), "from a")
+	if db.value != "from b" {
+		t.Errorf("the store has %q, so it let a stale leader write", db.value)
+	}
+
+	srv.Heal(a)
+	<-stale.Context().Done()
+}
+
 // lead waits until s leads, for a term that lasts as long as the test.
 func lead(t *testing.T, s *tenure.Session) *tenure.Hold {
 	claim, err := s.Election("/leader").Join(t.Context())

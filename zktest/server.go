@@ -18,7 +18,10 @@
 package zktest
 
 import (
+	"time"
+
 	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/proxy"
 	"github.com/tenure-go/tenure/internal/rig"
 	"github.com/tenure-go/tenure/internal/zkreal"
 	"github.com/tenure-go/tenure/internal/zkserver"
@@ -36,21 +39,30 @@ type TB interface {
 // Server is a ZooKeeper to test against. It grants session timeouts from 200 ms
 // to 10 minutes. Its methods are safe for concurrent use, and those that take a
 // session need one from its own Connect.
-type Server struct{ rig *rig.Rig }
+type Server struct {
+	t   TB
+	rig *rig.Rig
+
+	// One of these is set.
+	inProcess *zkserver.Server
+	cluster   *zkreal.Cluster
+}
 
 // NewServer starts a server in this process, on a loopback port. It has sessions,
 // ephemeral, sequential and container nodes, one-time watches, transactions and
 // digest ACLs.
 func NewServer(t TB) *Server {
 	t.Helper()
-	return &Server{rig.OnLoopback(t, inProcess(t))}
+	server := inProcess(t)
+	return &Server{t: t, rig: rig.OnLoopback(t, server), inProcess: server}
 }
 
 // NewMemoryServer is NewServer without a socket, so only Connect can reach it.
 // Called inside a testing/synctest bubble it runs on the bubble's clock, and a
 // session of any length expires in no real time.
 func NewMemoryServer(t TB) *Server {
-	return &Server{rig.InMemory(t, inProcess(t))}
+	server := inProcess(t)
+	return &Server{t: t, rig: rig.InMemory(t, server), inProcess: server}
 }
 
 func inProcess(t TB) *zkserver.Server {
@@ -62,11 +74,17 @@ func inProcess(t TB) *zkserver.Server {
 // NewZooKeeper starts a real ZooKeeper server, which takes about a second.
 func NewZooKeeper(t TB) *Server {
 	t.Helper()
-	return &Server{rig.New(t, zkreal.ForTest(t, zkreal.Config{}).Addrs()...)}
+	return startReal(t, zkreal.Config{})
 }
 
-// Addr returns a connect string for any ZooKeeper client. Faults don't touch
-// the clients that use it.
+func startReal(t TB, cfg zkreal.Config) *Server {
+	t.Helper()
+	cluster := zkreal.ForTest(t, cfg)
+	return &Server{t: t, rig: rig.New(t, cluster.Addrs()...), cluster: cluster}
+}
+
+// Addr returns a connect string for any ZooKeeper client. Of the faults below,
+// only Restart touches the clients that use it.
 func (srv *Server) Addr() string { return srv.rig.Addr() }
 
 // Connect opens a session with a network of its own, which the methods below
@@ -84,10 +102,65 @@ func (srv *Server) Cut(s *tenure.Session) { srv.rig.Cut(s) }
 // session has only its own clock to tell it so.
 func (srv *Server) Blackhole(s *tenure.Session) { srv.rig.Blackhole(s) }
 
-// Heal undoes Cut and Blackhole. It doesn't wait for s to reconnect.
-func (srv *Server) Heal(s *tenure.Session) { srv.rig.Heal(s) }
+// Delay adds roundTrip to every round trip of s until Heal, half of it each way.
+// It replaces any earlier delay. Requests that are sent together still arrive together.
+func (srv *Server) Delay(s *tenure.Session, roundTrip time.Duration) {
+	srv.rig.Proxy(s).SetDelay(roundTrip)
+}
+
+// Throttle limits the connection of s to bytesPerSecond each way until Heal. A
+// large request or reply trickles through, and holds up those behind it. A rate
+// of zero lifts the limit.
+func (srv *Server) Throttle(s *tenure.Session, bytesPerSecond int) {
+	srv.rig.Proxy(s).Throttle(proxy.BothWays, bytesPerSecond)
+}
+
+// Heal undoes Cut, Blackhole, Delay and Throttle, and ends the silence after
+// ExpireSilently. It does not stop an Intercept or bring back an expired
+// ZooKeeper session, and it doesn't wait for s to reconnect.
+func (srv *Server) Heal(s *tenure.Session) {
+	srv.rig.Proxy(s).FullSpeed()
+	srv.rig.Heal(s)
+}
 
 // Expire has the server end the ZooKeeper session of s, and returns once its
 // nodes are gone. The session's events are Suspended, Lost and Reconnected. A
 // session that is cut off stays so until Heal.
 func (srv *Server) Expire(s *tenure.Session) { srv.rig.Expire(s) }
+
+// ExpireSilently is Expire, except that s is not told until Heal. Its holds go on
+// looking live while others are granted, like those of a process that is paused
+// just after it has checked them. Use it to test that a stale holder is fenced.
+//
+// As in a Blackhole, s still has its clock, which ends its holds within half its
+// timeout. Give it a timeout that is long enough for the test.
+func (srv *Server) ExpireSilently(s *tenure.Session) { srv.rig.ExpireSilently(s) }
+
+// Restart stops the server as a crash would, waits for downtime, and returns once
+// it serves again. It keeps its nodes and sessions, and gives each session its
+// whole timeout anew. A session is suspended meanwhile, and gives itself up as
+// lost if that lasts for its timeout.
+//
+// A real server is down for longer, by the time that it takes to start. An
+// ensemble's servers all restart together, which ends with [Ensemble.Restore].
+func (srv *Server) Restart(downtime time.Duration) {
+	srv.t.Helper()
+	if srv.inProcess != nil {
+		srv.inProcess.Stop()
+		time.Sleep(downtime)
+		srv.inProcess.Start()
+		return
+	}
+	for _, s := range srv.cluster.Servers {
+		s.Kill()
+	}
+	time.Sleep(downtime)
+	srv.check(srv.cluster.Restore())
+}
+
+func (srv *Server) check(err error) {
+	srv.t.Helper()
+	if err != nil {
+		srv.t.Fatalf("zktest: %v", err)
+	}
+}

@@ -30,7 +30,8 @@ func subscribe(t *testing.T, s *tenure.Session) <-chan tenure.Event {
 }
 
 func checkFaults(t *testing.T, srv *zktest.Server) {
-	s, bystander := srv.Connect(t), srv.Connect(t)
+	long := tenure.WithSessionTimeout(30 * time.Second)
+	s, bystander := srv.Connect(t, long), srv.Connect(t, long)
 	events, undisturbed := subscribe(t, s), subscribe(t, bystander)
 
 	srv.Cut(s)
@@ -42,10 +43,36 @@ func checkFaults(t *testing.T, srv *zktest.Server) {
 		srv.Expire(s)
 		wantEvents(t, events, tenure.Suspended, tenure.Lost, tenure.Reconnected)
 	}
+
+	hold, err := s.Mutex("/m").Acquire(t.Context())
+	check(t, err)
+	srv.ExpireSilently(s)
+	_, err = bystander.Mutex("/m").TryAcquire(t.Context())
+	check(t, err)
+	check(t, hold.Err())
+	wantNoEvent(t, "the session that expired silently", events)
+	srv.Heal(s)
+	wantEvents(t, events, tenure.Suspended, tenure.Lost, tenure.Reconnected)
+	wantNoEvent(t, "another session", undisturbed)
+
+	srv.Restart(0)
+	wantEvents(t, events, tenure.Suspended, tenure.Reconnected)
+	wantEvents(t, undisturbed, tenure.Suspended, tenure.Reconnected)
+}
+
+func wantNoEvent(t *testing.T, who string, events <-chan tenure.Event) {
+	t.Helper()
 	select {
-	case ev := <-undisturbed:
-		t.Errorf("another session got %v", ev.Kind)
+	case ev := <-events:
+		t.Errorf("%s got %v", who, ev.Kind)
 	default:
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }
 
@@ -75,6 +102,54 @@ func TestBlackholedHolderIsReplacedOnTheBubblesClock(t *testing.T) {
 		if waited := time.Since(start); hold.Err() == nil || waited != timeout {
 			t.Errorf("granted after %v with the first hold's error %v, want %v and an error", waited, hold.Err(), timeout)
 		}
+	})
+}
+
+func TestDelayAndThrottleSlowOneSessionUntilHealed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		srv := zktest.NewMemoryServer(t)
+		s, bystander := srv.Connect(t, tenure.WithSessionTimeout(time.Minute)), srv.Connect(t)
+		hold, err := bystander.Mutex("/m").Acquire(t.Context())
+		check(t, err)
+		check(t, hold.Txn(t.Context(), tenure.OpCreate("/data", make([]byte, 100_000))))
+		wantGetIn := func(s *tenure.Session, want time.Duration) {
+			t.Helper()
+			start := time.Now()
+			_, _, err := s.Get(t.Context(), "/data")
+			check(t, err)
+			// Headers add a few milliseconds on a throttled connection.
+			if took := time.Since(start).Truncate(10 * time.Millisecond); took != want {
+				t.Errorf("Get took %v, want %v", took, want)
+			}
+		}
+
+		srv.Delay(s, 300*time.Millisecond)
+		wantGetIn(s, 300*time.Millisecond)
+		srv.Throttle(s, 50_000)
+		wantGetIn(s, 2300*time.Millisecond)
+		wantGetIn(bystander, 0)
+		srv.Heal(s)
+		wantGetIn(s, 0)
+	})
+}
+
+func TestRestartLosesOnlySessionsShorterThanItsDowntime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const downtime = 20 * time.Second
+		srv := zktest.NewMemoryServer(t)
+		short, long := srv.Connect(t, tenure.WithSessionTimeout(downtime/2)), srv.Connect(t, tenure.WithSessionTimeout(3*downtime))
+		hold, err := long.Mutex("/m", tenure.TolerateReconnects()).Acquire(t.Context())
+		check(t, err)
+		shortEvents, longEvents, start := subscribe(t, short), subscribe(t, long), time.Now()
+
+		srv.Restart(downtime)
+
+		if took := time.Since(start); took != downtime {
+			t.Errorf("Restart took %v, want %v", took, downtime)
+		}
+		wantEvents(t, shortEvents, tenure.Suspended, tenure.Lost, tenure.Reconnected)
+		wantEvents(t, longEvents, tenure.Suspended, tenure.Reconnected)
+		check(t, hold.Verify(t.Context()))
 	})
 }
 

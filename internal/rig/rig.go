@@ -146,9 +146,20 @@ func (r *Rig) Heal(s *tenure.Session) { r.Proxy(s).Heal() }
 // Expire returns once the server has ended the ZooKeeper session of s.
 func (r *Rig) Expire(s *tenure.Session) {
 	r.t.Helper()
+	r.expire(r.Proxy(s).Expire)
+}
+
+// ExpireSilently is Expire with a blackhole, which keeps the news from s until Heal.
+func (r *Rig) ExpireSilently(s *tenure.Session) {
+	r.t.Helper()
+	r.expire(r.Proxy(s).ExpireSilently)
+}
+
+func (r *Rig) expire(how func(ctx context.Context, servers ...string) error) {
+	r.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	if err := r.Proxy(s).Expire(ctx, r.addrs...); err != nil {
+	if err := how(ctx, r.addrs...); err != nil {
 		r.t.Fatalf("zktest: %v", err)
 	}
 }
