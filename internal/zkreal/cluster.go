@@ -58,7 +58,7 @@ func (c *Cluster) start(install installation, cfg Config) (err error) {
 		})
 	}
 	for _, s := range c.Servers {
-		peers, err := c.routeFrom(s)
+		peers, err := c.routeFrom(s, cfg)
 		if err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 // start quickly and to expire sessions on time.
 type Config struct {
 	Servers      int           // 1, or 3 for an ensemble; 1
+	Quorum       bool          // run even one server as an ensemble, which opens a new epoch at each start
 	Tick         time.Duration // tickTime, the grain of session expiry; 100 ms
 	SyncLimit    int           // ticks before peers give each other up; 2 s worth, and at least 5
 	MinSession   time.Duration // the shortest timeout granted; two ticks
@@ -49,6 +50,9 @@ func (c Config) lines(s *Server, peers []string) []string {
 		"maxClientCnxns=0",
 		"admin.enableServer=false",
 		"4lw.commands.whitelist=*",
+	}
+	if c.Quorum {
+		lines = append(lines, "standaloneEnabled=false")
 	}
 	if !c.Fsync {
 		lines = append(lines, "forceSync=no", "preAllocSize=1024")

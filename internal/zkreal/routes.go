@@ -21,8 +21,8 @@ type route struct {
 
 // routeFrom starts the routes from s, and returns the lines of its config that
 // name the ensemble.
-func (c *Cluster) routeFrom(s *Server) ([]string, error) {
-	if len(c.Servers) == 1 {
+func (c *Cluster) routeFrom(s *Server, cfg Config) ([]string, error) {
+	if len(c.Servers) == 1 && !cfg.Quorum {
 		return nil, nil
 	}
 	lines := []string{fmt.Sprintf("server.%d=%s:%d", s.id, address(s.ports.quorum), s.ports.election)}

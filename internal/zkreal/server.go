@@ -48,6 +48,9 @@ func (s *Server) TLSAddr() string { return address(s.ports.secure) }
 
 func (s *Server) dataDir() string { return filepath.Join(s.dir, "data") }
 
+// stateDir holds all that the server itself writes: snapshots, logs and epochs.
+func (s *Server) stateDir() string { return filepath.Join(s.dataDir(), "version-2") }
+
 func (s *Server) configure(cfg Config, peers []string) error {
 	files := map[string][]byte{
 		configFile:                    []byte(strings.Join(cfg.lines(s, peers), "\n") + "\n"),
@@ -119,7 +122,29 @@ func (s *Server) Kill() {
 // Wipe kills the server and deletes its nodes and sessions.
 func (s *Server) Wipe() error {
 	s.Kill()
-	return os.RemoveAll(filepath.Join(s.dataDir(), "version-2"))
+	return os.RemoveAll(s.stateDir())
+}
+
+// Backup copies the server's snapshots and logs into dir. The server may be
+// running, but the copy can miss a write that is under way.
+func (s *Server) Backup(dir string) error { return os.CopyFS(dir, os.DirFS(s.stateDir())) }
+
+// LoadBackup kills the server, and replaces its data with what Backup put in dir.
+func (s *Server) LoadBackup(dir string) error {
+	if err := s.Wipe(); err != nil {
+		return err
+	}
+	return os.CopyFS(s.stateDir(), os.DirFS(dir))
+}
+
+// Reconfigure adds lines to zoo.cfg. They override earlier ones from the next start.
+func (s *Server) Reconfigure(lines ...string) error {
+	name := filepath.Join(s.dir, configFile)
+	old, err := os.ReadFile(name)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(name, fmt.Appendln(old, strings.Join(lines, "\n")), 0o600)
 }
 
 // Pause freezes the server's process, as a long garbage collection would. Its
