@@ -14,6 +14,9 @@
 //   - Fenced: tokens rise strictly from one exclusive node to the next.
 //   - No goroutine outlives its session's Close.
 //
+// A bound that is given in session timeouts is checked exactly on a synctest
+// clock, and with some slack on the real server.
+//
 // Tests that load the machine run alone, first. The rest mostly wait, and run
 // together.
 package scenario

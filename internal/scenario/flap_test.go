@@ -31,15 +31,24 @@ func lineUp(t *testing.T, env *testenv.Env, sessions []*tenure.Session) []*witne
 
 func TestBriefCutsMoveNoLeaderAndRemakeNoNode(t *testing.T) {
 	parallel(t)
-	const timeout = 1600 * time.Millisecond
-	onServers(t, servers, func(t *testing.T, env *testenv.Env) {
+	const timeout = 6 * time.Second
+	onClocks(t, func(t *testing.T, env *testenv.Env, c clock) {
+		cuts := 3
+		if c.exact {
+			cuts = 100
+		}
 		sessions := connectMany(t, env, 5, timeout)
 		all := lineUp(t, env, sessions)
 		var before [][]node
 		for _, w := range all {
 			before = append(before, w.nodes())
 		}
-		for range 100 {
+		c.leaveStage()
+		for i := range cuts {
+			if i > 0 {
+				// Without quiet between them, cuts make a link ailing, and its leader steps aside.
+				time.Sleep(timeout * 4 / 3)
+			}
 			start := time.Now()
 			cut(t, env, sessions...)
 			time.Sleep(timeout/4 - time.Since(start))
