@@ -47,6 +47,7 @@ type run struct {
 	// eviction removes an orphan. The other two leave no such cover.
 	storm, drizzle spell
 	strander       *saboteur
+	laggard        *saboteur // keeps one client's link slow or narrow for a whole round
 
 	lull atomic.Bool // holders keep holding and waiters keep waiting, with no call
 }
@@ -114,7 +115,7 @@ func quotaFor(length time.Duration) quota {
 	for _, rc := range recipes {
 		least.grants[rc.name] = max(1, rounds)
 	}
-	for _, f := range slices.Concat(serverFaults(), strandings, linkFaults, evictions) {
+	for _, f := range slices.Concat(serverFaults(), strandings, linkFaults, lastingFaults, evictions) {
 		least.faults[f.kind] = rounds / 3
 	}
 	return least
@@ -131,6 +132,7 @@ func newRun(t *testing.T, seed uint64) *run {
 
 	r.operator = r.Connect(t, opts...)
 	r.strander = &saboteur{dice: newDice(), run: r, faults: strandings}
+	r.laggard = &saboteur{dice: newDice(), run: r, faults: lastingFaults}
 	r.storm = spell{
 		{dice: newDice(), run: r, faults: serverFaults(), longestGap: 3 * time.Second},
 		{dice: newDice(), run: r, faults: evictions, longestGap: time.Second},
@@ -150,9 +152,9 @@ func newRun(t *testing.T, seed uint64) *run {
 	return r
 }
 
-// round lets faults go on for length, every third time after a stranding. Once they
-// are healed every contender must be granted again unaided, and once those stop
-// their open sessions must hold nothing.
+// round lets faults go on for length. Every third round starts with a stranding,
+// and the others have a laggard. Once the faults are healed every contender must be
+// granted again unaided, and once those stop their open sessions must hold nothing.
 func (r *run) round(ctx context.Context, number int, length time.Duration) (after rest) {
 	var contending sync.WaitGroup
 	var names []string
@@ -161,14 +163,18 @@ func (r *run) round(ctx context.Context, number int, length time.Duration) (afte
 		names = append(names, c.name)
 		contending.Go(func() { c.contend(working) })
 	}
+	storm, endLag := r.storm, func() {}
 	if number%3 == 1 {
 		r.awaitPaths(&after)
 		r.strander.strikeNext(ctx)
 		r.awaitPaths(&after)
+	} else {
+		storm, endLag = r.startLag(ctx)
 	}
-	r.storm.cast(ctx, length*4/5)
-	r.awaitPaths(&after) // so that there are frames to lose
+	storm.cast(ctx, length*4/5)
+	r.awaitPaths(&after) // a laggard must not block any path, and the drizzle needs frames to lose
 	r.drizzle.cast(ctx, length/5)
+	endLag()
 
 	if r.awaitPaths(&after); len(after.starved) == 0 {
 		after.starved = awaitNone(func() []string { return r.rec.ungranted(names) })
@@ -180,7 +186,21 @@ func (r *run) round(ctx context.Context, number int, length time.Duration) (afte
 	return after
 }
 
-// awaitPaths waits, with every fault healed, for a new grant on every path.
+// startLag gives one client a lasting fault until end is called. It returns the
+// storm without that client's own saboteur, which would undo the fault.
+func (r *run) startLag(ctx context.Context) (storm spell, end func()) {
+	r.laggard.victim = r.Proxy(r.sessions[r.laggard.rand.IntN(clients)])
+	ctx, cancel := context.WithCancel(ctx)
+	var lagging sync.WaitGroup
+	lagging.Go(func() { r.laggard.strikeNext(ctx) })
+	storm = slices.DeleteFunc(slices.Clone(r.storm), func(a *saboteur) bool { return a.victim == r.laggard.victim })
+	return storm, func() {
+		cancel()
+		lagging.Wait()
+	}
+}
+
+// awaitPaths waits, with every fault but a laggard's healed, for a new grant on every path.
 func (r *run) awaitPaths(outcome *rest) {
 	healed, paths := time.Now(), append([]string{semaphorePath}, countedPaths...)
 	r.rec.forgetGrants()

@@ -157,9 +157,9 @@ var lostFrames = []fault{
 
 var linkFaults = append([]fault{
 	linkFault("link cut", 3, func(a *saboteur) { a.victim.Cut() }),
-	linkFault("link blackholed", 2, func(a *saboteur) {
-		a.victim.Blackhole([]proxy.Direction{proxy.BothWays, proxy.ToServer, proxy.ToClient}[a.rand.IntN(3)])
-	}),
+	linkFault("link blackholed", 2, func(a *saboteur) { a.victim.Blackhole(a.direction()) }),
+	linkFault("link slow", 2, (*saboteur).delay),
+	linkFault("link narrow", 2, (*saboteur).throttle),
 	{"session expired", (*saboteur).expire},
 }, lostFrames...)
 
@@ -168,9 +168,44 @@ func linkFault(kind string, oneLongIn int, damage func(*saboteur)) fault {
 		damage(a)
 		a.linger(ctx, oneLongIn)
 		a.victim.Heal()
+		a.victim.FullSpeed()
 		return true
 	}}
 }
+
+// lastingFaults go on until their context ends, which takes several session timeouts.
+var lastingFaults = []fault{
+	lastingFault("link slow for a round", (*saboteur).delay),
+	lastingFault("link narrow for a round", (*saboteur).throttle),
+}
+
+func lastingFault(kind string, damage func(*saboteur)) fault {
+	return fault{kind, func(a *saboteur, ctx context.Context) bool {
+		damage(a)
+		<-ctx.Done()
+		a.victim.FullSpeed()
+		return true
+	}}
+}
+
+func (a *saboteur) direction() proxy.Direction {
+	return []proxy.Direction{proxy.BothWays, proxy.ToServer, proxy.ToClient}[a.rand.IntN(3)]
+}
+
+// delay adds from a twentieth to a half of the session timeout to each round trip.
+func (a *saboteur) delay() {
+	const least, most = sessionTimeout / 20, sessionTimeout / 2
+	roundTrip := least + a.upTo(most-least)
+	if way := a.direction(); way == proxy.BothWays {
+		a.victim.SetDelay(roundTrip)
+	} else {
+		a.victim.Delay(way, roundTrip)
+	}
+}
+
+// throttle allows from 250 to 8,000 bytes a second. A frame here has about a
+// hundred, so the narrowest links cannot keep a hold going and the widest can.
+func (a *saboteur) throttle() { a.victim.Throttle(a.direction(), 250<<a.rand.IntN(6)) }
 
 // loseFrame breaks the connection in place of the next frame that matches.
 func loseFrame(kind string, match proxy.Match) fault {
