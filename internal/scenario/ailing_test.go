@@ -3,6 +3,7 @@ package scenario
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -156,22 +157,31 @@ func TestLoneContenderOnAnAilingLinkKeepsTrying(t *testing.T) {
 	parallel(t)
 	underAilments(t, func(t *testing.T, env *testenv.Env, c clock, ail ailment) {
 		a, all := connect(t, env, brief), everyRecipe(t, env)
-		tokens := map[*contender]int64{}
+		places := map[*contender][]node{}
 		for _, w := range all {
 			if w.subject.elects() {
-				leader, term := w.hold(a, w.subject)
-				tokens[leader] = term.Token()
+				leader, _ := w.hold(a, w.subject)
+				places[leader] = leader.nodes()
 			}
 		}
 		cure := ail.afflict(t, env, a)
 		c.leaveStage()
-		time.Sleep(brief) // for the session to find that it ails
+		time.Sleep(2 * brief)
+		// On the real clock a busy machine can add enough delay to cost the session.
+		if c.exact && ail.survivable {
+			time.Sleep(10 * brief)
+			for leader, before := range places {
+				if now := leader.nodes(); !slices.Equal(now, before) {
+					t.Errorf("with nobody waiting, the nodes of %s went from %v to %v", leader.id, before, now)
+				}
+			}
+		}
 		for _, w := range all {
 			if !w.subject.elects() {
 				w.start(a, w.subject)
 			}
 		}
-		time.Sleep(3 * brief)
+		time.Sleep(2 * brief)
 		cure()
 
 		cured := time.Now()
@@ -186,14 +196,6 @@ func TestLoneContenderOnAnAilingLinkKeepsTrying(t *testing.T) {
 			})
 		}
 		c.wantWithin(t, "holding again", time.Since(cured), 2*brief)
-		// On the real clock a busy machine can add enough delay to cost the session.
-		if c.exact && ail.survivable {
-			for leader, token := range tokens {
-				if now := leader.holding().Token(); now != token {
-					t.Errorf("%s gave up its node with nobody waiting: its token went from %d to %d", leader.id, token, now)
-				}
-			}
-		}
 		finishAll(all)
 	})
 }

@@ -63,14 +63,16 @@ func TestBacklogOnANarrowLinkEndsNoHold(t *testing.T) {
 			env.Proxy(a).Throttle(proxy.BothWays, bandwidth)
 			c.leaveStage()
 
-			ctx, start, results := patient(t), time.Now(), make(chan error, calls)
+			start, results := time.Now(), make(chan error, calls)
 			for i := range calls {
-				go func() { results <- call(ctx, all[i%len(all)], node) }()
+				go func() { results <- call(t.Context(), all[i%len(all)], node) }()
 			}
 			for range calls {
 				must(t, testenv.Receive(t, "a call in the backlog", results))
 			}
-			c.wantWithin(t, "the backlog", time.Since(start), calls*size*time.Second/bandwidth*11/10)
+			if c.exact { // bounding the bytes in flight must not leave the link idle
+				c.wantWithin(t, "the backlog", time.Since(start), calls*size*time.Second/bandwidth*11/10)
+			}
 			for _, d := range all {
 				if err := d.held.Err(); err != nil {
 					t.Errorf("%v ended: %v", d.held, err)

@@ -24,48 +24,49 @@ func restartUnder(t *testing.T, env *testenv.Env, s *tenure.Session) {
 	heal(t, env, s)
 }
 
-// A server stores the timeout that it granted when the session was created. It
-// may grant a longer one at a reconnect, but goes back to the first when it restarts.
-func TestLeaseFollowsTheSmallestTimeoutEverGranted(t *testing.T) {
-	parallel(t)
-	const first = 12 * time.Second // long enough for a busy machine to restart a server
-	type change struct {
-		asked  time.Duration
-		limits []string // the settings to raise
-	}
-	variants(t, map[string]change{
-		"maximum raised": {calm, []string{"maxSessionTimeout"}},
-		"minimum raised": {first, []string{"maxSessionTimeout", "minSessionTimeout"}},
-	}, func(t *testing.T, c change) {
-		leaveStage := takeStage(t)
-		env := testenv.Private(t, zkreal.Config{MaxSession: first})
-		a := connect(t, env, c.asked)
-		for _, limit := range c.limits {
-			must(t, env.Cluster.Servers[0].Reconfigure(fmt.Sprint(limit, "=", calm.Milliseconds())))
-		}
-		restartUnder(t, env, a)
-		wantSameSession(t, a)
-		if a.Timeout() != first {
-			t.Errorf("the timeout is %v, want %v", a.Timeout(), first)
-		}
+// firstTimeout is long enough for a session to outlast a restart on a busy machine.
+const firstTimeout = 15 * time.Second
 
-		b := connect(t, env, calm)
-		if b.Timeout() != calm {
-			t.Fatalf("a new session was granted %v, so the limits were not raised", b.Timeout())
-		}
-		all := duels(t, env, a, b)
-		env.Blackhole(a)
-		defer env.Heal(a) // or a failed test would wait for each Release
-		restartUnder(t, env, b)
-		leaveStage()
-		for _, d := range all {
-			d.succession()
-		}
-		env.Heal(a)
-		for _, d := range all {
-			d.finish()
-		}
-	})
+func TestLeaseKeepsToTheFirstTimeoutWhenTheMaximumIsRaised(t *testing.T) {
+	raiseLimits(t, calm, "maxSessionTimeout")
+}
+
+// Here the server grants more than the session asks for.
+func TestLeaseKeepsToTheFirstTimeoutWhenTheMinimumIsRaised(t *testing.T) {
+	raiseLimits(t, firstTimeout, "maxSessionTimeout", "minSessionTimeout")
+}
+
+// raiseLimits lets a server grant a session a longer timeout at a reconnect. The
+// server stores only the first, and goes back to that when it restarts again.
+func raiseLimits(t *testing.T, asked time.Duration, limits ...string) {
+	alone(t)
+	env := testenv.Private(t, zkreal.Config{MaxSession: firstTimeout})
+	a := connect(t, env, asked)
+	for _, limit := range limits {
+		must(t, env.Cluster.Servers[0].Reconfigure(fmt.Sprint(limit, "=", calm.Milliseconds())))
+	}
+	restartUnder(t, env, a)
+	wantSameSession(t, a)
+	if a.Timeout() != firstTimeout {
+		t.Errorf("the timeout is %v, want %v", a.Timeout(), firstTimeout)
+	}
+	t.Parallel() // only now, since that restart had to be quick
+
+	b := connect(t, env, calm)
+	if b.Timeout() != calm {
+		t.Fatalf("a new session was granted %v, so the limits were not raised", b.Timeout())
+	}
+	all := duels(t, env, a, b)
+	env.Blackhole(a)
+	defer env.Heal(a) // or a failed test would wait for each Release
+	restartUnder(t, env, b)
+	for _, d := range all {
+		d.succession()
+	}
+	env.Heal(a)
+	for _, d := range all {
+		d.finish()
+	}
 }
 
 // A restored server in quorum mode opens a new epoch, so it takes back sessions
