@@ -22,6 +22,11 @@ import (
 func (f *fixture) listen(serve func(net.Conn)) (addr string) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	f.ok(err)
+	f.serve(l, serve)
+	return l.Addr().String()
+}
+
+func (f *fixture) serve(l net.Listener, serve func(net.Conn)) {
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		for {
@@ -39,7 +44,6 @@ func (f *fixture) listen(serve func(net.Conn)) (addr string) {
 		_ = l.Close()
 		wg.Wait()
 	})
-	return l.Addr().String()
 }
 
 // impostor answers a handshake with text, and then hangs up or stays mute.

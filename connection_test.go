@@ -5,8 +5,11 @@ import (
 	"crypto/tls"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"net"
+	"runtime"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -118,9 +121,9 @@ func TestQuotaRefusalEndsTheClaim(t *testing.T) {
 	f.ok(s.Mutex(f.Path).Do(f.ctx, noWork))
 }
 
-// nameServer answers one DNS query on a stream: with 127.0.0.1 if the name is
-// known, and otherwise that there is no such name.
-func nameServer(conn net.Conn, known bool) {
+// nameServer answers one DNS query on a stream: with that many addresses from
+// 127.0.0.1 up, or if there are none that there is no such name.
+func nameServer(conn net.Conn, addresses byte) {
 	defer conn.Close()
 	var size uint16
 	if binary.Read(conn, binary.BigEndian, &size) != nil {
@@ -133,32 +136,84 @@ func nameServer(conn net.Conn, known bool) {
 	const header, typeA = 12, 1
 	question := string(query[header:])
 	question = question[:strings.IndexByte(question, 0)+5] // a name, a type and a class
-	code, answers, answer := "\x00", "\x00", ""
-	if !known {
+	code, answers, answer := "\x00", byte(0), ""
+	if addresses == 0 {
 		code = "\x03"
-	} else if question[len(question)-3] == typeA {
-		answers, answer = "\x01", "\xc0\x0c\x00\x01\x00\x01\x00\x00\x00\x3c\x00\x04\x7f\x00\x00\x01"
 	}
-	reply := string(query[:2]) + "\x85" + code + "\x00\x01\x00" + answers + "\x00\x00\x00\x00" + question + answer
+	for question[len(question)-3] == typeA && answers < addresses {
+		answers++
+		answer += "\xc0\x0c\x00\x01\x00\x01\x00\x00\x00\x3c\x00\x04\x7f\x00\x00" + string(rune(answers))
+	}
+	reply := string(query[:2]) + "\x85" + code + "\x00\x01\x00" + string(rune(answers)) + "\x00\x00\x00\x00" + question + answer
 	_, _ = conn.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(reply))), reply...))
 }
 
-// It is not parallel, since it replaces the default resolver with one that
-// opens no socket.
-func TestNamesAreResolvedAtEachDial(t *testing.T) {
-	var known atomic.Bool
-	var denials atomic.Int32
+// resolveWith replaces the default resolver with one that opens no socket, so the
+// test must not be parallel.
+func resolveWith(t *testing.T, addresses func() byte) {
 	stock := net.DefaultResolver
 	t.Cleanup(func() { net.DefaultResolver = stock })
 	net.DefaultResolver = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
 		client, server := net.Pipe()
-		answer := known.Load()
-		if !answer {
-			denials.Add(1)
-		}
-		go nameServer(server, answer)
+		go nameServer(server, addresses())
 		return client, nil
 	}}
+}
+
+func TestAddressesOfOneNameAreTakenInTurn(t *testing.T) {
+	const addresses, rounds = 3, 7
+	resolveWith(t, func() byte { return addresses })
+	f := newFixture(t, testenv.Shared(t))
+	type arrival struct {
+		address int
+		conn    net.Conn
+	}
+	arrivals, port := make(chan arrival, rounds*addresses+1), "0"
+	for i := range addresses {
+		l, err := net.Listen("tcp", fmt.Sprintf("127.0.0.%d:%s", i+1, port))
+		if err != nil && runtime.GOOS != "linux" {
+			t.Skipf("this system has only one loopback address: %v", err)
+		}
+		f.ok(err)
+		_, port, _ = net.SplitHostPort(l.Addr().String())
+		f.serve(l, func(client net.Conn) {
+			server, err := net.Dial("tcp", f.Addr())
+			if err != nil {
+				f.Error(err)
+				return
+			}
+			arrivals <- arrival{i, client}
+			go func() { _, _ = io.Copy(client, server) }()
+			_, _ = io.Copy(server, client)
+			_ = server.Close()
+		})
+	}
+
+	// An address that has failed, and may have frozen, is not tried before the others are.
+	s := f.connect("zk.test.:" + port)
+	events := s.Subscribe(f.ctx)
+	f.expect(events, tenure.Connected)
+	var order []int
+	for i := range rounds * addresses {
+		a := testenv.Receive(f, "a connection", arrivals)
+		if order = append(order, a.address); slices.Contains(order[max(i+1-addresses, 0):i], a.address) {
+			t.Fatalf("the addresses were dialled in the order %v", order)
+		}
+		f.ok(a.conn.Close())
+		f.expect(events, tenure.Suspended, tenure.Reconnected)
+	}
+}
+
+func TestNamesAreResolvedAtEachDial(t *testing.T) {
+	var known atomic.Bool
+	var denials atomic.Int32
+	resolveWith(t, func() byte {
+		if known.Load() {
+			return 1
+		}
+		denials.Add(1)
+		return 0
+	})
 
 	f := newFixture(t, testenv.InProcess(t, zkserver.Config{}))
 	known.Store(true)

@@ -68,7 +68,8 @@ func (h *Hold) Context() context.Context {
 
 // Token returns the fencing token. It rises strictly from one exclusive node of
 // a path to the next, also when the path is deleted and remade, but not across a
-// wipe of the ensemble. A resumed term repeats its token, so a store should
+// wipe of the ensemble or a restore from a backup.
+// A resumed term repeats its token, so a store should
 // accept a token that is at least the highest it has seen. The tokens of readers
 // and semaphores do not fence, and a MultiLock's is zero; see [Hold.Parts].
 func (h *Hold) Token() int64 { return h.node.Token }

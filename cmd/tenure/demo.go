@@ -144,11 +144,9 @@ func (d *demo) expire(ctx context.Context) error {
 		return err
 	}
 	d.tell(old, "has its network back")
-	// After two cuts a session stays out of the line for a whole timeout, which is
-	// more than the demo has left.
-	reconnects := old.told[tenure.Reconnected]
+	queued := old.told[tenure.Queued]
 	old.cable.mend()
-	return d.until(ctx, func() bool { return old.told[tenure.Reconnected] > reconnects })
+	return d.until(ctx, func() bool { return old.told[tenure.Queued] > queued })
 }
 
 // relay passes on a claim's events. The candidates do no work, so a term that has

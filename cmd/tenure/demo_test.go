@@ -14,7 +14,7 @@ import (
 
 const (
 	demoOpening = `(?s)worker-1 LEADS.*worker-1 resigns.*worker-2 LEADS.*cut off.*stops leading.*worker-2 LEADS.*`
-	demoExpiry  = `cut off.*stops leading.*worker-3 LEADS.*worker-2 is reconnected`
+	demoExpiry  = `cut off.*stops leading.*worker-3 LEADS.*worker-2 joins`
 )
 
 func TestDemoNeedsNoServer(t *testing.T) {

@@ -144,6 +144,7 @@ func (m *Machine) advanceClaim(c *claim) {
 	default:
 		if first := m.climb(c); m.mustGiveWay(c, first) {
 			m.emit(Warning{Text: "the link is too slow or unsteady to keep a hold; letting others go first", Path: m.shown(c.parts[0].Path)})
+			m.health.benched = true
 			m.withdraw(c, nil)
 			m.stirClaim(c)
 		} else if first && c.term == nil {

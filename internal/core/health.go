@@ -19,9 +19,12 @@ import (
 // The session is ailing from when the strain reaches T until it is back at T/2.
 // One outage adds at most 3T/4, so by itself it never costs a place in line.
 type health struct {
-	strain   time.Duration // as of updated; never more than T
-	updated  Time
-	ailing   bool
+	strain  time.Duration // as of updated; never more than T
+	updated Time
+	ailing  bool
+	// benched is set when the ailing session turns out to be in another's way, and
+	// cleared when it has recovered. Meanwhile it joins no line that others are in.
+	benched  bool
 	recovery timer // runs while the session is ailing and the link is up
 }
 
@@ -48,16 +51,17 @@ func (m *Machine) noteDelay(sent Time) {
 
 func (m *Machine) setAiling(ailing bool) {
 	if m.health.ailing != ailing {
-		m.health.ailing = ailing
+		m.health.ailing, m.health.benched = ailing, false
 		m.stirAll()
 	}
 }
 
 // mustGiveWay reports whether c, on an ailing session, keeps another session
 // waiting to no purpose. A claim that can be granted now takes its turn, unless
-// the link has already cost it a term in this place.
+// the link has already cost it a term in this place. One that is first in only some
+// of its lines goes on too, unless the session is benched.
 func (m *Machine) mustGiveWay(c *claim, first bool) bool {
-	if !m.health.ailing || first && m.leaseIsAmple() && !c.interrupted {
+	if !m.health.ailing || first && m.leaseIsAmple() && !c.interrupted || !first && !m.health.benched {
 		return false
 	}
 	for i := range c.parts {
@@ -91,11 +95,10 @@ func hasStranger(entries []entry, kind seqnode.Kind) bool {
 	return slices.ContainsFunc(entries, func(e entry) bool { return e.own == nil && e.Kind.Conflicts(kind) })
 }
 
-// staysOut reports whether t must not enter its line for now. An ailing session
-// joins only a line that it has to itself, or it would soon be in the way again.
-// That does not apply to a claim that will not wait, or to one that is past a gate.
+// staysOut reports whether t must not enter its line for now. That does not apply
+// to a claim that will not wait, or to one that is past a gate.
 func (m *Machine) staysOut(t *ticket) bool {
-	if !m.health.ailing || t.writer != nil || t.kind == seqnode.Lease || t.claims[0].impatient {
+	if !m.health.benched || t.writer != nil || t.kind == seqnode.Lease || t.claims[0].impatient {
 		return false
 	}
 	return !t.line.listed || hasStranger(t.line.entries, t.kind)

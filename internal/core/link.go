@@ -217,6 +217,7 @@ func (m *Machine) dropLink() {
 // server expires the session.
 func (m *Machine) giveUpSession() {
 	working := slices.ContainsFunc(inOrder(m.claims), func(c *claim) bool { return c.term != nil && !c.term.over() })
+	m.health.benched = m.health.ailing
 	m.loseSession(errTimedOut, !working)
 }
 

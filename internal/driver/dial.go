@@ -20,6 +20,9 @@ const (
 	minBackoff = 5 * time.Millisecond
 	maxBackoff = time.Second
 	maxSpacing = 250 * time.Millisecond
+	// firstPatience bounds the first wait for a handshake, which a server that is still
+	// starting may never answer.
+	firstPatience = 5 * time.Second
 )
 
 var (
@@ -70,7 +73,11 @@ func (d *dialer) connect(ctx context.Context, order core.Dial) (*link, bool) {
 	}
 	timeout := d.session.Timeout
 	// A mute server must leave time for the others before the session expires.
-	patience := timeout / time.Duration(max(len(d.cfg.Servers), d.addresses.size(), 3))
+	share := timeout / time.Duration(max(len(d.cfg.Servers), d.addresses.size(), 3))
+	patience := min(share, firstPatience)
+	if d.session.Session == 0 {
+		share = timeout // with no session at stake, a slow server will do
+	}
 	pause, backoff := d.spacing-time.Since(d.lastUp), minBackoff
 	for sleep(ctx, pause) {
 		for range d.cfg.Servers {
@@ -96,9 +103,7 @@ func (d *dialer) connect(ctx context.Context, order core.Dial) (*link, bool) {
 		d.cfg.Unreachable(d.failures())
 		pause = backoff/2 + rand.N(backoff/2)
 		backoff = max(minBackoff, min(2*backoff, timeout/10, maxBackoff))
-		if d.session.Session == 0 {
-			patience = min(2*patience, timeout) // with no session at stake, a slow server will do
-		}
+		patience = min(2*patience, share)
 	}
 	return nil, false
 }

@@ -72,16 +72,10 @@ func TestBriefCutsMoveNoLeaderAndRemakeNoNode(t *testing.T) {
 
 func TestExpiredCandidatesAllRejoin(t *testing.T) {
 	parallel(t)
-	onClocks(t, func(t *testing.T, env *testenv.Env, c clock) {
-		// A fourth break with no quiet before it would make the links ailing.
-		rounds, quiet := int64(3), time.Duration(0)
-		if c.exact {
-			rounds, quiet = 10, calm
-		}
+	onServers(t, servers, func(t *testing.T, env *testenv.Env) {
 		sessions := connectMany(t, env, 5, calm)
 		all := lineUp(t, env, sessions)
-		for round := range rounds {
-			time.Sleep(quiet)
+		for round := range int64(10) {
 			expire(t, env, sessions...)
 			heal(t, env, sessions...)
 			for _, s := range sessions {

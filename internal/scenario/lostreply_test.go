@@ -19,13 +19,11 @@ func TestLostCreateReplyLeavesNoOrphan(t *testing.T) {
 		"lose the listing and give up": {loseListing: true, giveUp: true},
 	}
 	each(t, recipes, func(t *testing.T, w *witness) {
-		b := w.connect(calm)
+		a, b := w.connect(calm), w.connect(calm)
+		p := w.env.Proxy(a)
 		for name, script := range scripts {
 			for _, dir := range w.dirs() {
 				t.Logf("%s, in %s", name, dir)
-				// Each script gets a session of its own, since four quick cuts make a link ailing.
-				a := w.connect(calm)
-				p := w.env.Proxy(a)
 				lost := p.CutAt(createIn(dir, proxy.ToClient))
 				c := w.start(a, w.subject)
 				testenv.Receive(t, "the create's reply", lost)
@@ -45,9 +43,9 @@ func TestLostCreateReplyLeavesNoOrphan(t *testing.T) {
 				if next.latest.Load() == nil || !script.giveUp && c.latest.Load() == nil {
 					t.Fatalf("someone never held; the claims ended with %v and %v", c.err, next.err)
 				}
-				wantSameSession(t, a)
 			}
 		}
+		wantSameSession(t, a)
 	})
 }
 
