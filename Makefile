@@ -13,7 +13,7 @@ FUZZTIME  ?= 5m
 # What compat runs. A release is a version that scripts/jars.sh can fetch, or "own"
 # for the one in ZOOKEEPER_HOME.
 RELEASES  ?= $(if $(ZOOKEEPER_HOME),own,3.6.3 3.9.4)
-PACKAGES  ?= . ./internal/scenario ./internal/interop ./internal/zkserver
+PACKAGES  ?= . ./internal/tests/scenario ./internal/tests/interop ./internal/testkit/zkserver
 TESTFLAGS ?=
 
 # With this set, a missing server or peer fails a test and does not skip it.
@@ -42,10 +42,10 @@ fuzz: deps
 	@sh scripts/fuzz.sh $(FUZZTIME)
 
 chaos: deps
-	TENURE_CHAOS=$(CHAOS) go test -race -count=1 -timeout=0 -v ./internal/chaos
+	TENURE_CHAOS=$(CHAOS) go test -race -count=1 -timeout=0 -v ./internal/tests/chaos
 
 sim:
-	TENURE_SIM=$(HISTORIES) go test -count=1 -timeout=0 -v -run Histories ./internal/sim
+	TENURE_SIM=$(HISTORIES) go test -count=1 -timeout=0 -v -run Histories ./internal/tests/sim
 
 bench: deps
 	go run ./bench/cmd/report -out $(BENCH_OUT)

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testenv"
-	"github.com/tenure-go/tenure/internal/zkreal"
+	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 )
 
 func TestASessionCannotMakeMoreNodesThanAServerCanLog(t *testing.T) {

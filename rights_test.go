@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/testenv"
 )
 
 // These tests grant only the rights that docs/guide.md lists for each call.

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure/bench/internal/work"
-	"github.com/tenure-go/tenure/internal/testenv"
-	"github.com/tenure-go/tenure/internal/zkreal"
+	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 )
 
 func TestMain(m *testing.M) {

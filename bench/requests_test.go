@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/proxy"
-	"github.com/tenure-go/tenure/internal/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/proxy"
+	"github.com/tenure-go/tenure/internal/testkit/testenv"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 

@@ -2,7 +2,7 @@ package zktest
 
 import (
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/zkreal"
+	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 )
 
 // Ensemble is three real ZooKeeper servers, numbered 0 to 2. A server gives up

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/proxy"
+	"github.com/tenure-go/tenure/internal/testkit/proxy"
 )
 
 // Frame describes a request, or the reply to one.

@@ -21,10 +21,10 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/proxy"
-	"github.com/tenure-go/tenure/internal/rig"
-	"github.com/tenure-go/tenure/internal/zkreal"
-	"github.com/tenure-go/tenure/internal/zkserver"
+	"github.com/tenure-go/tenure/internal/testkit/proxy"
+	"github.com/tenure-go/tenure/internal/testkit/rig"
+	"github.com/tenure-go/tenure/internal/testkit/zkreal"
+	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 )
 
 // TB is the part of testing.TB that this package needs, so that a program or an

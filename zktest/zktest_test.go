@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/testenv"
 	"github.com/tenure-go/tenure/zktest"
 )
 

@@ -17,10 +17,10 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/proxy"
-	"github.com/tenure-go/tenure/internal/testenv"
-	"github.com/tenure-go/tenure/internal/zkreal"
-	"github.com/tenure-go/tenure/internal/zkserver"
+	"github.com/tenure-go/tenure/internal/testkit/proxy"
+	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/zkreal"
+	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 )
 
 // An identity is a new authority, and a client's certificate and key from it.

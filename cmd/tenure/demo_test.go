@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tenure-go/tenure/internal/testenv"
-	"github.com/tenure-go/tenure/internal/zkreal"
-	"github.com/tenure-go/tenure/internal/zkserver"
+	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/zkreal"
+	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tenure-go/tenure/internal/testenv"
-	"github.com/tenure-go/tenure/internal/zkserver"
+	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 )
 
 func TestNestingFailsOnlyWhereItWouldDeadlock(t *testing.T) {

@@ -14,8 +14,8 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testenv"
-	"github.com/tenure-go/tenure/internal/zkreal"
+	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 )
 
 func status(t *testing.T, env *testenv.Env, args ...string) (entries []entry) {

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tenure-go/tenure/internal/proxy"
+	"github.com/tenure-go/tenure/internal/testkit/proxy"
 )
 
 // child is a process that answers each line of words with another. It exits

@@ -9,7 +9,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/stock"
+	"github.com/tenure-go/tenure/internal/testkit/stock"
 )
 
 var openACL = zk.WorldACL(zk.PermAll)

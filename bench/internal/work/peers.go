@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tenure-go/tenure/internal/peers"
+	"github.com/tenure-go/tenure/internal/testkit/peers"
 )
 
 // A peer's program answers "version" with its own. Any other line is a contest:

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tenure-go/tenure/internal/peers"
-	"github.com/tenure-go/tenure/internal/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/peers"
+	"github.com/tenure-go/tenure/internal/testkit/testenv"
 )
 
 func TestMain(m *testing.M) {

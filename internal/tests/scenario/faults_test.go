@@ -1,0 +1,108 @@
+package scenario
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/testkit/proxy"
+	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/wire"
+)
+
+// flush lets sessions act on all that has happened so far. Each round trip comes
+// behind the notices and replies that are on their way, and a semaphore's way
+// into line is the longest chain of them.
+func flush(t *testing.T, sessions ...*tenure.Session) {
+	t.Helper()
+	ctx := patient(t)
+	for range 4 {
+		for _, s := range sessions {
+			if _, _, err := s.Get(ctx, "/absent"); !errors.Is(err, tenure.ErrNoNode) {
+				t.Fatalf("a round trip: %v", err)
+			}
+		}
+	}
+}
+
+func awaitConnected(t *testing.T, want bool, sessions ...*tenure.Session) {
+	t.Helper()
+	for _, s := range sessions {
+		testenv.Eventually(t, "the connection to come or go", func() bool { return s.Stats().Connected == want })
+	}
+}
+
+// cut cuts sessions off, and waits until they know.
+func cut(t *testing.T, env *testenv.Env, sessions ...*tenure.Session) {
+	t.Helper()
+	for _, s := range sessions {
+		env.Cut(s)
+	}
+	awaitConnected(t, false, sessions...)
+}
+
+// heal undoes any fault, and waits until the sessions are back.
+func heal(t *testing.T, env *testenv.Env, sessions ...*tenure.Session) {
+	t.Helper()
+	for _, s := range sessions {
+		env.Heal(s)
+	}
+	awaitConnected(t, true, sessions...)
+}
+
+// blip breaks the connection of s, and waits for the next.
+func blip(t *testing.T, env *testenv.Env, s *tenure.Session) {
+	t.Helper()
+	before := s.Stats().Suspensions
+	env.Proxy(s).Disconnect()
+	testenv.Eventually(t, "a suspension", func() bool { return s.Stats().Suspensions > before })
+	awaitConnected(t, true, s)
+}
+
+// expire ends ZooKeeper sessions, and leaves their owners cut off. It cuts
+// first: to end a session that believes itself connected would be an eviction.
+func expire(t *testing.T, env *testenv.Env, sessions ...*tenure.Session) {
+	t.Helper()
+	cut(t, env, sessions...)
+	for _, s := range sessions {
+		env.Expire(s)
+	}
+}
+
+// wantSameSession makes sure that no expiry did the cleaning up.
+func wantSameSession(t *testing.T, sessions ...*tenure.Session) {
+	t.Helper()
+	for _, s := range sessions {
+		if n := s.Stats().Expiries; n != 0 {
+			t.Errorf("a session that should have survived expired %d times", n)
+		}
+	}
+}
+
+// disconnectAt closes the connection in place of delivering the n-th frame that
+// matches. Calling disarm reports whether it has.
+func disconnectAt(p *proxy.Proxy, n int, match proxy.Match) (disarm func() bool) {
+	var fired atomic.Bool
+	nth := proxy.Nth(n, match)
+	remove := p.AddHook(func(_ context.Context, f proxy.Frame) proxy.Verdict {
+		if !nth(f) {
+			return proxy.Pass
+		}
+		fired.Store(true)
+		return proxy.Disconnect
+	})
+	return func() bool {
+		remove()
+		return fired.Load()
+	}
+}
+
+// createIn matches a contender's create in dir, or the reply that it succeeded.
+func createIn(dir string, way proxy.Direction) proxy.Match {
+	return func(f proxy.Frame) bool {
+		return f.Dir == way && f.Op == wire.OpCreate && f.Code == wire.OK && strings.HasPrefix(f.Path, dir+"/_c_")
+	}
+}

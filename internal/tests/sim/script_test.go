@@ -1,0 +1,171 @@
+package sim
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/seqnode"
+	"github.com/tenure-go/tenure/internal/testkit/zktree"
+	"github.com/tenure-go/tenure/internal/wire"
+	"github.com/tenure-go/tenure/internal/zkpath"
+)
+
+// script plays one machine against a tree by hand, for races too narrow to
+// leave to chance. Nothing crosses the link until the test says so.
+type script struct {
+	t       *testing.T
+	machine *core.Machine
+	tree    *zktree.Tree
+	now     core.Time
+	link    core.LinkID
+	names   seqnode.Namer // the stranger's
+
+	requests []wire.Request // on their way to the server
+	answers  []core.Input   // on their way to the machine
+	served   []wire.Op
+	claims   core.ClaimID
+	grants   map[core.ClaimID]core.Granted
+	lease    core.Time
+}
+
+const (
+	scriptPath    = "/lock"
+	scriptTimeout = 6 * time.Second
+	us, stranger  = 1, 2 // sessions
+)
+
+func newScript(t *testing.T) *script {
+	s := &script{
+		t: t, machine: core.New(core.Config{Rand: rand.NewPCG(1, 1)}), tree: zktree.New(), link: 1,
+		names: seqnode.NewNamer(2, 2), grants: make(map[core.ClaimID]core.Granted),
+	}
+	s.do(wire.Request{Op: wire.OpCreate, Path: scriptPath})
+	s.connect()
+	return s
+}
+
+func (s *script) connect() {
+	s.step(core.LinkUp{Link: s.link, Session: us, Timeout: scriptTimeout, Sent: s.now})
+}
+
+func (s *script) cut() {
+	s.requests, s.answers = nil, nil
+	s.tree.DropWatches(us)
+	s.step(core.LinkDown{Link: s.link, Err: errBroken})
+}
+
+func (s *script) step(inputs ...core.Input) {
+	for _, e := range s.machine.Step(s.now, inputs...) {
+		switch e := e.(type) {
+		case core.Send:
+			for _, req := range e.Requests {
+				s.requests = append(s.requests, *req)
+			}
+		case core.Dial:
+			s.link = e.Link
+		case core.Granted:
+			s.grants[e.Claim] = e
+		case core.Leased:
+			s.lease = e.Until
+		}
+	}
+}
+
+func (s *script) apply(session int64, req wire.Request) wire.Reply {
+	req.ACL = zktree.OpenACL()
+	reply, notices := s.tree.Apply(zktree.Caller{Session: session}, req, time.Time{})
+	for _, n := range notices {
+		s.answers = append(s.answers, core.Notice{Link: s.link, Notice: n.Notice})
+	}
+	return reply
+}
+
+// do makes a request as the stranger.
+func (s *script) do(req wire.Request) string {
+	s.t.Helper()
+	reply := s.apply(stranger, req)
+	if reply.Code != wire.OK {
+		s.t.Fatalf("op %d on %s: %s", req.Op, req.Path, reply.Code)
+	}
+	return reply.Path
+}
+
+func (s *script) strangerJoins(kind seqnode.Kind) string {
+	return s.do(wire.Request{Op: wire.OpCreate, Path: scriptPath + "/" + s.names.Next(kind), Flags: wire.FlagEphemeral | wire.FlagSequence})
+}
+
+func (s *script) strangerDowngrades(writer string) string {
+	_, name := zkpath.Split(writer)
+	node, _ := seqnode.Parse(name)
+	return s.do(wire.Request{Op: wire.OpCreate, Path: scriptPath + "/" + s.names.Downgrade(node.Seq), Flags: wire.FlagEphemeral})
+}
+
+func (s *script) delete(node string) {
+	s.do(wire.Request{Op: wire.OpDelete, Path: node, Version: wire.AnyVersion})
+}
+
+// evictUnseen deletes a node after using up its watch.
+func (s *script) evictUnseen(node string) {
+	s.do(wire.Request{Op: wire.OpSetData, Path: node, Version: wire.AnyVersion})
+	s.delete(node)
+}
+
+// last returns the last node in line.
+func (s *script) last() string {
+	line := seqnode.Line(s.tree.Children(scriptPath))
+	return scriptPath + "/" + line[len(line)-1].Name
+}
+
+func (s *script) join(kind seqnode.Kind, requeue bool) core.ClaimID {
+	s.claims++
+	s.step(core.Join{Claim: s.claims, Spec: core.Spec{Parts: []core.Part{{Path: scriptPath, Kind: kind}}, Requeue: requeue}})
+	return s.claims
+}
+
+func (s *script) release(c core.ClaimID) {
+	term := s.grants[c].Term
+	delete(s.grants, c)
+	s.step(core.Release{Claim: c, Term: term})
+}
+
+// deliver gives the machine what the server has sent, one message at a time.
+func (s *script) deliver() {
+	answers := s.answers
+	s.answers = nil
+	for _, in := range answers {
+		s.step(in)
+	}
+}
+
+func (s *script) roundTrip() {
+	for _, req := range s.requests {
+		s.served = append(s.served, req.Op)
+		reply := s.apply(us, req)
+		s.answers = append(s.answers, &core.Reply{Link: s.link, Reply: reply})
+	}
+	s.requests = nil
+	s.deliver()
+}
+
+func (s *script) settle() {
+	for len(s.requests)+len(s.answers) > 0 {
+		s.roundTrip()
+	}
+}
+
+// settleAndList reports whether settling took a listing.
+func (s *script) settleAndList() bool {
+	s.served = nil
+	s.settle()
+	return slices.Contains(s.served, wire.OpChildren)
+}
+
+func (s *script) expect(c core.ClaimID, granted bool, when string) {
+	s.t.Helper()
+	if _, got := s.grants[c]; got != granted {
+		s.t.Fatalf("%s: claim %d granted = %v, want %v", when, c, got, granted)
+	}
+}
