@@ -198,7 +198,7 @@ func TestBadReplyCostsTheConnectionButNotTheSession(t *testing.T) {
 		"negative count":  func(xid int32) []byte { return reply(xid, wire.OK, -2) },
 		"huge string":     func(xid int32) []byte { return reply(xid, wire.OK, 1, 1<<31-1) },
 		"wrong xid":       func(xid int32) []byte { return reply(xid+1, wire.NoNode) },
-		"short notice":    func(int32) []byte { return reply(wire.XidNotice, wire.OK, 1) },
+		"short notice":    func(int32) []byte { return reply(wire.XidWatchEvent, wire.OK, 1) },
 		"session moved":   func(xid int32) []byte { return reply(xid, wire.SessionMoved) },
 		"positive code":   func(xid int32) []byte { return reply(xid, wire.TooLarge) },
 	} {

@@ -23,7 +23,7 @@ func (s *Session) call(ctx context.Context, n int, input func(i int, id core.Cal
 	answered := make(chan core.Answer, n)
 	for i := range n {
 		id := first + core.CallID(i)
-		if !s.send(message{input: input(i, id), attach: func(lp *loop) { lp.calls[id] = answered }}) {
+		if !s.send(addCall{id, answered}, input(i, id)) {
 			s.callSlots.Release(int64(n - i))
 			return nil, ErrClosed
 		}
@@ -54,8 +54,8 @@ func (s *Session) ask(ctx context.Context, requests ...wire.Request) ([]core.Ans
 		})
 		for i, a := range answers {
 			if code := a.Reply.Code; code == wire.AuthRequired || code == wire.Choked {
-				// These come with a broken link, and so would the same on the next.
-				return nil, core.Refusal("access", cmp.Or(s.shown(requests[i].Path), "/"), code)
+				// Both of these break the link, and would do the same to the next one.
+				return nil, core.Refusal("access", cmp.Or(s.userPath(requests[i].Path), "/"), code)
 			}
 		}
 		if err != nil || !slices.ContainsFunc(answers, unanswered) {
@@ -64,8 +64,8 @@ func (s *Session) ask(ctx context.Context, requests ...wire.Request) ([]core.Ans
 	}
 }
 
-// read is ask for one read, behind a sync: without that, a follower may answer
-// from before what another client has already been told.
+// read sends one read behind a sync. Without the sync, a follower could answer from a
+// state that is older than one which another client has already seen.
 func (s *Session) read(ctx context.Context, op wire.Op, path string) (wire.Reply, error) {
 	if path = s.chroot + path; len(path) > 1 && path[len(path)-1] == '/' {
 		path = s.chroot // the chroot's root

@@ -17,19 +17,19 @@ import (
 // A waiting claim whose node is lost rejoins by itself. One that meets a refusal
 // which no retry can cure ends with that error. No claim stops silently.
 type Claim struct {
-	contest
-	id      core.ClaimID
-	scope   context.Context
-	requeue bool
-	stream  *stream     // nil if the claim is never handed out
-	unscope func() bool // only the session goroutine uses it
-	closed  atomic.Bool
-	done    chan struct{}
+	recipeSet
+	id           core.ClaimID
+	scope        context.Context
+	rejoins      bool         // the end of a hold need not be the end of the claim
+	stream       *eventStream // nil if the claim is never handed out
+	unwatchScope func() bool  // stops the call of reportScopeEnd; only the session goroutine uses it
+	closed       atomic.Bool  // Close has been called
+	done         chan struct{}
 
 	mu      sync.Mutex
 	live    *term
-	spent   error         // why no further hold will come
-	changed chan struct{} // made by a waiter; closed when live or spent is set
+	noMore  error         // why no further hold will come
+	changed chan struct{} // made by a waiter; closed when live or noMore is set
 	err     error
 }
 
@@ -37,7 +37,7 @@ type Claim struct {
 // session's. It is the same channel on each call, closed when the claim is done.
 func (c *Claim) Events() <-chan Event {
 	c.requireMade()
-	return c.stream.channel()
+	return c.stream.Channel()
 }
 
 // Await returns the live hold, or waits for the next. It takes no event from
@@ -67,13 +67,13 @@ func (c *Claim) receive() (*Hold, <-chan struct{}, error) {
 		t.received = true
 		return &t.hold, nil, nil
 	}
-	if c.spent != nil && c.scope.Err() != nil {
+	if c.noMore != nil && c.scope.Err() != nil {
 		return nil, nil, contextError(c.scope)
 	}
 	if c.changed == nil {
 		c.changed = make(chan struct{})
 	}
-	return nil, c.changed, c.spent
+	return nil, c.changed, c.noMore
 }
 
 // Hold returns the live hold, if there is one. It does no I/O, and does not
@@ -114,13 +114,13 @@ func (c *Claim) Err() error {
 }
 
 func (c *Claim) leave(cause error) {
-	c.noteScope()
+	c.reportScopeEnd()
 	c.s.post(core.Leave{Claim: c.id, Cause: cause})
 }
 
-// noteScope tells the machine if the scope has ended, so that it hears of that
-// before it hears of what the caller did because of it.
-func (c *Claim) noteScope() {
+// reportScopeEnd tells the machine if the scope has ended. A caller that reacts to the
+// end of the scope calls it first, so that the machine hears of the two in that order.
+func (c *Claim) reportScopeEnd() {
 	if c.scope.Err() != nil {
 		c.s.post(core.Leave{Claim: c.id, Cause: context.Cause(c.scope)})
 	}
@@ -128,20 +128,10 @@ func (c *Claim) noteScope() {
 
 // The methods below run on the session goroutine.
 
-func (c *Claim) attach(lp *loop) {
-	lp.claims[c.id] = c
-	if c.scope.Done() != nil {
-		c.unscope = context.AfterFunc(c.scope, c.noteScope)
-	}
-	if lp.state != Connected {
-		c.emit(Event{Kind: lp.state})
-	}
-}
-
 func (c *Claim) emit(ev Event) {
 	if c.stream != nil {
 		ev.Time, ev.Path = time.Now(), c.path()
-		c.stream.push(ev)
+		c.stream.Push(ev)
 	}
 }
 
@@ -156,40 +146,43 @@ func (c *Claim) granted(g core.Granted) *term {
 }
 
 func (c *Claim) ended(t *term, cause error) {
-	// The context ends first. Whoever receives the hold after that finds it
-	// over, so if nobody has by now, there is no work to wait for.
+	// The context ends first, so whoever receives the hold from now on finds it over.
+	// The machine is then told whether anyone received it before that.
 	t.cancel(cause)
 	cause = context.Cause(t.ctx)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !t.received && (c.stream == nil || !c.stream.received(&t.hold)) {
-		t.release(0)
+	if !t.released.Load() {
+		received := t.received || c.stream != nil && c.stream.LastTaken().Hold == &t.hold
+		t.released.CompareAndSwap(false, !received)
+		c.reportScopeEnd()
+		c.s.post(core.Receipt{Claim: c.id, Term: t.id, Received: received})
 	}
 	c.live = nil
 	c.emit(Event{Kind: Ended, Hold: &t.hold, Err: cause})
-	if !c.requeue || errors.Is(cause, ErrClosed) {
-		c.spent = cause
+	if !c.rejoins || errors.Is(cause, ErrClosed) {
+		c.noMore = cause
 		c.wake()
 	}
 }
 
 func (c *Claim) finish(err error) {
-	if c.unscope != nil {
-		c.unscope()
+	if c.unwatchScope != nil {
+		c.unwatchScope()
 	}
 	c.s.openClaims.Add(-1)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.closed.Load() || !errors.Is(err, errClaimClosed) { // a scope can inherit that cause
+	if !c.closed.Load() || !errors.Is(err, errClaimClosed) { // the cause alone may be an outer claim's
 		c.err = err
 	}
-	if c.spent == nil {
-		c.spent = err
+	if c.noMore == nil {
+		c.noMore = err
 	}
-	// Done first: a reader that sees the stream end may rely on it.
+	// Done is closed first, so that a reader who sees the stream end can rely on Err.
 	close(c.done)
 	if c.stream != nil {
-		c.stream.close()
+		c.stream.Close()
 	}
 	c.wake()
 }

@@ -3,27 +3,19 @@ package tenure
 import (
 	"context"
 	"errors"
-	"time"
 
+	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/seqnode"
-)
-
-// Run backs off when terms keep ending at once, as when lead finds its database
-// down. It waits out of line, so that another candidate can lead meanwhile.
-const (
-	briefTerm = 10 * time.Millisecond
-	minRest   = 5 * time.Millisecond
-	maxRest   = time.Second
 )
 
 // An Election describes a contest for leadership. It does no I/O, needs no
 // closing, and is safe to share.
-type Election struct{ contest contest }
+type Election struct{ set recipeSet }
 
 // Election returns the election at path. It contends with Curator's
 // LeaderSelector, or with [LatchLayout] its LeaderLatch.
 func (s *Session) Election(path string, opts ...ClaimOption) *Election {
-	return &Election{s.contest(election, seqnode.Mutex, path, opts)}
+	return &Election{s.newRecipeSet(electionFamily, seqnode.Mutex, path, opts)}
 }
 
 // Join stands as a candidate and returns without waiting. ctx scopes the whole
@@ -33,7 +25,7 @@ func (s *Session) Election(path string, opts ...ClaimOption) *Election {
 // if the session survives, the claim gets a new term with the same token. A
 // term begins only once the last has been released, or its grace has passed.
 func (e *Election) Join(ctx context.Context) (*Claim, error) {
-	return e.contest.join(ctx, manner{public: true})
+	return e.set.join(ctx, joinMode{public: true})
 }
 
 // Run stands as a candidate and calls lead once for each term, never two at a
@@ -45,15 +37,15 @@ func (e *Election) Join(ctx context.Context) (*Claim, error) {
 // logged. Otherwise Run returns ctx.Err(), [ErrClosed], or a refusal that no
 // retry can cure. With [SingleTerm] it returns what [Lock.Do] would.
 func (e *Election) Run(ctx context.Context, lead func(ctx context.Context) error) error {
-	e.contest.requireMade()
-	if e.contest.recipes[0].singleTerm || lead == nil {
-		return e.contest.do(ctx, lead)
+	e.set.requireMade()
+	if e.set.recipes[0].singleTerm || lead == nil {
+		return e.set.do(ctx, lead)
 	}
-	c, err := e.contest.join(ctx, manner{joined: true})
-	for rest := time.Duration(0); err == nil; {
+	c, err := e.set.join(ctx, joinMode{runs: true})
+	for err == nil {
 		var h *Hold
 		if h, err = c.Await(ctx); err == nil {
-			if err := serve(h, lead, &rest); err != nil {
+			if err := runTerm(h, lead); err != nil {
 				return err
 			}
 		}
@@ -64,14 +56,14 @@ func (e *Election) Run(ctx context.Context, lead func(ctx context.Context) error
 	return err
 }
 
-// serve runs one term. It returns lead's error if that ends the candidacy.
-func serve(h *Hold, lead func(context.Context) error, rest *time.Duration) error {
-	c, start, stay := h.term.claim, time.Now(), false
+// runTerm calls lead and releases h. It returns lead's error if that ends the candidacy.
+func runTerm(h *Hold, lead func(context.Context) error) error {
+	c, stay := h.term.claim, false
 	defer func() {
-		if !stay { // an error or a panic
+		if !stay { // lead has failed or panicked
 			c.leave(errClaimClosed)
 		}
-		_ = h.term.releaseAndWait(*rest - minRest) // the first brief term is free
+		_ = h.Release() // Run carries on whether or not the term was in doubt
 	}()
 
 	err := lead(h.Context())
@@ -80,13 +72,9 @@ func serve(h *Hold, lead func(context.Context) error, rest *time.Duration) error
 	case err != nil && cause == nil:
 		return err
 	case err != nil && !errors.Is(err, h.Context().Err()) && !errors.Is(err, cause):
-		c.s.warn("a leader failed after its term had ended", c.path(), err)
+		c.s.send(warn{core.Warning{Text: "a leader failed after its term had ended", Path: c.path(), Err: err}}, nil)
 	}
-	if stay = true; time.Since(start) >= briefTerm {
-		*rest = 0
-	} else {
-		*rest = min(max(2**rest, minRest), maxRest)
-	}
+	stay = true
 	return nil
 }
 
@@ -94,15 +82,15 @@ func serve(h *Hold, lead func(context.Context) error, rest *time.Duration) error
 // leads or is about to; only a [Hold] shows that this process does. The ID
 // is empty while [Session.Revoke] has overwritten it.
 func (e *Election) Leader(ctx context.Context) (Participant, error) {
-	if err := e.contest.check(ctx); err != nil {
+	if err := e.set.check(ctx); err != nil {
 		return Participant{}, err
 	}
-	return e.contest.s.first(ctx, e.contest.path())
+	return e.set.s.first(ctx, e.set.path())
 }
 
 // Participants returns the candidates in order, other clients' too.
 func (e *Election) Participants(ctx context.Context) ([]Participant, error) {
-	return e.contest.participants(ctx)
+	return e.set.participants(ctx)
 }
 
 // Observe follows the leader without standing. The stream gives [LeaderChanged]
@@ -110,8 +98,8 @@ func (e *Election) Participants(ctx context.Context) ([]Participant, error) {
 // is closed. It may skip a brief leader. It is silent during a suspension, and
 // catches up afterwards.
 func (e *Election) Observe(ctx context.Context) (<-chan Event, error) {
-	if err := e.contest.check(ctx); err != nil {
+	if err := e.set.check(ctx); err != nil {
 		return nil, err
 	}
-	return e.contest.s.observe(ctx, e.contest.path())
+	return e.set.s.observe(ctx, e.set.path())
 }

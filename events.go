@@ -53,8 +53,9 @@ func (k Kind) String() string {
 //
 // Safety never rests on a stream being read. A reader that is slow or gone
 // blocks nothing and costs bounded memory. One that falls more than 64 events
-// behind loses older ones, a Granted only together with its Ended, and never
-// the latest state.
+// behind loses older ones, but always gets the latest state. If it loses a
+// Granted, it also loses the other events of that hold. If it gets a Granted,
+// it also gets that hold's Ended.
 type Event struct {
 	Kind   Kind
 	Time   time.Time

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/tenure-go/tenure/internal/core"
 )
@@ -20,7 +19,7 @@ type Hold struct {
 	parts []*Hold
 }
 
-// term is what a hold shares with its parts.
+// term is the caller's side of one grant. The hold of a MultiLock shares it with its parts.
 type term struct {
 	hold   Hold
 	claim  *Claim
@@ -29,7 +28,7 @@ type term struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 
-	received bool // guarded by claim.mu
+	received bool // Await has returned the hold; guarded by claim.mu
 	released atomic.Bool
 	revoked  chan struct{}
 	settled  chan struct{}
@@ -81,7 +80,7 @@ func (h *Hold) Node() string {
 	if h.parts != nil {
 		return ""
 	}
-	return h.term.claim.s.shown(h.node.Node)
+	return h.term.claim.s.userPath(h.node.Node)
 }
 
 // Parts returns the parts of a MultiLock's hold in path order, and nil for any
@@ -99,8 +98,8 @@ func (h *Hold) Err() error {
 
 func (t *term) err() error {
 	s := t.claim.s
-	// The lease is read before the context, which is cancelled before the lease
-	// of any later connection is published.
+	// The order of these two reads matters. The session cancels the context before it
+	// publishes the lease of a later connection, so a hold that has ended never looks live.
 	lapsed := s.now() >= core.Time(s.leaseUntil.Load())
 	if t.ctx.Err() == nil {
 		if !lapsed {
@@ -129,24 +128,16 @@ func (h *Hold) Revoked() <-chan struct{} {
 // claim can resume it.
 func (h *Hold) Release() error {
 	h.requireMade()
-	return h.term.releaseAndWait(0)
-}
-
-func (t *term) releaseAndWait(rest time.Duration) error {
-	t.release(rest)
+	t := h.term
+	if !t.released.Swap(true) {
+		if t.err() == nil {
+			t.cancel(ErrReleased)
+		}
+		t.claim.reportScopeEnd()
+		t.claim.s.post(core.Release{Claim: t.claim.id, Term: t.id})
+	}
 	<-t.settled
 	return t.doubt
-}
-
-func (t *term) release(rest time.Duration) {
-	if t.released.Swap(true) {
-		return
-	}
-	if t.err() == nil {
-		t.cancel(ErrReleased)
-	}
-	t.claim.noteScope()
-	t.claim.s.post(core.Release{Claim: t.claim.id, Term: t.id, Rest: rest})
 }
 
 // revoke and settle run on the session goroutine.

@@ -65,7 +65,7 @@ func TestServerRefusesAHolderThatHasNotHeardOfItsEviction(t *testing.T) {
 	onBoth(t, func(f *fixture) {
 		s, data := f.session(), f.Path+"-data"
 		f.Proxy(s).AddHook(func(_ context.Context, fr proxy.Frame) proxy.Verdict {
-			if fr.IsNotice() {
+			if fr.IsWatchEvent() {
 				return proxy.Drop
 			}
 			return proxy.Pass

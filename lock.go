@@ -18,23 +18,24 @@ import (
 // same lock with it gives [ErrAlreadyHeld] and no deadlock; see [Reentrant]. So
 // does waiting for another recipe that the hold blocks, or for a semaphore whose
 // every lease the context owns.
-type Lock struct{ contest contest }
+type Lock struct{ set recipeSet }
 
 // Mutex returns the exclusive lock at path. It contends with Curator's
 // InterProcessMutex and with zk.Lock.
 func (s *Session) Mutex(path string, opts ...ClaimOption) *Lock {
-	return &Lock{s.contest(mutex, seqnode.Mutex, path, opts)}
+	return &Lock{s.newRecipeSet(mutexFamily, seqnode.Mutex, path, opts)}
 }
 
-// Semaphore returns the lock at path that up to leases callers may hold at once.
-// The count is not stored, so all must give the same. It contends with Curator's
+// Semaphore returns the lock at path that several callers may hold at once, each
+// with one permit. leases, Curator's word, is the number of permits. It is not
+// stored, so all callers must give the same. The lock contends with Curator's
 // InterProcessSemaphoreV2.
 func (s *Session) Semaphore(path string, leases int, opts ...ClaimOption) *Lock {
-	ct := s.contest(counted, seqnode.Lease, path, opts)
-	if ct.recipes[0].leases = leases; leases <= 0 && ct.invalid == nil {
-		ct.invalid = invalid(fmt.Sprintf("Semaphore: leases is %d; it must be positive", leases))
+	rs := s.newRecipeSet(semaphoreFamily, seqnode.Permit, path, opts)
+	if rs.recipes[0].permits = leases; leases <= 0 && rs.invalid == nil {
+		rs.invalid = invalid(fmt.Sprintf("Semaphore: leases is %d; it must be positive", leases))
 	}
-	return &Lock{ct}
+	return &Lock{rs}
 }
 
 // An RWMutex describes a fair read-write lock: a reader waits for the writers
@@ -45,8 +46,8 @@ type RWMutex struct{ reader, writer Lock }
 // RWMutex returns the read-write lock at path.
 func (s *Session) RWMutex(path string, opts ...ClaimOption) *RWMutex {
 	return &RWMutex{
-		reader: Lock{s.contest(rwMutex, seqnode.Read, path, opts)},
-		writer: Lock{s.contest(rwMutex, seqnode.Write, path, opts)},
+		reader: Lock{s.newRecipeSet(rwMutexFamily, seqnode.Read, path, opts)},
+		writer: Lock{s.newRecipeSet(rwMutexFamily, seqnode.Write, path, opts)},
 	}
 }
 
@@ -72,28 +73,28 @@ func MultiLock(locks ...*Lock) *Lock {
 	return &Lock{all}
 }
 
-func combine(locks []*Lock) (contest, error) {
+func combine(locks []*Lock) (recipeSet, error) {
 	if len(locks) == 0 {
-		return contest{}, invalid("MultiLock needs at least one lock")
+		return recipeSet{}, invalid("MultiLock needs at least one lock")
 	}
-	all := contest{multi: true}
+	all := recipeSet{multi: true}
 	for i, l := range locks {
 		if l == nil {
-			return contest{}, invalid(fmt.Sprintf("MultiLock: lock %d is nil", i))
+			return recipeSet{}, invalid(fmt.Sprintf("MultiLock: lock %d is nil", i))
 		}
-		l.contest.requireMade()
+		l.set.requireMade()
 		switch {
-		case l.contest.invalid != nil:
-			return contest{}, l.contest.invalid
-		case i > 0 && l.contest.s != all.s:
-			return contest{}, invalid("MultiLock: the locks are of different sessions")
+		case l.set.invalid != nil:
+			return recipeSet{}, l.set.invalid
+		case i > 0 && l.set.s != all.s:
+			return recipeSet{}, invalid("MultiLock: the locks are of different sessions")
 		}
-		all.s, all.recipes = l.contest.s, append(all.recipes, l.contest.recipes...)
+		all.s, all.recipes = l.set.s, append(all.recipes, l.set.recipes...)
 	}
 	slices.SortFunc(all.recipes, func(a, b recipe) int { return strings.Compare(a.path, b.path) })
 	for i, r := range all.recipes[1:] {
 		if r.path == all.recipes[i].path {
-			return contest{}, invalid(fmt.Sprintf("MultiLock: two locks have the path %q", r.path))
+			return recipeSet{}, invalid(fmt.Sprintf("MultiLock: two locks have the path %q", r.path))
 		}
 	}
 	return all, nil
@@ -102,20 +103,20 @@ func combine(locks []*Lock) (contest, error) {
 // Join gets in line and returns without waiting. ctx scopes the whole claim,
 // its hold included.
 func (l *Lock) Join(ctx context.Context) (*Claim, error) {
-	return l.contest.join(ctx, manner{public: true})
+	return l.set.join(ctx, joinMode{public: true})
 }
 
 // Acquire waits for the lock. ctx bounds only the wait, so a timeout on it never
 // ends the hold; its values pass to the hold's context. Success means held. An
 // error means that no node is left, or that the session will remove it.
 func (l *Lock) Acquire(ctx context.Context) (*Hold, error) {
-	return l.contest.acquire(ctx, manner{detached: true})
+	return l.set.acquire(ctx, joinMode{detached: true})
 }
 
 // TryAcquire is like Acquire, but gives [ErrLocked] if someone is in the way. It
 // does wait for a server's answer, and so for a suspension to end.
 func (l *Lock) TryAcquire(ctx context.Context) (*Hold, error) {
-	return l.contest.acquire(ctx, manner{detached: true, try: true})
+	return l.set.acquire(ctx, joinMode{detached: true, try: true})
 }
 
 // Do runs work under the lock, with a context that also ends with ctx, and
@@ -125,11 +126,11 @@ func (l *Lock) TryAcquire(ctx context.Context) (*Hold, error) {
 // the error wraps [ErrInterrupted], the cause, and work's own error: the work
 // ran, but its result may need discarding or compensating.
 func (l *Lock) Do(ctx context.Context, work func(ctx context.Context) error) error {
-	return l.contest.do(ctx, work)
+	return l.set.do(ctx, work)
 }
 
 // Participants returns the holders and waiters in order, other clients' too. A
 // MultiLock returns those of each part in turn.
 func (l *Lock) Participants(ctx context.Context) ([]Participant, error) {
-	return l.contest.participants(ctx)
+	return l.set.participants(ctx)
 }

@@ -14,7 +14,7 @@ const (
 	logBacklog = 256
 	// Debug records may fill only this much of it, so they crowd out no warning.
 	debugBacklog = 192
-	// An outage is explained once it is no blip, and then now and again.
+	// Failed dials are logged once an outage is longer than a blip, and then each minute.
 	firstComplaint = 3 * time.Second
 	nextComplaint  = time.Minute
 )
@@ -91,9 +91,8 @@ func (l *logger) unreachable(err error) {
 	}
 }
 
-// effect logs what is worth it. It runs on the session goroutine, before the
-// effect is applied.
-func (l *logger) effect(s *Session, e core.Effect) {
+// onEffect is the logger's listener, and runs on the session goroutine.
+func (l *logger) onEffect(e core.Effect) {
 	session := slog.String("session", l.session)
 	switch e := e.(type) {
 	case core.Connected:
@@ -111,20 +110,16 @@ func (l *logger) effect(s *Session, e core.Effect) {
 		}
 		l.log(slog.LevelWarn, e.Text, attrs...)
 	case core.Granted:
-		for i := 0; i < len(e.Nodes) && l.takesDebug(); i++ {
-			path := s.loop.claims[e.Claim].recipes[i].path
-			l.log(slog.LevelDebug, "granted", session, slog.String("path", path), slog.Int64("token", e.Nodes[i].Token))
-		}
+		l.logNodes("granted", e.Nodes)
 	case core.Ended:
-		t := s.loop.terms[e.Term]
-		for i := 0; i < len(t.nodes) && l.takesDebug(); i++ {
-			path := t.claim.recipes[i].path
-			l.log(slog.LevelDebug, "ended", session, slog.String("path", path), slog.Int64("token", t.nodes[i].Token), slog.Any("err", e.Cause))
-		}
+		l.logNodes("ended", e.Nodes, slog.Any("err", e.Cause))
 	}
 }
 
-// warn logs for a caller's goroutine. Once the session is closed it is silent.
-func (s *Session) warn(text, path string, err error) {
-	s.send(message{attach: func(lp *loop) { lp.apply(core.Warning{Text: text, Path: path, Err: err}) }})
+// logNodes logs a Debug record for each node.
+func (l *logger) logNodes(text string, nodes []core.Held, more ...slog.Attr) {
+	for i := 0; i < len(nodes) && l.takesDebug(); i++ {
+		attrs := []slog.Attr{slog.String("session", l.session), slog.String("path", nodes[i].Path), slog.Int64("token", nodes[i].Token)}
+		l.log(slog.LevelDebug, text, append(attrs, more...)...)
+	}
 }

@@ -1,7 +1,6 @@
 package tenure
 
 import (
-	"context"
 	crand "crypto/rand"
 	"math/rand/v2"
 	"time"
@@ -15,12 +14,14 @@ type loop struct {
 	s       *Session
 	machine *core.Machine
 	state   Kind // Connected, Suspended or Lost
+	// listeners hear of every effect before it is carried out. They must not block.
+	listeners []func(core.Effect)
 
 	claims      map[core.ClaimID]*Claim
 	terms       map[core.TermID]*term
 	calls       map[core.CallID]chan<- core.Answer
 	observers   map[core.ObserverID]*observer
-	subscribers map[*stream]func() bool // each with the stop of its context's AfterFunc
+	subscribers map[*eventStream]func() bool // each with the function that stops watching its context
 	draining    bool
 }
 
@@ -29,12 +30,13 @@ func (lp *loop) init(s *Session) {
 	_, _ = crand.Read(seed[:]) // never fails
 	*lp = loop{
 		s:           s,
+		listeners:   []func(core.Effect){s.log.onEffect},
 		machine:     core.New(core.Config{Chroot: s.chroot, Rand: rand.NewChaCha8(seed)}),
 		claims:      make(map[core.ClaimID]*Claim),
 		terms:       make(map[core.TermID]*term),
 		calls:       make(map[core.CallID]chan<- core.Answer),
 		observers:   make(map[core.ObserverID]*observer),
-		subscribers: make(map[*stream]func() bool),
+		subscribers: make(map[*eventStream]func() bool),
 	}
 }
 
@@ -52,8 +54,8 @@ func (lp *loop) run() {
 		}
 		messages, last = lp.s.mailbox.take(messages)
 		for _, m := range messages {
-			if m.attach != nil {
-				m.attach(lp)
+			if m.command != nil {
+				m.command.run(lp)
 			}
 			if m.input != nil {
 				inputs = append(inputs, m.input)
@@ -62,7 +64,8 @@ func (lp *loop) run() {
 		lp.carryOut(lp.machine.Step(lp.s.now(), inputs...))
 		clear(inputs)
 		inputs = inputs[:0]
-		// An early alarm costs one idle step, which is less than moving it each time.
+		// The alarm is only ever brought forward. Ringing too early costs one idle step,
+		// which is cheaper than resetting the timer after every step.
 		if wake := lp.machine.Wake(); wake < alarmAt {
 			alarmAt = wake
 			alarm.Reset(wake - lp.s.now())
@@ -71,8 +74,8 @@ func (lp *loop) run() {
 }
 
 func (lp *loop) carryOut(effects []core.Effect) {
-	// Work stops first: before a delete is sent, a successor is granted, or any
-	// event tells of the cause.
+	// Contexts are cancelled before anything else. Work is thus told to stop before a
+	// delete is sent, a successor is granted, or an event tells of the cause.
 	for _, e := range effects {
 		if e, ok := e.(core.Ended); ok {
 			if t := lp.terms[e.Term]; t != nil {
@@ -93,7 +96,8 @@ func (lp *loop) carryOut(effects []core.Effect) {
 	}
 }
 
-// publish updates Stats, so that whoever gets an event finds them as new.
+// publish updates Stats before any event goes out, so that a reader of an event finds
+// them up to date.
 func (lp *loop) publish(effects []core.Effect) {
 	s, counts := lp.s, lp.machine.Stats()
 	s.mu.Lock()
@@ -114,7 +118,7 @@ func (lp *loop) publish(effects []core.Effect) {
 	}
 }
 
-// setLink needs s.mu.
+// setLink records the server that we are connected to, if any. The caller holds s.mu.
 func (lp *loop) setLink(server string) {
 	s := lp.s
 	s.stats.Connected, s.stats.Server = server != "", server
@@ -124,7 +128,9 @@ func (lp *loop) setLink(server string) {
 
 func (lp *loop) apply(e core.Effect) {
 	s := lp.s
-	s.log.effect(s, e)
+	for _, listen := range lp.listeners {
+		listen(e)
+	}
 	switch e := e.(type) {
 	case core.Dial:
 		s.client.Dial(e)
@@ -161,7 +167,7 @@ func (lp *loop) apply(e core.Effect) {
 		delete(lp.claims, e.Claim)
 
 	case core.Answer:
-		lp.calls[e.Call] <- e // it has room
+		lp.calls[e.Call] <- e // the channel has room for every answer
 		delete(lp.calls, e.Call)
 		s.callSlots.Release(1)
 	case core.Leader:
@@ -173,21 +179,11 @@ func (lp *loop) apply(e core.Effect) {
 func (lp *loop) announce(kind Kind) {
 	ev := Event{Kind: kind, Time: time.Now()}
 	for st := range lp.subscribers {
-		st.push(ev)
+		st.Push(ev)
 	}
 	for _, c := range lp.claims {
 		c.emit(ev)
 	}
-}
-
-func (lp *loop) subscribe(ctx context.Context, st *stream) {
-	st.push(Event{Kind: lp.state, Time: time.Now()})
-	lp.subscribers[st] = context.AfterFunc(ctx, func() {
-		lp.s.send(message{attach: func(lp *loop) {
-			delete(lp.subscribers, st)
-			st.close()
-		}})
-	})
 }
 
 // stop runs after the machine has ended every claim and call.
@@ -195,12 +191,11 @@ func (lp *loop) stop() {
 	lp.s.mu.Lock()
 	lp.setLink("")
 	lp.s.mu.Unlock()
-	for st, stop := range lp.subscribers {
-		stop()
-		st.close()
+	for st := range lp.subscribers {
+		unsubscribe{st}.run(lp)
 	}
 	for id := range lp.observers {
-		lp.dropObserver(id)
+		removeObserver{id}.run(lp)
 	}
 	close(lp.s.stopped)
 }

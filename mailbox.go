@@ -6,28 +6,25 @@ import (
 	"github.com/tenure-go/tenure/internal/core"
 )
 
-// message is one command to the session goroutine. Either field may be nil.
+// message is what the session goroutine receives. Either field may be nil. The command
+// runs first, so that a handle is on the books before the input has any effect.
 type message struct {
-	attach func(*loop) // runs first, to register the handle that awaits the effects
-	input  core.Input
+	command command
+	input   core.Input
 }
 
-// mailbox never blocks a sender. What it holds is bounded by the number of
-// callers and of unanswered requests.
+// mailbox never blocks a sender. What it holds is bounded by the number of callers and
+// of unanswered requests.
 type mailbox struct {
 	wake chan struct{}
 
 	mu       sync.Mutex
 	messages []message
-	closed   bool
+	closed   bool // the last message has been put
 }
 
-func (b *mailbox) put(m message) bool { return b.add(m, false) }
-
-// putLast adds a message and refuses all later ones.
-func (b *mailbox) putLast(m message) { b.add(m, true) }
-
-func (b *mailbox) add(m message, last bool) bool {
+// put reports false if it comes after the last message.
+func (b *mailbox) put(m message, last bool) bool {
 	b.mu.Lock()
 	if b.closed {
 		b.mu.Unlock()
@@ -42,7 +39,7 @@ func (b *mailbox) add(m message, last bool) bool {
 	return true
 }
 
-// take empties the mailbox, which keeps spent for its next messages.
+// take empties the mailbox, which reuses spent for its next messages.
 func (b *mailbox) take(spent []message) (messages []message, last bool) {
 	clear(spent)
 	b.mu.Lock()

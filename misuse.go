@@ -20,15 +20,15 @@ func (c *Claim) requireMade() { require(c.done != nil, "a Claim must come from J
 
 func (h *Hold) requireMade() { require(h.term != nil, "a Hold must come from a grant") }
 
-func (ct *contest) requireMade() {
-	require(ct.s != nil || ct.invalid != nil, "a Lock, RWMutex or Election must come from a Session")
+func (rs *recipeSet) requireMade() {
+	require(rs.s != nil || rs.invalid != nil, "a Lock, RWMutex or Election must come from a Session")
 }
 
-// check returns what is wrong with the description of ct, if anything.
-func (ct *contest) check(ctx context.Context) error {
+// check returns what is wrong with the description of rs, if anything.
+func (rs *recipeSet) check(ctx context.Context) error {
 	requireContext(ctx)
-	if ct.requireMade(); ct.invalid == nil {
-		ct.s.requireMade()
+	if rs.requireMade(); rs.invalid == nil {
+		rs.s.requireMade()
 	}
-	return ct.invalid
+	return rs.invalid
 }

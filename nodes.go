@@ -94,7 +94,7 @@ func (s *Session) findContender(ctx context.Context, node string) (seqnode.Node,
 	parent, child := zkpath.Split(node)
 	name, ok := seqnode.Parse(child)
 	// A contender's name does not count toward the limit on a path's length.
-	if !ok || len(parent) > zkpath.MaxLen+len(seqnode.LeaseDir) || zkpath.Check(node) != nil {
+	if !ok || len(parent) > zkpath.MaxLen+len(seqnode.PermitDir) || zkpath.Check(node) != nil {
 		if err := checkPath(node); err != nil {
 			return name, wire.Stat{}, err
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/driver"
+	"github.com/tenure-go/tenure/internal/stream"
 	"github.com/tenure-go/tenure/internal/wire"
 	"github.com/tenure-go/tenure/internal/zkpath"
 )
@@ -37,14 +38,14 @@ type Session struct {
 	client    *driver.Client
 	log       *logger
 	mailbox   mailbox
-	streams   streams
+	streams   *stream.Hub[Event]
 	callSlots *semaphore.Weighted
 	loop      loop // only the session goroutine may touch it
 
-	ids        atomic.Uint64
-	leaseUntil atomic.Int64 // a core.Time
-	openClaims atomic.Int64
-	draining   atomic.Bool
+	ids        atomic.Uint64 // the last number given to a claim, a call or an observer
+	leaseUntil atomic.Int64  // a core.Time
+	openClaims atomic.Int64  // for Shutdown, which cannot read the loop's map
+	draining   atomic.Bool   // Shutdown or Close has been called
 
 	mu          sync.Mutex
 	stats       Stats
@@ -75,7 +76,7 @@ func Connect(ctx context.Context, servers string, opts ...Option) (*Session, err
 	s := &Session{
 		chroot: cfg.chroot, aclSize: wire.ACLSize(cfg.ACL), start: time.Now(), log: startLogger(cfg.logger),
 		mailbox: mailbox{wake: make(chan struct{}, 1)}, callSlots: semaphore.NewWeighted(maxCalls),
-		linkChanged: make(chan struct{}), drained: make(chan struct{}), stopped: make(chan struct{}),
+		streams: newStreamHub(), linkChanged: make(chan struct{}), drained: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	if java := zkpath.JavaChroot(servers); java != "" {
 		s.log.log(slog.LevelWarn, "Java clients read another chroot from this connect string, and so take other locks; write the chroot once, at the end",
@@ -122,10 +123,10 @@ func (s *Session) Timeout() time.Duration {
 func (s *Session) Subscribe(ctx context.Context) <-chan Event {
 	requireContext(ctx)
 	s.requireMade()
-	st := s.streams.open()
-	events := st.channel()
-	if !s.send(message{attach: func(lp *loop) { lp.subscribe(ctx, st) }}) {
-		st.close()
+	st := s.streams.Open()
+	events := st.Channel()
+	if !s.send(subscribe{ctx, st}, nil) {
+		st.Close()
 	}
 	return events
 }
@@ -137,7 +138,7 @@ func (s *Session) Shutdown(ctx context.Context) (err error) {
 	requireContext(ctx)
 	s.requireMade()
 	s.draining.Store(true)
-	s.send(message{input: core.Shutdown{}, attach: func(lp *loop) { lp.draining = true }})
+	s.send(drain{}, core.Shutdown{})
 	select {
 	case <-s.drained:
 	case <-s.stopped:
@@ -169,7 +170,7 @@ func (s *Session) Close() error {
 func (s *Session) close(wait time.Duration) {
 	s.closeOnce.Do(func() {
 		s.draining.Store(true)
-		s.mailbox.putLast(message{input: core.Close{}})
+		s.mailbox.put(message{input: core.Close{}}, true)
 		<-s.stopped // every hold's context has ended; only now may the nodes go
 		ctx, cancel := context.WithTimeout(context.Background(), wait)
 		defer cancel()
@@ -182,9 +183,11 @@ func (s *Session) now() core.Time { return time.Since(s.start) }
 
 // send gives a message to the session goroutine, and reports false once that
 // has been told to stop.
-func (s *Session) send(m message) bool { return s.mailbox.put(m) }
+func (s *Session) send(cmd command, in core.Input) bool {
+	return s.mailbox.put(message{cmd, in}, false)
+}
 
-func (s *Session) post(in core.Input) { s.send(message{input: in}) }
+func (s *Session) post(in core.Input) { s.send(nil, in) }
 
 // link reports whether the session is connected, with a channel that is closed
 // when that changes.
@@ -194,5 +197,5 @@ func (s *Session) link() (up bool, changed <-chan struct{}) {
 	return s.stats.Connected, s.linkChanged
 }
 
-// shown takes the chroot off a server's path.
-func (s *Session) shown(path string) string { return path[len(s.chroot):] }
+// userPath takes the chroot off a server's path.
+func (s *Session) userPath(path string) string { return path[len(s.chroot):] }

@@ -26,7 +26,7 @@ func (s *Session) Stats() Stats {
 	s.mu.Lock()
 	stats := s.stats
 	s.mu.Unlock()
-	stats.DroppedEvents = s.streams.dropped.Load()
+	stats.DroppedEvents = s.streams.Dropped()
 	stats.LeaseRemaining = max(0, time.Duration(s.leaseUntil.Load())-s.now())
 	return stats
 }

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/tenure-go/tenure/internal/stream"
 )
 
 // history returns what a claim might emit. Each event's Leader.Token is its index.
@@ -85,15 +87,15 @@ func TestStreamKeepsItsPromisesToAnyReader(t *testing.T) {
 	for seed := range uint64(50) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		sent := history(rng, 1+rng.IntN(300))
-		var all streams
-		st := all.open()
+		all := newStreamHub()
+		st := all.Open()
 
 		// The reader runs beside the writer, but takes only the events it is allowed.
 		allowed, result := make(chan struct{}, len(sent)), make(chan []Event)
 		go func() {
 			var got []Event
 			<-allowed
-			for ev := range st.channel() {
+			for ev := range st.Channel() {
 				got = append(got, ev)
 				<-allowed
 			}
@@ -101,18 +103,18 @@ func TestStreamKeepsItsPromisesToAnyReader(t *testing.T) {
 		}()
 		pace := rng.Float64()
 		for _, ev := range sent {
-			st.push(ev)
+			st.Push(ev)
 			if rng.Float64() < pace*pace {
 				allowed <- struct{}{}
 				runtime.Gosched()
 			}
 		}
-		st.close()
+		st.Close()
 		close(allowed)
-		if err := checkDelivery(sent, <-result, all.dropped.Load()); err != nil {
+		if err := checkDelivery(sent, <-result, all.Dropped()); err != nil {
 			t.Fatalf("seed %d: %v", seed, err)
 		}
-		allDropped += all.dropped.Load()
+		allDropped += all.Dropped()
 	}
 	if allDropped == 0 {
 		t.Error("no stream overflowed")
@@ -123,12 +125,12 @@ func TestLateReaderCatchesUpWithNoFurtherEvent(t *testing.T) {
 	t.Parallel()
 	for _, length := range []int{64, 500} {
 		synctest.Test(t, func(t *testing.T) {
-			var all streams
-			st := all.open()
-			defer st.close()
-			events, sent := st.channel(), history(rand.New(rand.NewPCG(1, 0)), length)
+			all := newStreamHub()
+			st := all.Open()
+			defer st.Close()
+			events, sent := st.Channel(), history(rand.New(rand.NewPCG(1, 0)), length)
 			for _, ev := range sent {
-				st.push(ev)
+				st.Push(ev)
 			}
 			time.Sleep(time.Minute)
 
@@ -141,7 +143,7 @@ func TestLateReaderCatchesUpWithNoFurtherEvent(t *testing.T) {
 					t.Fatalf("the stream stalled after %d events", len(got))
 				}
 			}
-			if err := checkDelivery(sent, got, all.dropped.Load()); err != nil {
+			if err := checkDelivery(sent, got, all.Dropped()); err != nil {
 				t.Error(err)
 			}
 			if len(got) > 64 || length == 64 && !slices.Equal(got, sent) {
@@ -154,19 +156,19 @@ func TestLateReaderCatchesUpWithNoFurtherEvent(t *testing.T) {
 func TestBusyStreamsDelayNoOtherReader(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		var all streams
+		all := newStreamHub()
 		overfill := func() <-chan Event {
-			st := all.open()
-			t.Cleanup(st.close)
-			events := st.channel()
-			for range streamRoom + 1 {
-				st.push(Event{Kind: Queued})
+			st := all.Open()
+			t.Cleanup(st.Close)
+			events := st.Channel()
+			for range stream.Room + 1 {
+				st.Push(Event{Kind: Queued})
 			}
 			return events
 		}
 		for range 2 { // the timer starts afresh once it has had nothing to do
 			events := overfill()
-			for range streamRoom + 1 {
+			for range stream.Room + 1 {
 				<-events
 			}
 			time.Sleep(time.Second)
@@ -175,9 +177,9 @@ func TestBusyStreamsDelayNoOtherReader(t *testing.T) {
 		<-events
 		for range 100 {
 			overfill()
-			time.Sleep(minRefill / 2)
+			time.Sleep(time.Millisecond / 2)
 		}
-		if len(events) != streamRoom {
+		if len(events) != stream.Room {
 			t.Error("the backlog did not move on within 50 ms")
 		}
 	})
@@ -186,14 +188,14 @@ func TestBusyStreamsDelayNoOtherReader(t *testing.T) {
 // It is not parallel, since it counts the allocations of the whole process.
 func TestUnreadStreamsAllocateNothingAtRest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var all streams
-		sent := history(rand.New(rand.NewPCG(1, 0)), 2*streamRoom)
+		all := newStreamHub()
+		sent := history(rand.New(rand.NewPCG(1, 0)), 2*stream.Room)
 		for range 1000 {
-			st := all.open()
-			defer st.close()
-			st.channel()
+			st := all.Open()
+			defer st.Close()
+			st.Channel()
 			for _, ev := range sent {
-				st.push(ev)
+				st.Push(ev)
 			}
 		}
 		// The runtime may allocate a little for the timer's goroutine.

@@ -125,7 +125,7 @@ func (t *term) transact(ctx context.Context, steps []wire.Request, repeatable bo
 			return fmt.Errorf("%w: the connection broke before the answer came", ErrUnknownOutcome)
 		case !unanswered(a):
 			step := steps[a.Reply.Failed]
-			return core.Refusal(opVerbs[step.Op], s.shown(step.Path), a.Reply.Code)
+			return core.Refusal(opVerbs[step.Op], s.userPath(step.Path), a.Reply.Code)
 		}
 	}
 }

@@ -32,7 +32,7 @@ func (c *contender) checkNesting(ctx context.Context) (insideReader bool, err er
 	}
 	dir := c.path
 	if c.leases > 0 {
-		dir += seqnode.LeaseDir
+		dir += seqnode.PermitDir
 	}
 	// A line that cannot be listed is either empty or will refuse the claim too.
 	names, _ := c.s.Children(ctx, dir)

@@ -32,8 +32,8 @@ func (m *Machine) guardOf(call CallID, claimID ClaimID, termID TermID) *claim {
 	switch c, t := m.termOf(claimID, termID); {
 	case c == nil:
 		m.emit(Answer{Call: call, Err: ErrReleased})
-	case t.ended != nil:
-		m.emit(Answer{Call: call, Err: t.ended})
+	case t.cause != nil:
+		m.emit(Answer{Call: call, Err: t.cause})
 	case !m.link.up:
 		m.emit(Answer{Call: call, Reply: wire.Reply{Code: wire.NotSent}})
 	default:
@@ -46,9 +46,9 @@ func (m *Machine) guardOf(call CallID, claimID ClaimID, termID TermID) *claim {
 // inspect sees the reply before the caller does, and may change it.
 func (m *Machine) callGuarded(c *claim, call CallID, steps []wire.Request, inspect func(*wire.Reply)) {
 	t := c.term
-	ops := make([]wire.Request, 0, len(t.tickets)+len(steps))
-	for _, tk := range t.tickets {
-		ops = append(ops, check(tk.node))
+	ops := make([]wire.Request, 0, len(t.nodes)+len(steps))
+	for _, n := range t.nodes {
+		ops = append(ops, check(n.path))
 	}
 	req := multi(append(ops, steps...)...)
 	if size := req.Size(m.link.aclSize); size > maxLogRecord {
@@ -58,23 +58,23 @@ func (m *Machine) callGuarded(c *claim, call CallID, steps []wire.Request, inspe
 	t.calls++
 	m.send(normalLane, req, func(r *wire.Reply) {
 		t.calls--
-		m.stirClaim(c)
+		m.markClaimsDirty(c)
 		inspect(r)
 		answer := Answer{Call: call, Reply: *r}
 		switch {
 		case r.Code == wire.ConnectionLoss || r.Code == wire.Choked:
 			// It may yet take effect, and must not after our next grant.
-			for _, tk := range t.tickets {
-				tk.line.sweep = needsBarrier
+			for _, n := range t.nodes {
+				n.queue.sweep = sweepNeedsBarrier
 			}
 		case r.Code == wire.OK || r.Code == wire.NotSent:
-		case r.Failed >= len(t.tickets):
-			answer.Reply.Failed -= len(t.tickets)
+		case r.Failed >= len(t.nodes):
+			answer.Reply.Failed -= len(t.nodes)
 		case r.Code == wire.NoNode:
 			answer.Err = ErrEvicted
-			m.nodeGone(t.tickets[r.Failed].node)
+			m.onContenderGone(t.nodes[r.Failed].path)
 		default:
-			answer.Err = m.refusal("check", t.tickets[r.Failed].node, r.Code)
+			answer.Err = m.refusal("check", t.nodes[r.Failed].path, r.Code)
 		}
 		m.emit(answer)
 	})

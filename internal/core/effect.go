@@ -38,7 +38,8 @@ type Suspended struct{ Err error }
 // Lost says that the ZooKeeper session, and every node of it, is given up.
 type Lost struct{ Err error }
 
-// Leased says until when no other session can be granted what this one holds.
+// Leased gives the lease's new end. Until then, no other session can be granted what
+// this one holds.
 type Leased struct{ Until Time }
 
 // Queued says that a claim has a node.
@@ -46,7 +47,8 @@ type Queued struct{ Claim ClaimID }
 
 // Held is a node that a term rests on.
 type Held struct {
-	Node  string
+	Path  string // of the lock, without the chroot
+	Node  string // with the chroot
 	Token int64
 }
 
@@ -64,11 +66,12 @@ type Revoked struct{ Term TermID }
 // before it carries out any other effect of the same Step.
 type Ended struct {
 	Term  TermID
+	Nodes []Held
 	Cause error
 }
 
-// Settled follows Ended and gives the last word on a term: nil if exclusion
-// lasted until its release, or else why it may not have.
+// Settled follows Ended, and gives a term's outcome. Doubt is nil if exclusion lasted
+// until the release, and otherwise says why it may not have.
 type Settled struct {
 	Term  TermID
 	Doubt error
@@ -87,8 +90,8 @@ type Answer struct {
 	Err   error
 }
 
-// Leader tells an observer of the first node in line; Node is empty if there is
-// none. With Err, it is the observer's last.
+// Leader tells an observer of the first node in line. Node is empty if there is none.
+// If Err is set, the path cannot be observed, and nothing more follows.
 type Leader struct {
 	Observer ObserverID
 	Node     string

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"slices"
 	"time"
 
 	"github.com/tenure-go/tenure/internal/seqnode"
@@ -52,54 +51,60 @@ func (m *Machine) noteDelay(sent Time) {
 func (m *Machine) setAiling(ailing bool) {
 	if m.health.ailing != ailing {
 		m.health.ailing, m.health.benched = ailing, false
-		m.stirAll()
+		m.markAllDirty()
 	}
 }
 
-// mustGiveWay reports whether c, on an ailing session, keeps another session
-// waiting to no purpose. A claim that can be granted now takes its turn, unless
-// the link has already cost it a term in this place. One that is first in only some
-// of its lines goes on too, unless the session is benched.
+// mustGiveWay reports whether c, on an ailing session, keeps another session waiting to
+// no purpose. first says that c is first in all its lines. A claim that can be granted
+// now takes its turn, unless the link has already cost it a term in this place. One that
+// is first in only some of its lines goes on too, unless the session is benched.
 func (m *Machine) mustGiveWay(c *claim, first bool) bool {
-	if !m.health.ailing || first && m.leaseIsAmple() && !c.interrupted || !first && !m.health.benched {
+	if !m.health.ailing || first && m.leaseIsAmple() && c.phase != claimResuming || !first && !m.health.benched {
 		return false
 	}
 	for i := range c.parts {
 		p := &c.parts[i]
-		if above, _ := m.heldAbove(p); above != nil {
-			continue // the hold above it keeps the others waiting anyway
+		if outer, _ := m.outerNode(p); outer != nil {
+			continue // the hold that it is inside keeps the others waiting anyway
 		}
-		for _, t := range [...]*ticket{p.gate, p.ticket} {
-			if t == nil || t.holders > 0 || !m.atFront(t) {
+		for _, n := range [...]*ownNode{p.gate, p.node} {
+			if n == nil || n.terms > 0 || !m.isFirst(n) {
 				continue
 			}
-			if t.blocksStranger() {
+			if n.queue.strangerWaits(p.Permits) {
 				return true
 			}
-			m.stirLine(t.line) // which then watches for one to come
+			m.markViewDirty(n.queue.view) // which then watches for one to come
 		}
 	}
 	return false
 }
 
-// blocksStranger reports whether a node of another session waits for t.
-func (t *ticket) blocksStranger() bool {
-	behind, _ := t.line.search(t.name)
-	if t.kind == seqnode.Lease {
-		behind = max(behind, t.part.Leases)
+// strangerWaits reports whether a node of another session is blocked.
+func (q *queue) strangerWaits(permits int) bool {
+	var ahead seqnode.Ahead
+	for i, c := range q.line {
+		if c.own == nil && ahead.Blocking(c.Node, permits).Count > 0 {
+			return true
+		}
+		ahead.Add(i, c.Node)
 	}
-	return hasStranger(t.line.entries[min(behind, len(t.line.entries)):], t.kind)
+	return false
 }
 
-func hasStranger(entries []entry, kind seqnode.Kind) bool {
-	return slices.ContainsFunc(entries, func(e entry) bool { return e.own == nil && e.Kind.Conflicts(kind) })
-}
-
-// staysOut reports whether t must not enter its line for now. That does not apply
-// to a claim that will not wait, or to one that is past a gate.
-func (m *Machine) staysOut(t *ticket) bool {
-	if !m.health.benched || t.writer != nil || t.kind == seqnode.Lease || t.claims[0].impatient {
+// staysOut reports whether n must not enter its line for now. A benched session joins
+// only a line in which no other session would block it, or it would soon be in the way
+// again. That does not apply to a claim that will not wait, or that is past a gate.
+func (m *Machine) staysOut(n *ownNode) bool {
+	if !m.health.benched || n.writer != nil || n.kind == seqnode.Permit || n.claims[0].noWait {
 		return false
 	}
-	return !t.line.listed || hasStranger(t.line.entries, t.kind)
+	var strangers seqnode.Ahead
+	for i, c := range n.queue.line {
+		if c.own == nil {
+			strangers.Add(i, c.Node)
+		}
+	}
+	return !n.queue.view.listed || strangers.Blocking(seqnode.Node{Seq: seqnode.MaxSeq, Kind: n.kind}, 0).Count > 0
 }

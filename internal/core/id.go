@@ -11,23 +11,23 @@ import (
 // let go. We write there only over a version that we have read or written, so no
 // request to let go is overwritten unseen.
 
-func (t *ticket) setData(id string) wire.Request {
-	return wire.Request{Op: wire.OpSetData, Path: t.node, Data: append([]byte{}, id...), Version: t.version}
+func (n *ownNode) setData(id string) wire.Request {
+	return wire.Request{Op: wire.OpSetData, Path: n.path, Data: append([]byte{}, id...), Version: n.version}
 }
 
-// readOwnData handles what a read of t's node returned.
-func (m *Machine) readOwnData(t *ticket, data string, version int32) {
-	t.version = version
+// onOwnData handles what a read of n returned.
+func (m *Machine) onOwnData(n *ownNode, data string, version int32) {
+	n.version = version
 	if data != seqnode.RevokeData {
-		t.id = data
+		n.id = data
 		return
 	}
-	t.revoked = true
-	m.stirClaims(t)
+	n.revoked = true
+	m.markClaimsDirty(n.claims...)
 	// The ID goes back, since others may use it as our address. Whatever comes of
 	// the write, the node's watch has it read again if it changes.
-	if t.kind != seqnode.Latch {
-		m.send(normalLane, t.setData(t.id), func(*wire.Reply) {})
+	if n.kind != seqnode.Latch {
+		m.send(normalLane, n.setData(n.id), func(*wire.Reply) {})
 	}
 }
 
@@ -36,20 +36,20 @@ func (in Proclaim) apply(m *Machine) {
 	if c == nil {
 		return
 	}
-	tickets := slices.DeleteFunc(slices.Clone(c.term.tickets), func(t *ticket) bool { return in.Only != "" && t.node != in.Only })
-	steps := make([]wire.Request, len(tickets))
-	for i, t := range tickets {
-		steps[i] = t.setData(in.ID)
+	nodes := slices.DeleteFunc(slices.Clone(c.term.nodes), func(n *ownNode) bool { return in.Only != "" && n.path != in.Only })
+	steps := make([]wire.Request, len(nodes))
+	for i, n := range nodes {
+		steps[i] = n.setData(in.ID)
 	}
 	m.callGuarded(c, in.Call, steps, func(r *wire.Reply) {
 		switch r.Code {
 		case wire.OK:
-			for i, t := range tickets {
-				t.id, t.version = in.ID, steps[i].Version+1
+			for i, n := range nodes {
+				n.id, n.version = in.ID, steps[i].Version+1
 			}
 		case wire.BadVersion:
-			for _, t := range tickets {
-				m.readAgain(t.node)
+			for _, n := range nodes {
+				m.readAgain(n.path)
 			}
 			r.Code = wire.NotSent // so the caller asks again
 		default:

@@ -27,22 +27,24 @@ type LinkID uint64
 type Part struct {
 	Path       string
 	Kind       seqnode.Kind
-	Leases     int    // of a semaphore
+	Permits    int    // how many may hold a semaphore at once
 	ID         string // the node's data
-	Persistent bool   // missing parents are not containers
-	// Under names a claim that holds Path already. Its node is shared if it is
-	// of the same kind, and downgraded if it is a writer's.
+	Persistent bool   // missing parents are made as persistent nodes, not containers
+	// Under names a claim that holds Path already. If its node is of the same kind, this
+	// part shares it. If it is a writer's, this part downgrades from it.
 	Under ClaimID
 }
 
 // Spec says what a claim wants.
 type Spec struct {
 	Parts    []Part        // taken in this order
-	Requeue  bool          // an election: one term follows another
-	Try      bool          // give up when someone is in the way
-	Tolerate bool          // a term outlives a broken link while the lease runs
+	Requeue  bool          // it is an election's claim, so one term follows another
+	BackOff  bool          // with Requeue: it rests when its terms keep ending at once
+	Retry    bool          // it waits again if a fault ends a term that nobody has received
+	Try      bool          // it gives up when someone is in the way
+	Tolerate bool          // a term outlives a broken link for as long as the lease runs
 	MaxWait  time.Duration // zero for no limit
-	Grace    time.Duration // zero for the session timeout; Never for no limit
+	Grace    time.Duration // how long ended work may take to stop: zero for T, or Never
 }
 
 // Join starts a claim. A Done effect ends it.
@@ -57,15 +59,23 @@ type Leave struct {
 	Cause error
 }
 
-// Release says that a term's work has stopped. A Settled effect answers it, or
-// has already.
+// Release says that a term's work has stopped. A Settled effect answers it, unless that
+// has been emitted already.
 type Release struct {
 	Claim ClaimID
 	Term  TermID
-	Rest  time.Duration // how long an election's claim stays out of line
 }
 
-// Lapsed says that a holder read the clock and found the lease over. It has
+// Receipt must follow the Ended of a term that is not released yet. It says whether
+// anyone received the hold before its context ended, and so whether there is any work to
+// wait for. Only the caller can know that.
+type Receipt struct {
+	Claim    ClaimID
+	Term     TermID
+	Received bool
+}
+
+// Lapsed says that a holder has read the clock and found the lease over. That holder has
 // stopped, so the term must end even if a renewal was on its way.
 type Lapsed struct {
 	Claim ClaimID
@@ -127,7 +137,7 @@ type LinkDown struct {
 	Err  error
 }
 
-// Reply answers a request. Replies and notices must arrive in the order in which
+// Reply answers a request. Replies and watch events must arrive in the order in which
 // the server sent them.
 type Reply struct {
 	Link LinkID
@@ -142,10 +152,10 @@ type Receiving struct {
 	Size int
 }
 
-// Notice is a fired watch.
-type Notice struct {
+// WatchEvent is a fired watch.
+type WatchEvent struct {
 	Link LinkID
-	wire.Notice
+	wire.WatchEvent
 }
 
 // Pong answers the ping sent at Sent.

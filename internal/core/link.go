@@ -7,10 +7,9 @@ import (
 
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
-	"github.com/tenure-go/tenure/internal/zkpath"
 )
 
-// Why a session was suspended or lost, for the log.
+// These say in the log why a session was suspended or lost.
 var (
 	errLapsed   = errors.New("no quorum renewed the lease in time")
 	errStalled  = errors.New("the server left a request unanswered for half the session timeout")
@@ -18,15 +17,18 @@ var (
 	errTimedOut = errors.New("no server confirmed the session's nodes for a whole session timeout")
 )
 
-// link is the connection that is up, or the one being dialled.
+// link is the connection that is up, or the one being dialled. This file decides when
+// to reconnect and when to give a session up; package driver does the dialling.
 type link struct {
-	id         LinkID
-	up         bool
-	session    int64         // zero until the first handshake, and after a loss
-	timeout    time.Duration // T; zero until the first handshake
-	aclSize    int
+	id      LinkID
+	up      bool
+	session int64         // zero until the first handshake, and after a loss
+	timeout time.Duration // T; zero until the first handshake
+	aclSize int           // as in LinkUp
+
+	// A suspension sets these two.
 	downSince  Time
-	doubtSince Time // since when some node of ours may have been in others' way; at most downSince
+	doubtSince Time // when the oldest open doubt began, or else downSince
 }
 
 func (l *link) is(id LinkID) bool { return l.up && l.id == id }
@@ -46,23 +48,23 @@ func (in LinkUp) apply(m *Machine) {
 	first := last.timeout == 0
 	m.emit(Connected{First: first, Session: in.Session, Timeout: timeout, Server: in.Server})
 	m.link = link{id: in.Link, up: true, session: in.Session, timeout: timeout, aclSize: in.ACLSize}
-	m.shookHands(in.Sent)
+	m.onHandshake(in.Sent)
 	if !first {
 		m.addStrain(last.downSince, min(m.now-last.downSince, timeout/2))
 	}
 
-	// Watches are not replayed, since a replay may lose or reorder them. Every
-	// node is read again instead.
-	for _, t := range inOrder(m.leaving) {
-		m.sendDelete(t)
+	for _, n := range inOrder(m.deleting) {
+		m.deleteNode(n)
 	}
-	for _, l := range inOrder(m.lines) {
-		for _, t := range l.tickets() {
-			m.watchNode(t.node)
+	// Watches are not replayed, since a replay may lose or reorder them. Every node is
+	// read again instead.
+	for _, v := range inOrder(m.views) {
+		for _, n := range v.queue.ownNodes() {
+			m.watchContender(n.path)
 		}
 	}
 	m.sweepSession()
-	m.stirAll()
+	m.markAllDirty()
 }
 
 func (in LinkDown) apply(m *Machine) {
@@ -77,45 +79,8 @@ func (in Expired) apply(m *Machine) {
 	}
 }
 
-func (in Notice) apply(m *Machine) {
-	if !m.link.is(in.Link) {
-		return
-	}
-	m.watches.Fire(in.Notice)
-	if l := m.lines[in.Path]; l != nil {
-		l.absent = false
-		m.stirLine(l)
-	}
-	switch in.Change {
-	case wire.Deleted:
-		m.nodeGone(in.Path)
-	case wire.DataChanged:
-		// New data is no release, but it used up the watch.
-		if l, i := m.find(in.Path); l != nil {
-			if l.entries[i].own != nil {
-				m.watchNode(in.Path)
-			}
-			m.stirLine(l)
-		}
-	default:
-	}
-}
-
-// find returns the line that knows of a node, and the node's place in it.
-func (m *Machine) find(path string) (*line, int) {
-	parent, name := zkpath.Split(path)
-	if l := m.lines[parent]; l != nil {
-		if node, ok := seqnode.Parse(name); ok {
-			if i, ok := l.search(node); ok {
-				return l, i
-			}
-		}
-	}
-	return nil, 0
-}
-
-// stallAt is when the link counts as dead although it is open. A server that
-// is cut from its quorum answers pings for long after, and nothing else.
+// stallAt returns when the link counts as dead although it is open. A server that is
+// cut from its quorum goes on answering pings for a long time, but nothing else.
 func (m *Machine) stallAt() Time {
 	if m.requests.sent.len() == 0 {
 		return Never
@@ -123,9 +88,9 @@ func (m *Machine) stallAt() Time {
 	return m.requests.sent.first().sentAt + m.link.timeout/2
 }
 
-// lostAt is when a suspension becomes a loss. No server need say so: a wiped
-// one never does. A link that comes back too briefly to learn where we stand does
-// not put it off, though each handshake would keep our nodes alive.
+// lostAt returns when a suspension becomes a loss. We do not wait for a server to say
+// so, because a wiped one never does. A link that comes back too briefly for us to learn
+// where we stand does not put the loss off, though its handshake keeps our nodes alive.
 func (m *Machine) lostAt() Time {
 	if m.link.up || m.link.session == 0 {
 		return Never
@@ -145,15 +110,14 @@ func (m *Machine) checkDeadlines() {
 	}
 }
 
-// suspend gives up the link and moves to the next server.
+// suspend gives up the link, and moves on to the next server.
 func (m *Machine) suspend(why error) {
 	m.stats.Suspensions++
 	m.emit(Suspended{Err: why})
 	for _, c := range inOrder(m.claims) {
-		if !c.spec.Tolerate {
+		if m.markClaimsDirty(c); !c.spec.Tolerate {
 			m.suspendTerm(c)
 		}
-		m.stirClaim(c)
 	}
 	troubleSince := m.now
 	if m.requests.sent.len() > 0 {
@@ -161,7 +125,7 @@ func (m *Machine) suspend(why error) {
 	}
 	m.dropLink()
 	m.addStrain(troubleSince, m.link.timeout/4)
-	m.link.downSince, m.link.doubtSince = m.now, m.oldestDoubt()
+	m.link.downSince, m.link.doubtSince = m.now, m.openDoubts()
 	if m.now >= m.lostAt() {
 		m.giveUpSession()
 	} else {
@@ -169,12 +133,13 @@ func (m *Machine) suspend(why error) {
 	}
 }
 
-// doubt records since when a node may have been in others' way without our knowing.
+// doubt records since when a node may have been in others' way without our knowing it.
 type doubt struct {
 	since Time
 	open  bool // from a suspension until the server next answers about the node
 }
 
+// raise opens the doubt unless it is open already, and returns when it began.
 func (d *doubt) raise(now Time) Time {
 	if !d.open {
 		*d = doubt{since: now, open: true}
@@ -182,41 +147,41 @@ func (d *doubt) raise(now Time) Time {
 	return d.since
 }
 
-// oldestDoubt is called when the link has broken. It puts in doubt every node that
-// no live term rests on, and returns when the oldest doubt began.
-func (m *Machine) oldestDoubt() Time {
+// openDoubts puts in doubt every node that no term vouches for, and returns when the
+// oldest doubt began.
+func (m *Machine) openDoubts() Time {
 	oldest := m.now
-	for _, t := range m.leaving {
-		oldest = min(oldest, t.doubt.raise(m.now))
+	for _, n := range m.deleting {
+		oldest = min(oldest, n.doubt.raise(m.now))
 	}
-	for _, l := range m.lines {
-		if l.sweep != swept || slices.ContainsFunc(l.tickets(), func(t *ticket) bool { return t.holders == 0 && !t.refused }) {
-			oldest = min(oldest, l.doubt.raise(m.now))
+	for _, v := range m.views {
+		q := &v.queue
+		if q.sweep != sweepDone || slices.ContainsFunc(q.ownNodes(), func(n *ownNode) bool { return n.terms == 0 && !n.refused }) {
+			oldest = min(oldest, q.doubt.raise(m.now))
 		} else {
-			l.doubt.open = false
+			q.doubt = doubt{}
 		}
 	}
 	return oldest
 }
 
-// dropLink forgets all that held only while the link was unbroken.
+// dropLink forgets all that was true only while the link was unbroken.
 func (m *Machine) dropLink() {
 	m.link.up = false
 	m.link.id++
 	m.failRequests(wire.ConnectionLoss, wire.NotSent)
-	m.lease.running, m.lease.toCheck = false, nil
+	m.lease.running, m.beats.toCheck = false, nil
 	m.watches.Reset()
-	for _, l := range inOrder(m.lines) {
-		l.outdate()
-		l.listed, l.absent = false, false
+	for _, v := range m.views {
+		v.queue.epoch++
+		v.listed, v.absent = false, false
 	}
 }
 
-// giveUpSession also has the session closed, since our attempts to resume it may
-// have kept it alive. If work is still stopping, that work gets the time until the
-// server expires the session.
+// giveUpSession also has the session closed, since our attempts to resume it may have
+// kept it alive. But work that is still stopping gets the time until the server expires it.
 func (m *Machine) giveUpSession() {
-	working := slices.ContainsFunc(inOrder(m.claims), func(c *claim) bool { return c.term != nil && !c.term.over() })
+	working := slices.ContainsFunc(inOrder(m.claims), func(c *claim) bool { return c.term != nil && c.term.phase != termStopped })
 	m.health.benched = m.health.ailing
 	m.loseSession(errTimedOut, !working)
 }
@@ -229,19 +194,20 @@ func (m *Machine) loseSession(why error, closeOld bool) {
 	m.emit(Dial{Link: m.link.id, Fresh: true, CloseOld: closeOld})
 }
 
-// forgetSession drops every node. If the ZooKeeper session still lives, its
-// nodes are now a stranger's, and we wait for it to expire like anyone else.
+// forgetSession drops every node. If the ZooKeeper session still lives, its nodes now
+// count as another session's, and we wait for them to go like anyone else.
 func (m *Machine) forgetSession(cause error) {
 	m.link.session = 0
-	for _, l := range inOrder(m.lines) {
-		for _, t := range l.tickets() {
-			m.loseTicket(t, cause)
+	for _, v := range inOrder(m.views) {
+		q := &v.queue
+		for _, n := range q.ownNodes() {
+			m.loseNode(n, cause)
 		}
-		l.entries, l.sweep, l.doubt = nil, swept, doubt{}
-		m.stirLine(l)
+		q.line, q.sweep, q.doubt = nil, sweepDone, doubt{}
+		m.markViewDirty(v)
 	}
-	for _, t := range inOrder(m.leaving) {
-		m.bury(t, false)
+	for _, n := range inOrder(m.deleting) {
+		m.markGone(n, false)
 	}
 	m.setLease(0)
 }

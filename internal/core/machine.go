@@ -1,17 +1,3 @@
-// Package core is a session's logic: a state machine that takes messages and
-// the time, and gives back effects. It has no goroutine, clock or socket, and
-// its result never depends on a map's order, so a seeded simulation can drive it.
-//
-// It has three layers. A claim (claim.go) is one caller's wish to hold some
-// paths, and a term (term.go) is one grant of that wish. A claim stands in line
-// with tickets (ticket.go), one for each ephemeral node. A line (line.go,
-// turn.go) is all that the session knows of one path, and decides whose turn
-// it is. Under them lie the link to the server (link.go, requests.go) and the
-// lease (lease.go).
-//
-// A message only changes state and marks claims and lines as stirred. Step then
-// advances those, and each works out from its state what to do next. So there
-// is no recovery code to speak of: after a fault, everything is stirred.
 package core
 
 import (
@@ -35,8 +21,8 @@ const Never Time = math.MaxInt64
 
 // Config is what a Machine is made from.
 type Config struct {
-	// Chroot starts every path. Its own nodes are made persistent, since other
-	// clients cannot make their chroot.
+	// Chroot starts every path. Its own nodes are made persistent, because other
+	// clients cannot make their chroot if it has been reaped.
 	Chroot string
 	// Rand makes node names unique.
 	Rand rand.Source
@@ -60,49 +46,51 @@ type Machine struct {
 	link     link
 	requests requests
 	lease    lease
+	beats    beats
 	health   health
 	watches  watch.Table
 	names    seqnode.Namer
 
-	claims      map[ClaimID]*claim
-	lines       map[string]*line
-	leaving     map[string]*ticket // by node: tickets whose delete is owed
-	warned      map[warningKey]bool
-	cannotSweep bool // listing this ZooKeeper session's nodes would only break the link
-	nodeBytes   int
-	serial      uint64 // numbers tickets and terms
+	claims   map[ClaimID]*claim
+	views    map[string]*view    // by path
+	deleting map[string]*ownNode // by path: the nodes that we have yet to see deleted
+	warned   map[warningKey]bool
 
-	stirredClaims, unleased fifo[*claim]
-	stirredLines            fifo[*line]
-	draining, closed        bool
+	nodeBytes   int    // what our nodes add to the log record that ends the ZooKeeper session
+	serial      uint64 // the last number given to a node or a term
+	cannotSweep bool   // asking for this ZooKeeper session's nodes would only break the link
+
+	dirtyClaims      fifo[*claim]
+	dirtyViews       fifo[*view]
+	draining, closed bool // set by Shutdown and by Close
 }
 
-// New returns a Machine that waits for its first link, number 1.
+// New returns a Machine that waits for its first link, which has the number 1.
 func New(cfg Config) *Machine {
 	return &Machine{
 		cfg:      cfg,
 		link:     link{id: 1},
 		claims:   make(map[ClaimID]*claim),
-		lines:    make(map[string]*line),
-		leaving:  make(map[string]*ticket),
+		views:    make(map[string]*view),
+		deleting: make(map[string]*ownNode),
 		warned:   make(map[warningKey]bool),
 		requests: requests{chokes: make(map[chokeKey]Time)},
 	}
 }
 
-// Step takes the messages that arrived by now, and returns what the caller must
-// do, in order. The slice is valid until the next Step.
+// Step takes the messages that have arrived by now, and returns what the caller
+// must do, in order. The slice is valid until the next Step.
 func (m *Machine) Step(now Time, inputs ...Input) []Effect {
 	clear(m.effects)
 	m.now, m.effects = now, m.effects[:0]
-	// Deadlines come first: after a pause, no message may revive a lapsed lease.
+	// Deadlines come first, so that after a pause no message can revive a lapsed lease.
 	m.checkDeadlines()
 	for _, in := range inputs {
 		in.apply(m)
 	}
 	m.timers.fire(now)
 	m.advance()
-	m.beat()
+	m.sendBeat()
 	m.dispatch()
 	return m.effects
 }
@@ -115,50 +103,43 @@ func (m *Machine) Wake() Time {
 // Stats returns the present counts.
 func (m *Machine) Stats() Stats { return m.stats }
 
-// Idle reports whether the Machine keeps nothing for any claim or path.
-func (m *Machine) Idle() bool {
-	timers := len(m.timers.heap)
-	if m.health.recovery.running() {
-		timers--
-	}
-	return len(m.claims)+len(m.lines)+len(m.leaving)+timers+len(m.lease.keepers)+m.lease.terms+m.nodeBytes == 0
-}
-
+// advance takes claims before views, so that all the nodes that claims add in one
+// Step share a listing.
 func (m *Machine) advance() {
 	for {
-		if c, ok := m.stirredClaims.pop(); ok {
-			c.stirred = false
+		if c, ok := m.dirtyClaims.pop(); ok {
+			c.dirty = false
 			m.advanceClaim(c)
-		} else if l, ok := m.stirredLines.pop(); ok {
-			l.stirred = false
-			m.advanceLine(l)
+		} else if v, ok := m.dirtyViews.pop(); ok {
+			v.dirty = false
+			m.advanceView(v)
 		} else {
 			return
 		}
 	}
 }
 
-func (m *Machine) stirClaim(c *claim) {
-	if !c.stirred {
-		c.stirred = true
-		m.stirredClaims.push(c)
+func (m *Machine) markClaimsDirty(claims ...*claim) {
+	for _, c := range claims {
+		if !c.dirty {
+			c.dirty = true
+			m.dirtyClaims.push(c)
+		}
 	}
 }
 
-func (m *Machine) stirLine(l *line) {
-	if !l.stirred {
-		l.stirred = true
-		m.stirredLines.push(l)
+func (m *Machine) markViewDirty(v *view) {
+	if !v.dirty {
+		v.dirty = true
+		m.dirtyViews.push(v)
 	}
 }
 
-func (m *Machine) stirAll() {
-	for _, l := range inOrder(m.lines) {
-		m.stirLine(l)
+func (m *Machine) markAllDirty() {
+	for _, v := range inOrder(m.views) {
+		m.markViewDirty(v)
 	}
-	for _, c := range inOrder(m.claims) {
-		m.stirClaim(c)
-	}
+	m.markClaimsDirty(inOrder(m.claims)...)
 }
 
 func (m *Machine) emit(e Effect) { m.effects = append(m.effects, e) }
@@ -171,8 +152,9 @@ func (m *Machine) nextSerial() uint64 {
 func (Shutdown) apply(m *Machine) {
 	m.draining = true
 	for _, c := range inOrder(m.claims) {
-		if c.term != nil && !c.left {
-			m.timers.stop(&c.term.grace) // it was for the next term, and would now take the node
+		if c.term != nil && !c.scopeEnded {
+			// This grace was to let the next term start. Now it would delete the node.
+			m.timers.stop(&c.term.grace)
 		}
 		m.closeClaim(c, ErrClosed)
 	}
@@ -187,20 +169,19 @@ func (Close) apply(m *Machine) {
 
 // refusal turns a server's answer into an error that names what was refused.
 func (m *Machine) refusal(verb, path string, code wire.Code) error {
-	return Refusal(verb, m.shown(path), code)
+	return Refusal(verb, m.userPath(path), code)
 }
 
-// shown returns a path as the user knows it. One at or above the chroot has no
-// such form, and is shown whole.
-func (m *Machine) shown(path string) string {
+// userPath takes the chroot off a path. One at or above the chroot stays whole.
+func (m *Machine) userPath(path string) string {
 	if len(path) <= len(m.cfg.Chroot) {
 		return path
 	}
 	return path[len(m.cfg.Chroot):]
 }
 
-// inOrder returns a map's values by key.
-func inOrder[K cmp.Ordered, V *claim | *line | *ticket](byKey map[K]V) []V {
+// inOrder returns a map's values, sorted by key.
+func inOrder[K cmp.Ordered, V *claim | *view | *ownNode](byKey map[K]V) []V {
 	values := make([]V, 0, len(byKey))
 	for _, k := range slices.Sorted(maps.Keys(byKey)) {
 		values = append(values, byKey[k])

@@ -2,28 +2,28 @@ package core
 
 import "github.com/tenure-go/tenure/internal/wire"
 
-// parents tracks the making of a line's path.
+// parents tracks the making of a path that a create has found missing.
 type parents struct {
-	missing bool  // a create found no parent
-	deep    bool  // the parent's parent is missing too
+	missing bool  // the path must be made before the next create
+	deep    bool  // its own parent is missing too
 	refusal error // why the path cannot be made
 }
 
-// makeParents asks for the line's path, with no wait before the creates that
-// follow. If those fail again, as when a container is reaped between the two,
-// they ask again.
-func (m *Machine) makeParents(l *line, persistent bool) {
-	deep := l.parents.deep
-	l.parents = parents{}
-	for end := 1; deep && end < len(l.path); end++ {
-		if l.path[end] == '/' {
-			m.makeParent(l, l.path[:end], persistent)
+// makeParents asks for dir to be made, and the creates under it follow without
+// waiting. If those fail again, as when a container is reaped in between, they come
+// back here.
+func (m *Machine) makeParents(p *parents, dir string, persistent bool) {
+	deep := p.deep
+	*p = parents{}
+	for end := 1; deep && end < len(dir); end++ {
+		if dir[end] == '/' {
+			m.makeParent(p, dir[:end], persistent)
 		}
 	}
-	m.makeParent(l, l.path, persistent)
+	m.makeParent(p, dir, persistent)
 }
 
-func (m *Machine) makeParent(l *line, path string, persistent bool) {
+func (m *Machine) makeParent(p *parents, path string, persistent bool) {
 	req := wire.Request{Op: wire.OpCreateContainer, Path: path, Data: []byte{}, Flags: wire.FlagContainer}
 	if persistent || len(path) <= len(m.cfg.Chroot) {
 		req.Op, req.Flags = wire.OpCreate, 0
@@ -31,15 +31,15 @@ func (m *Machine) makeParent(l *line, path string, persistent bool) {
 	m.send(normalLane, req, func(r *wire.Reply) {
 		switch {
 		case r.Code.Unanswered():
-			l.parents = parents{}
+			*p = parents{}
 		case r.Code == wire.OK || r.Code == wire.NodeExists:
-			// The server checks ACLs first, so it also refuses nodes that exist.
-			// Such a refusal higher up was harmless.
-			l.parents.refusal = nil
+			// The server checks ACLs first, so it also refuses to make a node that exists.
+			// Since this one exists now, any refusal higher up was of that harmless kind.
+			p.refusal = nil
 		case r.Code == wire.NoNode:
-			l.parents.deep = true
+			p.deep = true
 		default:
-			l.parents.refusal = m.refusal("create", path, r.Code)
+			p.refusal = m.refusal("create", path, r.Code)
 		}
 	})
 }

@@ -149,10 +149,10 @@ func (m *Machine) answerOldest(reply *wire.Reply) {
 		return
 	}
 	if !reply.Code.CanComeEarly() { // such a refusal may not count as a sign of life
-		m.heard(r.sentAt)
+		m.noteActivity(r.sentAt)
 	}
 	if reply.Code == wire.OK && r.Op.IsWrite() {
-		m.renew(r.sentAt)
+		m.renewLease(r.sentAt)
 	}
 	m.requests.noteReplySize(r.Op, reply)
 	r.done(reply)

@@ -6,134 +6,100 @@ import (
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
-// needs is what a line's tickets and observers want of the server.
-type needs uint8
-
-const (
-	needsPlainListing needs = 1 << iota
-	needsWatchedListing
-	needsAudit
-)
-
-// blockers sums up the entries that stand in a ticket's way.
-type blockers struct {
-	count   int
-	nearest [2]int // their places, the nearest first
-	ours    bool
-}
-
-func (b *blockers) add(place int, e *entry) {
-	b.count++
-	b.nearest = [2]int{place, b.nearest[0]}
-	b.ours = b.ours || e.own != nil
-}
-
-// callTurns is the one queue algorithm. It finds the tickets whose turn has
-// come, and has the others watch what they wait for.
-func (m *Machine) callTurns(l *line) (n needs) {
-	var everyone, nonReaders blockers
-	// Behind our second exclusive ticket none can be first or next. Stopping
-	// there keeps the cost of a grant the same for any number of waiters.
-	left, exclusives := l.standing, 0
-	for i := 0; left > 0 && exclusives < 2; i++ {
-		e := &l.entries[i]
-		if t := e.own; t != nil {
+// evaluateQueue is the queue algorithm of every recipe. It finds the nodes of ours whose
+// turn has come, and has the others watch what they wait for. Who blocks whom is up to
+// seqnode.Ahead.
+func (m *Machine) evaluateQueue(q *queue) (want needs) {
+	var ahead, oursAhead seqnode.Ahead
+	q.awaited = ""
+	// No node behind our second exclusive one can be first or next. Stopping there keeps
+	// the cost of a grant the same for any number of waiters.
+	for i, left, exclusive := 0, q.own, 0; left > 0 && exclusive < 2; i++ {
+		c := &q.line[i]
+		if n := c.own; n != nil {
 			switch {
-			case t.refused || t.holders > 0:
-			case m.atFront(t):
+			case n.refused || n.terms > 0:
+			case m.isFirst(n):
 				if m.health.ailing {
-					n |= m.awaitChildren(l) // it gives way if somebody comes
+					want |= needsChildWatch // it gives way if somebody comes
 				}
-			case t.writer != nil:
-				n |= m.callTurn(t, blockers{}) // it took a holding writer's place
-			case t.kind == seqnode.Read:
-				n |= m.callTurn(t, nonReaders)
-			case t.kind == seqnode.Lease && i < t.part.Leases:
-				n |= m.callTurn(t, blockers{})
+			case n.listedIn != q.epoch:
+				want |= needsListing
 			default:
-				n |= m.callTurn(t, everyone)
+				if b := ahead.Blocking(c.Node, n.part.Permits); b.Count > 0 {
+					want |= m.waitFor(n, b, oursAhead.Blocking(c.Node, n.part.Permits).Count > 0)
+				} else {
+					m.takeTurn(n)
+				}
 			}
-			left--
-			if t.kind.Exclusive() {
-				exclusives++
+			oursAhead.Add(i, c.Node)
+			if left--; n.kind.Exclusive() {
+				exclusive++
 			}
 		}
-		everyone.add(i, e)
-		if e.Kind != seqnode.Read {
-			nonReaders.add(i, e)
-		}
+		ahead.Add(i, c.Node)
 	}
-	return n
+	return want
 }
 
-func (m *Machine) callTurn(t *ticket, b blockers) needs {
-	l := t.line
-	if t.listedIn != l.epoch {
-		return needsPlainListing
+// takeTurn makes n first, now that all who blocked it are gone.
+//
+// Nobody joins a line ahead of us, so that needs no new listing if three things hold.
+// The link is unbroken and no writer has left since the last one, or the epoch would
+// have changed. And n itself is watched, so news of its eviction would have come first.
+func (m *Machine) takeTurn(n *ownNode) {
+	if !n.queue.exact && !m.watches.IsSet(watch.Node(n.path)) {
+		m.watchContender(n.path)
+		return
 	}
-	if b.count > 0 {
-		return m.wait(t, b)
-	}
-	// Nobody joins a line ahead of us, so once all whom a listing showed are
-	// gone, it is our turn without another. That rests on three things. The link
-	// is unbroken and no writer has left, or the epoch would have moved. And our
-	// own node is watched, so news of its end would have come first.
-	if l.exact || m.watches.IsSet(watch.Node(t.node)) {
-		t.frontOn = m.link.id
-		m.lease.keep(t)
-		m.stirClaims(t)
-	} else {
-		m.watchNode(t.node)
-	}
-	return 0
+	n.firstOn = m.link.id
+	m.beatFor(n)
+	m.markClaimsDirty(n.claims...)
 }
 
-// wait has a blocked ticket watch its own node and its two nearest blockers.
-// The second tells it in time that it is next, so that one notice grants.
-func (m *Machine) wait(t *ticket, b blockers) (n needs) {
-	l := t.line
-	if !t.blocked {
-		t.blocked = true
-		m.stirClaims(t)
-		if len(t.claims) > 0 && t.claims[0].impatient {
+// waitFor has a blocked node watch itself and its two nearest blockers. The end of the
+// second tells it in good time that it is next, so that the end of the first grants it.
+func (m *Machine) waitFor(n *ownNode, b seqnode.Blockers, behindOurs bool) (want needs) {
+	q := n.queue
+	if !n.blocked {
+		n.blocked = true
+		if m.markClaimsDirty(n.claims...); len(n.claims) > 0 && n.claims[0].noWait {
 			return 0 // it is about to leave
 		}
 	}
-	m.watchNode(t.node)
-	if t.kind == seqnode.Lease {
-		// Any holder may be the one to leave. Only the gate's holder waits here,
-		// so watching them all wakes no herd.
-		m.lease.keep(t)
-		return m.awaitChildren(l)
+	m.watchContender(n.path)
+	if b.Count == 1 || n.kind == seqnode.Permit {
+		m.beatFor(n) // so that the lease is ready when its turn comes
 	}
-	if b.count == 1 {
-		m.lease.keep(t)
+	if n.kind == seqnode.Permit {
+		// Any holder may be the one to leave. Only the holder of the gate waits here, so
+		// watching them all wakes no herd.
+		return needsChildWatch
 	}
-	for nth, i := range b.nearest[:min(b.count, len(b.nearest))] {
-		node := l.nodeAt(i)
-		switch e := &l.entries[i]; {
-		case e.own != nil:
-		case m.watches.Asked(watch.Node(node)):
-			if b.count == 1 {
-				l.awaited, n = node, needsAudit
+	for nth, i := range b.Nearest[:min(b.Count, len(b.Nearest))] {
+		switch c, path := &q.line[i], q.pathAt(i); {
+		case c.own != nil:
+		case m.watches.Asked(watch.Node(path)):
+			if b.Count == 1 {
+				q.awaited, want = path, needsAudit
 			}
-		case e.refusal != wire.OK:
+		case c.refusal != wire.OK:
 			// We may not read it. Listings show its end too, though they wake us more often.
 			if nth == 0 {
-				n |= m.awaitChildren(l)
+				want |= needsChildWatch
 			}
-		case !l.exact && !b.ours && b.count > len(b.nearest):
-			return needsPlainListing // most are long gone; one listing shows which
+		case !q.exact && !behindOurs && b.Count > len(b.Nearest):
+			return needsListing // most of the blockers are long gone, and one listing shows which
 		default:
-			m.watchNode(node)
+			m.watchContender(path)
 		}
 	}
-	return n
+	return want
 }
 
-// watchNode reads a contender's node and watches it, unless that is done. It
-// uses getData, since exists would leave a watch on a node that never returns.
-func (m *Machine) watchNode(path string) {
+// watchContender reads a contender's node and watches it, unless that is done already.
+// It uses getData, because exists would leave a watch on a node that never comes back.
+func (m *Machine) watchContender(path string) {
 	key := watch.Node(path)
 	if !m.link.up || !m.watches.Ask(key) {
 		return
@@ -144,37 +110,52 @@ func (m *Machine) watchNode(path string) {
 		} else {
 			m.watches.Fail(key)
 		}
-		l, i := m.find(path)
-		if l == nil || r.Code.Unanswered() {
+		q, i := m.find(path)
+		if q == nil || r.Code.Unanswered() {
 			return
 		}
-		m.stirLine(l)
-		switch t := l.entries[i].own; {
+		m.markViewDirty(q.view)
+		switch n := q.line[i].own; {
 		case r.Code == wire.NoNode:
-			m.nodeGone(path)
+			m.onContenderGone(path)
 		case r.Code != wire.OK:
-			l.entries[i].refusal = r.Code
-			if t != nil {
-				m.refuseTicket(t, m.refusal("watch", path, r.Code))
+			if q.line[i].refusal = r.Code; n != nil {
+				m.refuseNode(n, m.refusal("watch", path, r.Code))
 			}
-		case t != nil:
-			m.readOwnData(t, string(r.Data), r.Stat.Version)
+		case n != nil:
+			m.onOwnData(n, string(r.Data), r.Stat.Version)
 		case r.Stat.EphemeralOwner == 0:
 			m.warnOnce(path, "a contender's node is persistent, so it blocks the line until it is evicted")
 		}
 	})
 }
 
-// nodeGone handles the news that a contender's node no longer exists.
-func (m *Machine) nodeGone(path string) {
-	l, i := m.find(path)
-	if l == nil {
-		return
+// readAgain reads a contender's node although that seems to be watched.
+func (m *Machine) readAgain(path string) {
+	if q, _ := m.find(path); q != nil {
+		m.watches.Forget(path)
+		m.watchContender(path)
 	}
-	if t := l.entries[i].own; t != nil {
-		m.loseTicket(t, ErrEvicted)
-		return
+}
+
+// onContenderChanged handles new data in a node. That is no release, but it has used
+// up the watch.
+func (m *Machine) onContenderChanged(path string) {
+	if q, i := m.find(path); q != nil {
+		if m.markViewDirty(q.view); q.line[i].own != nil {
+			m.watchContender(path)
+		}
 	}
-	l.remove(i)
-	m.stirLine(l)
+}
+
+// onContenderGone handles the news that a node no longer exists.
+func (m *Machine) onContenderGone(path string) {
+	switch q, i := m.find(path); {
+	case q == nil:
+	case q.line[i].own != nil:
+		m.loseNode(q.line[i].own, ErrEvicted)
+	default:
+		q.remove(i)
+		m.markViewDirty(q.view)
+	}
 }

@@ -15,20 +15,20 @@ type warningKey struct{ text, path string }
 func (m *Machine) warnOnce(path, text string) {
 	if key := (warningKey{text, path}); !m.warned[key] && len(m.warned) < maxWarned {
 		m.warned[key] = true
-		m.emit(Warning{Text: text, Path: m.shown(path)})
+		m.emit(Warning{Text: text, Path: m.userPath(path)})
 	}
 }
 
 // warnOfNeighbours looks in a listing for clients that may hold beside us.
-func (m *Machine) warnOfNeighbours(l *line, children []string) {
-	mixed := slices.ContainsFunc(l.entries, func(e entry) bool { return !e.Kind.Mixes(l.entries[0].Kind) })
-	if len(children) > len(l.entries) {
-		mixed = mixed || len(l.entries) > 0 && slices.Contains(children, seqnode.LeaseDir[1:])
+func (m *Machine) warnOfNeighbours(q *queue, children []string) {
+	mixed := slices.ContainsFunc(q.line, func(c contender) bool { return !c.Kind.Mixes(q.line[0].Kind) })
+	if len(children) > len(q.line) {
+		mixed = mixed || len(q.line) > 0 && slices.Contains(children, seqnode.PermitDir[1:])
 		if slices.ContainsFunc(children, seqnode.Foreign) {
-			m.warnOnce(l.path, "a node of an unknown client shares a path; neither of us waits for the other")
+			m.warnOnce(q.view.path, "a node of an unknown client shares a path; neither of us waits for the other")
 		}
 	}
 	if mixed {
-		m.warnOnce(l.path, "different recipes share a path; other clients may not wait for ours")
+		m.warnOnce(q.view.path, "different recipes share a path; other clients may not wait for ours")
 	}
 }

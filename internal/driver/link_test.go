@@ -29,7 +29,7 @@ func TestRequestsRepliesAndNoticesKeepTheirOrder(t *testing.T) {
 				if !reflect.DeepEqual(got, *want) {
 					t.Errorf("request %d: got %+v, want %+v", i, got, *want)
 				}
-				stream = slices.Concat(stream, answer(wire.Header{Xid: xid, Zxid: int64(100 + i), Code: code}, want), wire.Notice{Change: wire.Deleted, Path: "/n"}.Frame())
+				stream = slices.Concat(stream, answer(wire.Header{Xid: xid, Zxid: int64(100 + i), Code: code}, want), wire.WatchEvent{Change: wire.Deleted, Path: "/n"}.Frame())
 			}
 			b.write(conn, stream)
 
@@ -51,7 +51,7 @@ func TestRequestsRepliesAndNoticesKeepTheirOrder(t *testing.T) {
 				if got := posted[*core.Reply](b).Reply; !reflect.DeepEqual(got, want) {
 					t.Errorf("reply %d: got %+v, want %+v", i, got, want)
 				}
-				posted[core.Notice](b)
+				posted[core.WatchEvent](b)
 			}
 		})
 	}
@@ -143,7 +143,7 @@ func FuzzLink(f *testing.F) {
 		var stream []byte
 		for i, req := range everyCall {
 			f.Add(uint8(i), answer(wire.Header{Xid: 1, Code: code}, req))
-			stream = slices.Concat(stream, answer(wire.Header{Xid: int32(1 + i), Code: code}, req), wire.Notice{Path: "/n"}.Frame())
+			stream = slices.Concat(stream, answer(wire.Header{Xid: int32(1 + i), Code: code}, req), wire.WatchEvent{Path: "/n"}.Frame())
 		}
 		f.Add(uint8(0), stream)
 	}

@@ -100,7 +100,7 @@ func (l *link) readFrame() (*call, []byte, error) {
 		l.endedSession = true
 		return nil, nil, net.ErrClosed
 	}
-	if h.Xid != wire.XidNotice && h.Xid != wire.XidPing {
+	if h.Xid != wire.XidWatchEvent && h.Xid != wire.XidPing {
 		return l.readReply(h, size)
 	}
 	frame, err := l.readAll(size)
@@ -114,9 +114,9 @@ func (l *link) readFrame() (*call, []byte, error) {
 		l.pong(h.Code)
 		return nil, nil, nil
 	}
-	notice, err := wire.ParseNotice(frame[headSize:])
+	notice, err := wire.ParseWatchEvent(frame[headSize:])
 	if err == nil {
-		l.cfg.Post(core.Notice{Link: l.id, Notice: notice})
+		l.cfg.Post(core.WatchEvent{Link: l.id, WatchEvent: notice})
 	}
 	return nil, nil, err
 }

@@ -22,13 +22,13 @@ const (
 	Latch                 // an election in LeaderLatch's layout
 	Write
 	Read
-	Lease // one of a semaphore's leases
+	Permit // one of a semaphore's permits
 )
 
-// A semaphore at P has a mutex at P+GateDir and its leases at P+LeaseDir.
+// A semaphore at P has a mutex at P+GateDir and its permits at P+PermitDir.
 const (
-	GateDir  = "/locks"
-	LeaseDir = "/leases"
+	GateDir   = "/locks"
+	PermitDir = "/leases"
 )
 
 // RevokeData is the data with which Curator asks a holder to let go.
@@ -43,13 +43,18 @@ const MaxNameLen = len(protected) + 36 + len("-__WRIT__") + 10
 
 const protected = "_c_"
 
-var markers = [...]string{Mutex: "-lock-", Latch: "-latch-", Write: "-__WRIT__", Read: "-__READ__", Lease: "-lease-"}
+var markers = [...]string{Mutex: "-lock-", Latch: "-latch-", Write: "-__WRIT__", Read: "-__READ__", Permit: "-lease-"}
 
 // Exclusive reports whether a node of this kind holds alone.
-func (k Kind) Exclusive() bool { return k != Read && k != Lease }
+func (k Kind) Exclusive() bool { return k != Read && k != Permit }
 
-// Conflicts reports whether one of two nodes of these kinds must wait for the other.
-func (k Kind) Conflicts(other Kind) bool { return k != Read || other != Read }
+// Dir returns the parent of a node of this kind, for the recipe at path.
+func (k Kind) Dir(path string) string {
+	if k == Permit {
+		return path + PermitDir
+	}
+	return path
+}
 
 // Mixes reports whether the two kinds belong to one recipe.
 func (k Kind) Mixes(other Kind) bool {
@@ -65,19 +70,19 @@ type Node struct {
 
 // Namer makes names that are unique, and that it can tell from anyone else's.
 type Namer struct {
-	stem string
-	made uint64
+	sessionPrefix string
+	made          uint64
 }
 
 // NewNamer returns a Namer whose UUIDs take 74 bits from two random numbers.
 func NewNamer(a, b uint64) Namer {
-	return Namer{stem: fmt.Sprintf("%s%08x-%04x-4%03x-%04x-", protected, a>>32, a>>16&0xffff, a&0xfff, 0x8000|b&0x3fff)}
+	return Namer{sessionPrefix: fmt.Sprintf("%s%08x-%04x-4%03x-%04x-", protected, a>>32, a>>16&0xffff, a&0xfff, 0x8000|b&0x3fff)}
 }
 
 // Next returns a new name, without its sequence number.
 func (n *Namer) Next(k Kind) string {
 	n.made++
-	return fmt.Sprintf("%s%012x%s", n.stem, n.made, markers[k])
+	return fmt.Sprintf("%s%012x%s", n.sessionPrefix, n.made, markers[k])
 }
 
 // Downgrade returns a new reader's name that reuses a writer's number, and so
@@ -88,7 +93,7 @@ func (n *Namer) Downgrade(seq int32) string { return fmt.Sprintf("%s%010d", n.Ne
 func (n *Namer) Used() bool { return n.made > 0 }
 
 // Made reports whether name came from n.
-func (n *Namer) Made(name string) bool { return strings.HasPrefix(name, n.stem) }
+func (n *Namer) Made(name string) bool { return strings.HasPrefix(name, n.sessionPrefix) }
 
 // Parse reads a child's name. It reports false for one that is no contender's.
 func Parse(name string) (Node, bool) {
@@ -131,7 +136,7 @@ func split(name string) (kind Kind, digits string) {
 		}
 		return 0, ""
 	}
-	for k := Mutex; k <= Lease; k++ {
+	for k := Mutex; k <= Permit; k++ {
 		if digits, ok := after(rest, uuidLen, markers[k]); ok {
 			return k, digits
 		}
@@ -182,27 +187,4 @@ func Line(children []string) []Node {
 	}
 	slices.SortFunc(nodes, Compare)
 	return nodes
-}
-
-// Holding reports, for each node of a line, whether nobody blocks it. A reader
-// waits for all but readers, a lease until fewer than leases nodes are ahead,
-// and any other node for everyone.
-func Holding(line []Node, leases int) []bool {
-	holding := make([]bool, len(line))
-	firstOther := int32(MaxSeq) // the number of the first node that is no reader
-	for i, n := range line {
-		switch {
-		case n.Seq == MaxSeq:
-		case n.Kind == Read:
-			holding[i] = n.Seq <= firstOther // equal after a downgrade
-		case n.Kind == Lease:
-			holding[i] = i < leases
-		default:
-			holding[i] = i == 0
-		}
-		if n.Kind != Read {
-			firstOther = min(firstOther, n.Seq)
-		}
-	}
-	return holding
 }

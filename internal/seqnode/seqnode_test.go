@@ -16,7 +16,7 @@ const (
 // excludes the last.
 func TestNamesAreGolden(t *testing.T) {
 	n := NewNamer(0x0123456789abcdef, 0xfedcba9876543210)
-	got := []string{n.Next(Mutex), n.Next(Latch), n.Next(Write), n.Next(Read), n.Next(Lease), n.Downgrade(42)}
+	got := []string{n.Next(Mutex), n.Next(Latch), n.Next(Write), n.Next(Read), n.Next(Permit), n.Downgrade(42)}
 	want := []string{
 		"_c_01234567-89ab-4def-b210-000000000001-lock-",
 		"_c_01234567-89ab-4def-b210-000000000002-latch-",
@@ -28,7 +28,7 @@ func TestNamesAreGolden(t *testing.T) {
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
-	if got := GateDir + " " + LeaseDir + " " + RevokeData; got != "/locks /leases __REVOKE__" {
+	if got := GateDir + " " + PermitDir + " " + RevokeData; got != "/locks /leases __REVOKE__" {
 		t.Errorf("got %q", got)
 	}
 }
@@ -38,7 +38,7 @@ var contenders = []Node{
 	{uuid + "-latch-0000000000", 0, Latch},
 	{uuid + "-__WRIT__0000000010", 10, Write},
 	{uuid + "-__READ__0000000010", 10, Read},
-	{uuid + "-lease-2147483646", MaxSeq - 1, Lease},
+	{uuid + "-lease-2147483646", MaxSeq - 1, Permit},
 	{"_c_" + hex32 + "-lock-0000000001", 1, Mutex}, // zk.Lock
 	{hex32 + "__lock__0000000002", 2, Mutex},       // kazoo
 	{hex32 + "__rlock__0000000003", 3, Read},
@@ -81,7 +81,7 @@ func TestLineIsInOrderOfNumberWithAWriterBeforeItsReader(t *testing.T) {
 }
 
 func TestHoldingFollowsEachRecipesRule(t *testing.T) {
-	kinds := map[byte]Kind{'m': Mutex, 'w': Write, 'r': Read, 'l': Lease}
+	kinds := map[byte]Kind{'m': Mutex, 'w': Write, 'r': Read, 'l': Permit}
 	// Each node is its kind, its number (! for the limit), and a star if it holds.
 	for _, text := range []string{
 		"m1* m2 m3", "r1* r2* w3 r4", "w1* r2 r3", "w1* r1* w2", "r1* w2", "l1* l2* l3", "m1* r2", "r1* m2", "m!", "r1* r!", "l!",
@@ -114,7 +114,7 @@ func FuzzParse(f *testing.F) {
 			t.Errorf("the order depends on the listing's: %+v, %+v", line, other)
 		}
 		for _, n := range line {
-			if n.Seq < 0 || n.Kind < Mutex || n.Kind > Lease || strings.Contains(n.Name, "/") {
+			if n.Seq < 0 || n.Kind < Mutex || n.Kind > Permit || strings.Contains(n.Name, "/") {
 				t.Errorf("parsed %+v", n)
 			}
 		}
@@ -125,7 +125,7 @@ func FuzzNamer(f *testing.F) {
 	f.Add(uint64(0), uint64(0), uint8(0), int32(0))
 	f.Add(^uint64(0), ^uint64(0), uint8(4), int32(-1))
 	f.Fuzz(func(t *testing.T, a, b uint64, k uint8, seq int32) {
-		n, other, kind := NewNamer(a, b), NewNamer(a+1, b), Mutex+Kind(k)%Lease
+		n, other, kind := NewNamer(a, b), NewNamer(a+1, b), Mutex+Kind(k)%Permit
 		name := fmt.Sprintf("%s%010d", n.Next(kind), seq) // as the server does
 		if seq < 0 {
 			seq = MaxSeq

@@ -66,7 +66,7 @@ func (t *Table) IsSet(k Key) bool { return t.watches[k].set }
 
 // Fire removes the watches that n used up. A read on its way is answered after
 // n, and sets its watch anew.
-func (t *Table) Fire(n wire.Notice) {
+func (t *Table) Fire(n wire.WatchEvent) {
 	if k := Node(n.Path); n.Change != wire.ChildrenChanged && t.IsSet(k) {
 		delete(t.watches, k)
 	}
@@ -77,7 +77,7 @@ func (t *Table) Fire(n wire.Notice) {
 
 // Forget drops the watches that are set on path. The server keeps them until
 // they fire. Opcode 18 would remove one, but the driver has no call for it.
-func (t *Table) Forget(path string) { t.Fire(wire.Notice{Change: wire.Deleted, Path: path}) }
+func (t *Table) Forget(path string) { t.Fire(wire.WatchEvent{Change: wire.Deleted, Path: path}) }
 
 // Reset forgets every watch, as the server does when the connection ends.
 func (t *Table) Reset() { t.watches = nil }

@@ -40,7 +40,7 @@ func TestNoticeUsesUpTheWatchesThatTheServerDoes(t *testing.T) {
 		for _, key := range []Key{Node("/a"), Children("/a"), Node("/a/b")} {
 			table.Set(key, Value{})
 		}
-		table.Fire(wire.Notice{Change: change, Path: "/a"})
+		table.Fire(wire.WatchEvent{Change: change, Path: "/a"})
 		if table.Asked(Node("/a")) != left.node || table.Asked(Children("/a")) != left.children || !table.IsSet(Node("/a/b")) {
 			t.Errorf("change %d left %+v", change, table)
 		}
@@ -51,7 +51,7 @@ func TestNoticeSparesAReadOnItsWay(t *testing.T) {
 	var table Table
 	table.Ask(Node("/a"))
 	table.Ask(Children("/a"))
-	if table.Fire(wire.Notice{Change: wire.Deleted, Path: "/a"}); table.Len() != 2 {
+	if table.Fire(wire.WatchEvent{Change: wire.Deleted, Path: "/a"}); table.Len() != 2 {
 		t.Errorf("left %+v", table)
 	}
 }

@@ -24,12 +24,12 @@ func (e *Encoder) Header(h Header) {
 	e.Int32(int32(h.Code))
 }
 
-// ParseNotice decodes what follows the header of a notification.
-func ParseNotice(body []byte) (Notice, error) {
+// ParseWatchEvent decodes what follows the header of a notification.
+func ParseWatchEvent(body []byte) (WatchEvent, error) {
 	d := NewDecoder(body)
 	change := Change(d.Int32())
 	d.Int32() // the session's state
-	return Notice{Change: change, Path: d.Text()}, d.Err()
+	return WatchEvent{Change: change, Path: d.Text()}, d.Err()
 }
 
 // CheckReply walks what follows an OK header in the reply to req, and reports

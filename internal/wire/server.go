@@ -162,10 +162,10 @@ func (e *Encoder) StepHeader(op Op, done bool, code Code) {
 }
 
 // Frame encodes n as a server sends it.
-func (n Notice) Frame() []byte {
+func (n WatchEvent) Frame() []byte {
 	const connected = 3 // the session's state
 	var e Encoder
-	e.Header(Header{Xid: XidNotice, Zxid: -1})
+	e.Header(Header{Xid: XidWatchEvent, Zxid: -1})
 	e.Int32(int32(n.Change))
 	e.Int32(connected)
 	e.Text(n.Path)

@@ -34,9 +34,9 @@ func (o Op) IsWrite() bool {
 
 // Request ids with a fixed meaning.
 const (
-	XidNotice int32 = -1
-	XidPing   int32 = -2
-	XidAuth   int32 = -4
+	XidWatchEvent int32 = -1
+	XidPing       int32 = -2
+	XidAuth       int32 = -4
 )
 
 // Code is a reply's result.
@@ -200,8 +200,8 @@ const (
 	ChildrenChanged Change = 4
 )
 
-// Notice is a fired watch.
-type Notice struct {
+// WatchEvent is a fired watch.
+type WatchEvent struct {
 	Change Change
 	Path   string
 }

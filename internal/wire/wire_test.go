@@ -15,7 +15,7 @@ func TestFramesHaveTheProtocolsBytes(t *testing.T) {
 	for want, got := range map[string][]byte{
 		"0000001f 00000000 0000000000000005 00002710 0000000000000007 00000002 7077 00": Hello{LastZxid: 5, Timeout: 10 * time.Second, Session: 7, Password: []byte("pw")}.Frame(),
 		"00000015 00000000 00002710 0000000000000007 ffffffff 00":                       Welcome{Timeout: 10 * time.Second, Session: 7}.Frame(),
-		"0000001e ffffffff ffffffffffffffff 00000000 00000002 00000003 00000002 2f61":   Notice{Change: Deleted, Path: "/a"}.Frame(),
+		"0000001e ffffffff ffffffffffffffff 00000000 00000002 00000003 00000002 2f61":   WatchEvent{Change: Deleted, Path: "/a"}.Frame(),
 	} {
 		if hex.EncodeToString(got) != strings.ReplaceAll(want, " ", "") {
 			t.Errorf("got %x, want %s", got, want)
@@ -129,7 +129,7 @@ func FuzzCheckReply(f *testing.F) {
 func FuzzFrames(f *testing.F) {
 	f.Add(Hello{LastZxid: 5, Timeout: time.Second, Session: 7, Password: []byte("pw")}.Frame())
 	f.Add(Welcome{Timeout: time.Second, Session: 7}.Frame())
-	f.Add(Notice{Change: Deleted, Path: "/a"}.Frame())
+	f.Add(WatchEvent{Change: Deleted, Path: "/a"}.Frame())
 	f.Add([]byte("HTTP/1.1 200 OK\r\n"))
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		frame, err := ReadFrame(bytes.NewReader(stream), MaxHandshake)
@@ -141,7 +141,7 @@ func FuzzFrames(f *testing.F) {
 		}
 		roundTrip(t, frame, 4, ParseHello)
 		roundTrip(t, frame, 4, ParseWelcome)
-		roundTrip(t, frame, 4+HeaderSize, ParseNotice)
+		roundTrip(t, frame, 4+HeaderSize, ParseWatchEvent)
 
 		d := NewDecoder(frame[4:])
 		if req := d.Request(Op(d.Int32())); len(req.Path)+len(req.Data)+len(req.ACL)+len(req.Ops) > len(frame) {

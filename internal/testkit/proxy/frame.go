@@ -14,7 +14,7 @@ type Frame struct {
 	Arrived   time.Time // when it reached the proxy, before any delay
 	Handshake bool      // a connection's first frame each way; what follows is unset
 
-	Xid    int32          // wire.XidNotice for a notification, whose Op is zero
+	Xid    int32          // wire.XidWatchEvent for a notification, whose Op is zero
 	Op     wire.Op        // the request's opcode
 	Path   string         // for a multi, that of its first step
 	Steps  []wire.Request // of a multi
@@ -29,8 +29,8 @@ func (f Frame) IsRequest() bool { return f.Dir == ToServer && f.Op != 0 && f.Op 
 // IsReply reports whether f answers a request other than a ping.
 func (f Frame) IsReply() bool { return f.Dir == ToClient && f.Op != 0 && f.Op != wire.OpPing }
 
-// IsNotice reports whether f is a notification.
-func (f Frame) IsNotice() bool { return f.Dir == ToClient && f.Xid == wire.XidNotice }
+// IsWatchEvent reports whether f is a notification.
+func (f Frame) IsWatchEvent() bool { return f.Dir == ToClient && f.Xid == wire.XidWatchEvent }
 
 // describe reads what it can of a frame's body. Judging it is for the ends.
 func (ln *lane) describe(body []byte, arrived time.Time) Frame {
@@ -49,10 +49,10 @@ func (ln *lane) describe(body []byte, arrived time.Time) Frame {
 	default:
 		h := d.Header()
 		f.Xid, f.Code, f.Zxid = h.Xid, h.Code, h.Zxid
-		if !f.IsNotice() {
+		if !f.IsWatchEvent() {
 			req := ln.requests.take(f.Xid)
 			f.Op, f.Path, f.Steps = req.Op, req.Path, req.Steps
-		} else if notice, err := wire.ParseNotice(body[len(body)-d.Len():]); err == nil {
+		} else if notice, err := wire.ParseWatchEvent(body[len(body)-d.Len():]); err == nil {
 			f.Change, f.Path = notice.Change, notice.Path
 		}
 	}

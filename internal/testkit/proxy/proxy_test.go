@@ -172,7 +172,7 @@ func TestFramesAreDescribedHoweverTheyAreSplit(t *testing.T) {
 		}{
 			"requests": {r.Requests(), wire.OpMulti},
 			"replies":  {r.Frames(proxy.Frame.IsReply), wire.OpMulti},
-			"notices":  {r.Frames(proxy.Frame.IsNotice), 0},
+			"notices":  {r.Frames(proxy.Frame.IsWatchEvent), 0},
 		} {
 			if len(tc.frames) != 1 || tc.frames[0].Op != tc.op || tc.frames[0].Path != "/big" {
 				t.Errorf("%d %s, want one with opcode %d on /big", len(tc.frames), name, tc.op)

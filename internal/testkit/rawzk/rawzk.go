@@ -19,7 +19,7 @@ const (
 type Conn struct {
 	net.Conn
 	wire.Welcome
-	Notices []wire.Notice // that Receive has come across
+	Notices []wire.WatchEvent // that Receive has come across
 
 	xid int32
 }
@@ -77,10 +77,10 @@ func (c *Conn) Receive() (Answer, error) {
 		}
 		d := wire.NewDecoder(body)
 		header := d.Header()
-		if body = body[len(body)-d.Len():]; header.Xid != wire.XidNotice {
+		if body = body[len(body)-d.Len():]; header.Xid != wire.XidWatchEvent {
 			return Answer{header, body}, d.Err()
 		}
-		notice, err := wire.ParseNotice(body)
+		notice, err := wire.ParseWatchEvent(body)
 		if err != nil {
 			return Answer{}, err
 		}

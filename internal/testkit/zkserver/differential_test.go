@@ -147,11 +147,11 @@ func (s *side) play(a action) string {
 	return text
 }
 
-func takeNotices(c *rawzk.Conn, after action) []wire.Notice {
+func takeNotices(c *rawzk.Conn, after action) []wire.WatchEvent {
 	notices := c.Notices
 	c.Notices = nil
 	if after.req.Op == wire.OpClose { // a real server deletes ephemerals in hash order
-		slices.SortFunc(notices, func(a, b wire.Notice) int {
+		slices.SortFunc(notices, func(a, b wire.WatchEvent) int {
 			return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Change, b.Change))
 		})
 	}

@@ -196,7 +196,7 @@ func TestExpiryNotifiesOtherSessions(t *testing.T) {
 		watcher.Must(t, wire.OK, rawzk.Watch("/e"))
 		wantHangUp(t, owner)
 		watcher.Must(t, wire.NoNode, rawzk.Exists("/e"))
-		if want := []wire.Notice{{Change: wire.Deleted, Path: "/e"}}; !slices.Equal(watcher.Notices, want) {
+		if want := []wire.WatchEvent{{Change: wire.Deleted, Path: "/e"}}; !slices.Equal(watcher.Notices, want) {
 			t.Errorf("told of %v, want %v", watcher.Notices, want)
 		}
 	})

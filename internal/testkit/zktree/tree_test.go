@@ -32,7 +32,7 @@ func watchData(path string) wire.Request {
 }
 
 func deleted(c zktree.Caller, path string) zktree.Notification {
-	return zktree.Notification{Session: c.Session, Notice: wire.Notice{Change: wire.Deleted, Path: path}}
+	return zktree.Notification{Session: c.Session, WatchEvent: wire.WatchEvent{Change: wire.Deleted, Path: path}}
 }
 
 // apply runs requests that must succeed, and returns the last reply.

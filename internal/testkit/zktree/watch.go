@@ -9,7 +9,7 @@ import (
 // Notification is a fired watch and the session to tell.
 type Notification struct {
 	Session int64
-	wire.Notice
+	wire.WatchEvent
 }
 
 // watch is what sessions can wait on: a node's children, or else its data and
@@ -21,7 +21,7 @@ type watch struct {
 
 // change is a write's effect on one node, and that node's access list at the time.
 type change struct {
-	wire.Notice
+	wire.WatchEvent
 	acl []wire.ACL
 }
 
@@ -52,7 +52,7 @@ func (t *Tree) fire(fired []Notification, ch change) []Notification {
 	}
 	for _, c := range watchers {
 		if c.may(permRead, ch.acl) {
-			fired = append(fired, Notification{c.Session, ch.Notice})
+			fired = append(fired, Notification{c.Session, ch.WatchEvent})
 		}
 	}
 	return fired
@@ -83,7 +83,7 @@ func (t *Tree) DropWatches(session int64) {
 func (t *Tree) SetWatches(c Caller, r wire.Replay) []Notification {
 	var fired []Notification
 	tell := func(change wire.Change, path string) {
-		fired = append(fired, Notification{c.Session, wire.Notice{Change: change, Path: path}})
+		fired = append(fired, Notification{c.Session, wire.WatchEvent{Change: change, Path: path}})
 	}
 	for _, path := range r.Data {
 		switch n := t.nodes[path]; {

@@ -48,7 +48,7 @@ func (tx *txn) save(n *node) {
 }
 
 func (tx *txn) changed(how wire.Change, path string, n *node) {
-	tx.changes = append(tx.changes, change{wire.Notice{Change: how, Path: path}, n.acl})
+	tx.changes = append(tx.changes, change{wire.WatchEvent{Change: how, Path: path}, n.acl})
 }
 
 func (tx *txn) write(c Caller, req wire.Request) wire.Reply {

@@ -218,7 +218,7 @@ func awaitNone(list func() []string) []string {
 }
 
 func (r *run) leftovers() (left []string) {
-	for _, dir := range append([]string{semaphorePath + seqnode.GateDir, semaphorePath + seqnode.LeaseDir}, countedPaths...) {
+	for _, dir := range append([]string{semaphorePath + seqnode.GateDir, semaphorePath + seqnode.PermitDir}, countedPaths...) {
 		for _, name := range r.Admin.Children(dir) {
 			left = append(left, dir+"/"+name)
 		}

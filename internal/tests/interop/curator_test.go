@@ -40,8 +40,8 @@ func TestCurator(t *testing.T) {
 	ourDowngrade(t, writeLock)
 	theirDowngrade(t, curator, version, writeLock)
 
-	mixes(t, semaphore, theirSemaphore, seqnode.GateDir, seqnode.LeaseDir)
-	mixes(t, semaphoreOfOne, semaphoreMutex, seqnode.GateDir, seqnode.LeaseDir)
+	mixes(t, semaphore, theirSemaphore, seqnode.GateDir, seqnode.PermitDir)
+	mixes(t, semaphoreOfOne, semaphoreMutex, seqnode.GateDir, seqnode.PermitDir)
 	semaphoreTries(t, theirSemaphore)
 
 	mixes(t, multiLock, curator.recipe("InterProcessMultiLock", alone, "/a", "/b"), "/a", "/b")

@@ -36,7 +36,7 @@ func TestReleasedCommand(t *testing.T) {
 	ourDowngrade(t, lock)
 
 	theirSemaphore := released.recipe("leases", leases, "", "lock", "--leases", strconv.Itoa(leases))
-	mixes(t, semaphore, theirSemaphore, seqnode.GateDir, seqnode.LeaseDir)
+	mixes(t, semaphore, theirSemaphore, seqnode.GateDir, seqnode.PermitDir)
 	semaphoreTries(t, theirSemaphore)
 
 	for _, part := range []string{"/a", "/b"} {

@@ -74,7 +74,7 @@ func TestCancellingAsTheGrantArrivesMeansHeldOrNoNode(t *testing.T) {
 			testenv.Eventually(t, "a waiter", func() bool { return a.Stats().Waiters == 1 })
 			flush(t, a)
 			remove := w.env.Proxy(a).AddHook(func(_ context.Context, f proxy.Frame) proxy.Verdict {
-				if f.IsNotice() {
+				if f.IsWatchEvent() {
 					time.AfterFunc(time.Duration(i*i)*50*time.Microsecond, cancel)
 				}
 				return proxy.Pass

@@ -17,6 +17,7 @@ type client struct {
 	w       *world
 	name    string
 	machine *core.Machine
+	phases  string // as last traced
 	inbox   []core.Input
 	alarm   core.Time
 	lease   core.Time
@@ -91,6 +92,13 @@ func (cl *client) step() {
 	inputs := cl.inbox
 	cl.inbox = nil
 	effects := cl.machine.Step(w.now, inputs...)
+	if err := cl.machine.Check(); err != nil {
+		w.failf("%s: %v", cl.name, err)
+	}
+	if w.tracing && cl.machine.String() != cl.phases {
+		cl.phases = cl.machine.String()
+		w.logf("%s has %s", cl.name, cl.phases)
+	}
 	for _, e := range effects {
 		if e, ok := e.(core.Ended); ok && cl.terms[e.Term] != nil {
 			cl.terms[e.Term].cancelled = true
@@ -109,11 +117,7 @@ func (cl *client) step() {
 }
 
 func (cl *client) setAlarm() {
-	wake := cl.machine.Wake()
-	if wake <= cl.w.now {
-		cl.w.failf("%s asks to be woken at %v, which is not in the future", cl.name, wake)
-	}
-	if wake < cl.alarm {
+	if wake := cl.machine.Wake(); wake < cl.alarm {
 		cl.alarm = wake
 		cl.w.at(wake, func() {
 			if cl.alarm == wake {

@@ -267,12 +267,12 @@ func (e *ensemble) notify(notices []zktree.Notification) {
 	e.w.judge.treeChanged = true
 	for _, n := range notices {
 		c := e.sessions[n.Session-1].conn
-		if e.dropsNotice(c, n.Notice) {
+		if e.dropsNotice(c, n.WatchEvent) {
 			e.w.logf("%s is not told of %s", c.client.name, short(n.Path))
 			e.w.count("notices dropped")
 			continue
 		}
-		tell := func() { e.toClient(c, 0, core.Notice{Link: c.link, Notice: n.Notice}) }
+		tell := func() { e.toClient(c, 0, core.WatchEvent{Link: c.link, WatchEvent: n.WatchEvent}) }
 		if c.isolated {
 			c.untold = append(c.untold, tell)
 		} else {

@@ -11,8 +11,8 @@ import (
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
-// judge checks the promises. It knows only what users and the server see, and
-// nothing of a machine's insides.
+// judge checks the promises. It knows only what users and the server see. Each
+// client checks its own machine's invariants, after every step.
 type judge struct {
 	w           *world
 	all         []*term
@@ -83,7 +83,7 @@ func (j *judge) checkExclusive(t *term, p core.Part, n core.Held) {
 			rivals++
 		}
 	}
-	if rivals >= max(p.Leases, 1) {
+	if rivals >= max(p.Permits, 1) {
 		j.w.failf("Exclusive: %s is granted %s beside %d others", t.claim.client.name, short(n.Node), rivals)
 	}
 }

@@ -46,7 +46,7 @@ func (e *ensemble) hides(node string, c *conn) bool {
 }
 
 // dropsNotice reports whether the server uses up c's watch in silence.
-func (e *ensemble) dropsNotice(c *conn, n wire.Notice) bool {
+func (e *ensemble) dropsNotice(c *conn, n wire.WatchEvent) bool {
 	return e.hides(n.Path, c) || n.Change == wire.ChildrenChanged && e.w.now < c.client.untoldUntil
 }
 

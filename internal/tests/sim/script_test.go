@@ -72,13 +72,16 @@ func (s *script) step(inputs ...core.Input) {
 			s.lease = e.Until
 		}
 	}
+	if err := s.machine.Check(); err != nil {
+		s.t.Fatal(err)
+	}
 }
 
 func (s *script) apply(session int64, req wire.Request) wire.Reply {
 	req.ACL = zktree.OpenACL()
 	reply, notices := s.tree.Apply(zktree.Caller{Session: session}, req, time.Time{})
 	for _, n := range notices {
-		s.answers = append(s.answers, core.Notice{Link: s.link, Notice: n.Notice})
+		s.answers = append(s.answers, core.WatchEvent{Link: s.link, WatchEvent: n.WatchEvent})
 	}
 	return reply
 }

@@ -17,12 +17,12 @@ const (
 	mutexPath     = "/app/mutex"
 	rwPath        = "/app/rw"
 	semaphorePath = "/app/semaphore"
-	leases        = 2
+	permits       = 2
 	// The store that guarded writes go to.
 	storePath = "/store"
 )
 
-var lineDirs = []string{electionPath, mutexPath, rwPath, semaphorePath + seqnode.GateDir, semaphorePath + seqnode.LeaseDir}
+var lineDirs = []string{electionPath, mutexPath, rwPath, semaphorePath + seqnode.GateDir, semaphorePath + seqnode.PermitDir}
 
 // claim is a user of one claim.
 type claim struct {
@@ -57,7 +57,7 @@ func (w *world) part(path string) core.Part {
 	case rwPath:
 		p.Kind = pick(w, seqnode.Read, seqnode.Write)
 	case semaphorePath:
-		p.Kind, p.Leases = seqnode.Lease, leases
+		p.Kind, p.Permits = seqnode.Permit, permits
 	}
 	return p
 }
@@ -68,6 +68,7 @@ func (cl *client) joinAny() {
 	spec := core.Spec{
 		Parts:    []core.Part{w.part(path)},
 		Requeue:  path == electionPath && !w.oneIn(5),
+		BackOff:  w.oneIn(3),
 		Tolerate: w.oneIn(3),
 		Grace:    pick(w, 0, core.Never, w.timeout/10),
 	}
@@ -81,6 +82,7 @@ func (cl *client) joinAny() {
 			spec.MaxWait = 1 + w.span(w.timeout)
 		}
 	}
+	spec.Retry = !spec.Requeue && w.oneIn(2)
 	cl.join(spec, nil)
 }
 
@@ -155,7 +157,7 @@ func (c *claim) granted(g core.Granted) *term {
 func (t *term) reenter() {
 	c := t.claim
 	p := c.spec.Parts[len(c.spec.Parts)-1]
-	if t.released || t.cancelled || p.Path == electionPath || p.Kind == seqnode.Lease {
+	if t.released || t.cancelled || p.Path == electionPath || p.Kind == seqnode.Permit {
 		return
 	}
 	if p.Under = c.id; p.Kind == seqnode.Write && !c.client.w.oneIn(4) {
@@ -192,9 +194,12 @@ func (t *term) proclaim() {
 func (t *term) ended() {
 	w := t.claim.client.w
 	t.cancelled, t.endedAt = true, w.now
+	if !t.released {
+		t.claim.client.post(core.Receipt{Claim: t.claim.id, Term: t.id, Received: !t.claim.unread})
+	}
 	switch {
 	case t.claim.unread:
-		t.release()
+		t.stop()
 	case t.claim.again != nil:
 		w.after(w.span(w.timeout/20), t.release)
 	case w.calm || t.claim.spec.Grace != w.timeout/10:
@@ -212,13 +217,16 @@ func (t *term) resign() {
 }
 
 func (t *term) release() {
-	if t.released {
-		return
+	if !t.released {
+		t.stop()
+		t.claim.client.post(core.Release{Claim: t.claim.id, Term: t.id})
 	}
+}
+
+func (t *term) stop() {
 	w := t.claim.client.w
 	t.released, t.releasedAt = true, w.now
 	w.judge.working = slices.DeleteFunc(w.judge.working, func(other *term) bool { return other == t })
-	t.claim.client.post(core.Release{Claim: t.claim.id, Term: t.id, Rest: pick(w, 0, 0, w.timeout/20)})
 }
 
 // live reports whether the user may believe that it holds. A paused process

@@ -9,27 +9,24 @@ import (
 
 // observer is one call of Observe.
 type observer struct {
-	path    string
-	stream  *stream
-	first   chan error // the outcome of the first look
-	unscope func() bool
+	core.Observe
+	scope        context.Context
+	stream       *eventStream
+	first        chan error // gets the outcome of the first look at the path
+	unwatchScope func() bool
 }
 
 func (s *Session) observe(ctx context.Context, path string) (<-chan Event, error) {
 	if ctx.Err() != nil {
 		return nil, contextError(ctx)
 	}
-	o := &observer{path: path, stream: s.streams.open(), first: make(chan error, 1)}
-	events := o.stream.channel()
-	in := core.Observe{Observer: core.ObserverID(s.ids.Add(1)), Path: s.chroot + path}
-	up, changed := s.link()
-	attach := func(lp *loop) {
-		lp.observers[in.Observer] = o
-		o.unscope = context.AfterFunc(ctx, func() {
-			s.send(message{input: core.Unobserve(in), attach: func(lp *loop) { lp.dropObserver(in.Observer) }})
-		})
+	o := &observer{
+		Observe: core.Observe{Observer: core.ObserverID(s.ids.Add(1)), Path: s.chroot + path},
+		scope:   ctx, stream: s.streams.Open(), first: make(chan error, 1),
 	}
-	if !s.send(message{input: in, attach: attach}) {
+	events := o.stream.Channel()
+	up, changed := s.link()
+	if !s.send(addObserver{o}, o.Observe) {
 		return nil, ErrClosed
 	}
 	if !up {
@@ -41,7 +38,7 @@ func (s *Session) observe(ctx context.Context, path string) (<-chan Event, error
 	case err = <-o.first:
 	case <-changed:
 		// A refusal can come with the broken link, so let the session finish that step.
-		if s.send(message{attach: func(*loop) { o.looked(nil) }}) {
+		if s.send(endFirstLook{o}, nil) {
 			err = <-o.first
 		}
 	case <-ctx.Done():
@@ -66,23 +63,15 @@ func (lp *loop) tellObserver(e core.Leader) {
 	if o == nil {
 		return
 	}
-	ev := Event{Kind: LeaderChanged, Time: time.Now(), Path: o.path}
+	ev := Event{Kind: LeaderChanged, Time: time.Now(), Path: lp.s.userPath(o.Path)}
 	if e.Err != nil {
 		ev.Kind, ev.Err = Ended, e.Err
-		defer lp.dropObserver(e.Observer)
+		defer removeObserver{e.Observer}.run(lp)
 	} else if e.Node != "" {
 		ev.Leader = Participant{
-			ID: e.Value.Data, Node: lp.s.shown(e.Node), Token: e.Value.Czxid, Holding: true, Joined: time.UnixMilli(e.Value.Ctime),
+			ID: e.Value.Data, Node: lp.s.userPath(e.Node), Token: e.Value.Czxid, Holding: true, Joined: time.UnixMilli(e.Value.Ctime),
 		}
 	}
-	o.stream.push(ev)
+	o.stream.Push(ev)
 	o.looked(e.Err)
-}
-
-func (lp *loop) dropObserver(id core.ObserverID) {
-	if o := lp.observers[id]; o != nil {
-		delete(lp.observers, id)
-		o.unscope()
-		o.stream.close()
-	}
 }

@@ -19,18 +19,18 @@ type ClaimOption func(*recipe) error
 type family string
 
 const (
-	election family = "an election"
-	mutex    family = "a mutex"
-	rwMutex  family = "a read-write lock"
-	counted  family = "a semaphore"
+	electionFamily  family = "an election"
+	mutexFamily     family = "a mutex"
+	rwMutexFamily   family = "a read-write lock"
+	semaphoreFamily family = "a semaphore"
 )
 
 // recipe says how to contend on one path.
 type recipe struct {
-	family family
-	kind   seqnode.Kind
-	path   string
-	leases int
+	family  family
+	kind    seqnode.Kind
+	path    string
+	permits int
 
 	id             string
 	grace, maxWait time.Duration
@@ -92,7 +92,7 @@ func WithGrace(d time.Duration) ClaimOption {
 func WithMaxWait(d time.Duration) ClaimOption {
 	return func(r *recipe) error {
 		r.maxWait = d
-		return cmp.Or(r.only("WithMaxWait", mutex, rwMutex, counted), positive("WithMaxWait", d))
+		return cmp.Or(r.only("WithMaxWait", mutexFamily, rwMutexFamily, semaphoreFamily), positive("WithMaxWait", d))
 	}
 }
 
@@ -103,7 +103,7 @@ func WithMaxWait(d time.Duration) ClaimOption {
 func Reentrant() ClaimOption {
 	return func(r *recipe) error {
 		r.reentrant = true
-		return r.only("Reentrant", mutex, rwMutex)
+		return r.only("Reentrant", mutexFamily, rwMutexFamily)
 	}
 }
 
@@ -111,7 +111,7 @@ func Reentrant() ClaimOption {
 func SingleTerm() ClaimOption {
 	return func(r *recipe) error {
 		r.singleTerm = true
-		return r.only("SingleTerm", election)
+		return r.only("SingleTerm", electionFamily)
 	}
 }
 
@@ -120,7 +120,7 @@ func SingleTerm() ClaimOption {
 func LatchLayout() ClaimOption {
 	return func(r *recipe) error {
 		r.kind = seqnode.Latch
-		return r.only("LatchLayout", election)
+		return r.only("LatchLayout", electionFamily)
 	}
 }
 

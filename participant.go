@@ -35,18 +35,18 @@ type contender struct {
 	owner int64
 }
 
-func (ct *contest) participants(ctx context.Context) ([]Participant, error) {
-	if err := ct.check(ctx); err != nil {
+func (rs *recipeSet) participants(ctx context.Context) ([]Participant, error) {
+	if err := rs.check(ctx); err != nil {
 		return nil, err
 	}
 	var all []Participant
-	for _, r := range ct.recipes {
+	for _, r := range rs.recipes {
 		var line []contender
 		var err error
-		if r.family == counted {
-			line, err = ct.s.semaphoreLine(ctx, r.path, r.leases)
+		if r.family == semaphoreFamily {
+			line, err = rs.s.semaphoreLine(ctx, r.path, r.permits)
 		} else {
-			line, err = ct.s.line(ctx, r.path, 1)
+			line, err = rs.s.line(ctx, r.path, 1)
 		}
 		if err != nil {
 			return nil, err
@@ -58,27 +58,27 @@ func (ct *contest) participants(ctx context.Context) ([]Participant, error) {
 	return all, nil
 }
 
-// semaphoreLine returns the leases, and then those who wait at the gate.
-func (s *Session) semaphoreLine(ctx context.Context, path string, leases int) ([]contender, error) {
+// semaphoreLine returns the permits, and then those who wait at the gate.
+func (s *Session) semaphoreLine(ctx context.Context, path string, permits int) ([]contender, error) {
 	// The gate is read first, so that one who passes it meanwhile is not missed.
 	gate, err := s.line(ctx, path+seqnode.GateDir, 1)
 	if err != nil {
 		return nil, err
 	}
-	line, err := s.line(ctx, path+seqnode.LeaseDir, leases)
+	line, err := s.line(ctx, path+seqnode.PermitDir, permits)
 	if err != nil {
 		return nil, err
 	}
 	for i, g := range gate {
-		hasLease := i == 0 && slices.ContainsFunc(line, func(l contender) bool { return l.owner == g.owner && l.Token > g.Token })
-		if g.Holding = false; !hasLease {
+		hasPermit := i == 0 && slices.ContainsFunc(line, func(l contender) bool { return l.owner == g.owner && l.Token > g.Token })
+		if g.Holding = false; !hasPermit {
 			line = append(line, g)
 		}
 	}
 	return line, nil
 }
 
-func (s *Session) line(ctx context.Context, path string, leases int) ([]contender, error) {
+func (s *Session) line(ctx context.Context, path string, permits int) ([]contender, error) {
 	names, err := s.list(ctx, path)
 	if err != nil {
 		return nil, err
@@ -95,7 +95,7 @@ func (s *Session) line(ctx context.Context, path string, leases int) ([]contende
 	for _, c := range line {
 		names = append(names, c.name)
 	}
-	for i, holding := range seqnode.Holding(names, leases) {
+	for i, holding := range seqnode.Holding(names, permits) {
 		line[i].Holding = holding
 	}
 	return line, nil
@@ -146,7 +146,7 @@ func (s *Session) readNodes(ctx context.Context, path string, names []seqnode.No
 	}
 	var found []contender
 	for i, a := range answers {
-		node, stat := s.shown(requests[i].Path), a.Reply.Stat
+		node, stat := s.userPath(requests[i].Path), a.Reply.Stat
 		switch a.Reply.Code {
 		case wire.NoNode:
 		case wire.OK:

@@ -1,0 +1,76 @@
+package tenure
+
+import (
+	"context"
+	"time"
+
+	"github.com/tenure-go/tenure/internal/core"
+)
+
+// A command asks the session goroutine to change its own books: which handles await
+// which of the machine's effects. This file lists them all.
+type command interface{ run(*loop) }
+
+type (
+	addClaim struct{ claim *Claim }
+	addCall  struct {
+		id      core.CallID
+		answers chan<- core.Answer
+	}
+	addObserver    struct{ observer *observer }
+	removeObserver struct{ id core.ObserverID }
+	// endFirstLook lets Observe return, unless an earlier step has done so already.
+	endFirstLook struct{ observer *observer }
+	subscribe    struct {
+		ctx    context.Context
+		stream *eventStream
+	}
+	unsubscribe struct{ stream *eventStream }
+	// drain asks for Session.drained to be closed once no claim is left.
+	drain struct{}
+	// warn logs for a caller's goroutine, which could otherwise race with Close.
+	warn struct{ core.Warning }
+)
+
+func (cmd addClaim) run(lp *loop) {
+	c := cmd.claim
+	if lp.claims[c.id] = c; c.scope.Done() != nil {
+		c.unwatchScope = context.AfterFunc(c.scope, c.reportScopeEnd)
+	}
+	if lp.state != Connected {
+		c.emit(Event{Kind: lp.state})
+	}
+}
+
+func (cmd addCall) run(lp *loop) { lp.calls[cmd.id] = cmd.answers }
+
+func (cmd addObserver) run(lp *loop) {
+	o := cmd.observer
+	lp.observers[o.Observer] = o
+	o.unwatchScope = context.AfterFunc(o.scope, func() { lp.s.send(removeObserver{o.Observer}, core.Unobserve(o.Observe)) })
+}
+
+func (cmd removeObserver) run(lp *loop) {
+	if o := lp.observers[cmd.id]; o != nil {
+		delete(lp.observers, cmd.id)
+		o.unwatchScope()
+		o.stream.Close()
+	}
+}
+
+func (cmd endFirstLook) run(*loop) { cmd.observer.looked(nil) }
+
+func (cmd subscribe) run(lp *loop) {
+	cmd.stream.Push(Event{Kind: lp.state, Time: time.Now()})
+	lp.subscribers[cmd.stream] = context.AfterFunc(cmd.ctx, func() { lp.s.send(unsubscribe{cmd.stream}, nil) })
+}
+
+func (cmd unsubscribe) run(lp *loop) {
+	lp.subscribers[cmd.stream]()
+	delete(lp.subscribers, cmd.stream)
+	cmd.stream.Close()
+}
+
+func (drain) run(lp *loop) { lp.draining = true }
+
+func (cmd warn) run(lp *loop) { lp.apply(cmd.Warning) }

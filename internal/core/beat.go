@@ -1,0 +1,86 @@
+package core
+
+import "github.com/tenure-go/tenure/internal/wire"
+
+// beats keeps the lease running. A beat is a transaction that only checks nodes. The
+// server logs each one, so a session beats only while it holds or is next in line.
+type beats struct {
+	nodes      []*ownNode // those of ours that are first or next
+	sent       int        // how many beats there have been
+	unanswered bool
+
+	toCheck   []string // nodes of other sessions that audits want checked
+	lastCheck Time     // when a beat last left none of those over
+}
+
+// beatFor makes the session beat for as long as n is in line.
+func (m *Machine) beatFor(n *ownNode) {
+	if b := &m.beats; n.beatSlot == 0 {
+		b.nodes = append(b.nodes, n)
+		n.beatSlot = len(b.nodes)
+	}
+}
+
+func (m *Machine) stopBeatingFor(n *ownNode) {
+	if n.beatSlot == 0 {
+		return
+	}
+	b := &m.beats
+	end := len(b.nodes) - 1
+	last := b.nodes[end]
+	b.nodes[n.beatSlot-1], last.beatSlot = last, n.beatSlot
+	b.nodes[end], n.beatSlot = nil, 0
+	if b.nodes = b.nodes[:end]; end == 0 {
+		m.lease.running, b.toCheck = false, nil
+	}
+}
+
+// beatAt returns when the next beat is due. Any write stands in for a beat, unless an
+// audit has a node to check.
+func (m *Machine) beatAt() Time {
+	switch b := &m.beats; {
+	case !m.link.up || b.unanswered || len(b.nodes) == 0:
+		return Never
+	case len(b.toCheck) > 0:
+		return min(m.lease.lastWrite, b.lastCheck) + m.link.timeout/6
+	}
+	return m.lease.lastWrite + m.link.timeout/6
+}
+
+// sendBeat checks a node of our own, which is the one kind that ACLs surely let us read.
+// It takes those in turn, and so in time finds one whose deletion we were not told of.
+func (m *Machine) sendBeat() {
+	if m.now < m.beatAt() {
+		return
+	}
+	b := &m.beats
+	n := b.nodes[b.sent%len(b.nodes)]
+	steps := []wire.Request{check(n.path)}
+	for size := 0; len(b.toCheck) > 0 && size < LargeFrame/2; b.toCheck = b.toCheck[1:] {
+		steps = append(steps, check(b.toCheck[0]))
+		size += steps[len(steps)-1].Size(0)
+	}
+	if len(b.toCheck) == 0 {
+		b.lastCheck = m.now
+	}
+	b.sent, b.unanswered = b.sent+1, true
+	m.send(beatLane, multi(steps...), func(r *wire.Reply) {
+		if b.unanswered = false; r.Code == wire.OK || r.Code.Unanswered() {
+			return
+		}
+		// Reads show what is wrong with the other nodes, and leave the next beat free to pass.
+		for _, step := range steps[max(r.Failed, 1):] {
+			b.toCheck = append(b.toCheck, step.Path)
+		}
+		for _, path := range b.toCheck {
+			m.readAgain(path)
+		}
+		switch b.toCheck = nil; {
+		case r.Failed > 0:
+		case r.Code == wire.NoNode:
+			m.onContenderGone(n.path)
+		default:
+			m.refuseNode(n, m.refusal("check", n.path, r.Code))
+		}
+	})
+}

@@ -1,0 +1,154 @@
+package core
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tenure-go/tenure/internal/seqnode"
+	"github.com/tenure-go/tenure/internal/wire"
+	"github.com/tenure-go/tenure/internal/zkpath"
+)
+
+// maxCreating bounds the unanswered creates on one path, so that a crowd there does
+// not hold up the other paths.
+const maxCreating = 64
+
+// lazyWatch is how long a node that nobody blocks may go without a watch on itself.
+// Shorter holds never pay for that watch.
+const lazyWatch = 40 * time.Millisecond
+
+// creates is the pipeline that takes one path's new nodes to the server, in order.
+type creates struct {
+	pending  []*ownNode // not yet sent, in the order of joining
+	creating int        // sent and not yet answered
+	parents  parents
+}
+
+func (cr *creates) searchPending(n *ownNode) (int, bool) {
+	return slices.BinarySearchFunc(cr.pending, n, func(a, b *ownNode) int { return cmp.Compare(a.serial, b.serial) })
+}
+
+func (m *Machine) sendCreates(q *queue) (want needs) {
+	// If the parent is missing, the creates on their way will fail too, and waiting for
+	// them keeps the order. Waiting for their listing leaves room for the next one.
+	if q.parents.missing && (q.creating > 0 || q.view.listing) {
+		return 0
+	}
+	var outside []*ownNode
+	for len(q.pending) > 0 && q.creating < maxCreating {
+		n := q.pending[0]
+		q.pending[0], q.pending = nil, q.pending[1:]
+		if m.staysOut(n) {
+			outside = append(outside, n)
+			continue
+		}
+		if q.parents.missing {
+			m.makeParents(&q.parents, q.view.path, n.part.Persistent)
+		}
+		m.sendCreate(n)
+		// The server answers in order, so a listing right behind the create shows the new
+		// node, and one round trip does for both. Skip the listing when two of our exclusive
+		// nodes are ahead, because the new one cannot be first or next.
+		if q.ownExclusive < 2 {
+			want = needsListing
+		}
+	}
+	if outside != nil {
+		q.pending = append(outside, q.pending...)
+		want |= needsChildWatch
+	}
+	return want
+}
+
+func (m *Machine) sendCreate(n *ownNode) {
+	q := n.queue
+	n.state = nodeCreating
+	q.creating++
+	// The data is never null, because Curator's getParticipants throws on that.
+	req := wire.Request{Op: wire.OpCreate, Data: append([]byte{}, n.part.ID...), Flags: wire.FlagEphemeral}
+	var name string
+	if n.writer == nil {
+		req.Path, req.Flags = q.view.path+"/"+m.names.Next(n.kind), req.Flags|wire.FlagSequence
+	} else {
+		name = m.names.Downgrade(n.writer.name.Seq)
+		req.Path = q.view.path + "/" + name
+		req = multi(check(n.writer.path), req)
+	}
+	m.send(normalLane, req, func(r *wire.Reply) {
+		q.creating--
+		m.markViewDirty(q.view)
+		if r.Code != wire.OK {
+			m.onCreateFailed(n, r.Code)
+		} else if n.writer != nil {
+			m.onCreated(n, name, n.writer.token)
+		} else {
+			// The reply's zxid is that of the create, and so is the node's czxid.
+			_, name := zkpath.Split(r.Path)
+			m.onCreated(n, name, r.Zxid)
+		}
+		if q.creating == 0 {
+			q.parents.refusal = nil // it has been passed on, and may not hold for later claims
+		}
+	})
+}
+
+func (m *Machine) onCreateFailed(n *ownNode, code wire.Code) {
+	q := n.queue
+	if code == wire.ConnectionLoss || code == wire.Choked {
+		q.sweep = sweepNeedsBarrier // the node may exist; if so it is deleted, and made anew
+	}
+	if len(n.claims) == 0 {
+		m.markGone(n, false)
+		return
+	}
+	i, _ := q.searchPending(n)
+	n.state, q.pending = nodePending, slices.Insert(q.pending, i, n)
+	switch {
+	case code.Unanswered():
+	case code != wire.NoNode:
+		m.refuseNode(n, m.refusal("create a node under", q.view.path, code))
+	case n.writer != nil:
+		m.onContenderGone(n.writer.path)
+	case q.parents.refusal != nil:
+		m.refuseNode(n, q.parents.refusal)
+	default:
+		q.parents.missing = true
+	}
+}
+
+func (m *Machine) onCreated(n *ownNode, name string, token int64) {
+	q := n.queue
+	q.parents = parents{}
+	parsed, ok := seqnode.Parse(name)
+	if !ok || !m.names.Made(name) || parsed.Kind != n.kind {
+		q.sweep = sweepNeedsListing
+		m.refuseNode(n, fmt.Errorf("tenure: the server named our node %q", name))
+		m.markGone(n, false)
+		return
+	}
+	n.name, n.path, n.token = parsed, q.view.path+"/"+name, token
+	if parsed.Seq == seqnode.MaxSeq {
+		m.refuseNode(n, fmt.Errorf("%w under %q; they restart when that node is remade", ErrSequenceExhausted, m.userPath(q.view.path)))
+	}
+	if len(n.claims) == 0 || n.refused {
+		m.deleteNode(n)
+		return
+	}
+
+	n.state, n.blocked = nodeInLine, n.writer == nil && q.ownExclusive > 0
+	q.insert(n)
+	if n.blocked {
+		m.watchContender(n.path)
+	} else {
+		m.timers.set(&n.timer, m.after(lazyWatch), func() { m.watchContender(n.path) })
+	}
+	for _, c := range n.claims {
+		if !c.announced {
+			c.announced = true
+			m.emit(Queued{Claim: c.id})
+		}
+	}
+	m.markClaimsDirty(n.claims...)
+}

@@ -1,0 +1,171 @@
+package core
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/tenure-go/tenure/internal/seqnode"
+	"github.com/tenure-go/tenure/internal/wire"
+)
+
+// maxLogRecord bounds what we have a server log as one transaction. Past 2 MiB it
+// acknowledges the record, cannot read it back, and with stock settings never starts
+// again. The end of a session is one such record, with the paths of all its nodes.
+const maxLogRecord = 2_000_000
+
+var errTooManyNodes = fmt.Errorf("%w: the paths of one session's nodes may total %d bytes; use another session", ErrTooLarge, maxLogRecord)
+
+// nodeBytes returns what a node under dir adds to the record that ends the session.
+func nodeBytes(dir string) int { return 4 + len(dir) + 1 + seqnode.MaxNameLen }
+
+type nodeState uint8
+
+const (
+	nodePending  nodeState = iota // its create has yet to be sent
+	nodeCreating                  // its create is unanswered
+	nodeInLine                    // it exists, and is among its queue's contenders
+	nodeDeleting                  // we have yet to see it deleted
+	nodeGone
+)
+
+// ownNode is one ephemeral node of ours, from before its create to after its delete.
+type ownNode struct {
+	queue  *queue
+	part   *Part
+	kind   seqnode.Kind // differs from the part's for a semaphore's gate
+	serial uint64       // gives the order of joining
+	state  nodeState
+	claims []*claim // more than one after a re-entry, and none once it is discarded
+	writer *ownNode // the node that this reader downgrades from, if any
+	size   int      // its share of the machine's nodeBytes
+
+	// The reply to the create sets these three.
+	name  seqnode.Node
+	path  string
+	token int64
+
+	id      string // the node's data, leaving aside a request to let go
+	version int32  // of that data, as we last read or wrote it
+
+	listedIn uint64 // the queue's epoch when a listing last showed the node
+	firstOn  LinkID // the link on which it was found that nobody blocks it
+	terms    int    // how many terms vouch for it
+	beatSlot int    // its place among the nodes that we beat for, from 1; or 0
+	blocked  bool   // someone has been in its way
+	revoked  bool   // someone has asked it to let go
+	refused  bool   // the server has refused something that it needs, and its claims are ending
+
+	deleteSent bool  // its delete is unanswered on the present link
+	doubt      doubt // about whether its delete got through
+	timer      timer // sets the lazy watch, and later retries a refused delete
+	whenGone   func(evicted bool)
+}
+
+func (m *Machine) newNode(c *claim, part *Part, dir string, kind seqnode.Kind) *ownNode {
+	q := &m.viewOf(dir).queue
+	n := &ownNode{queue: q, part: part, kind: kind, id: part.ID, serial: m.nextSerial(), claims: []*claim{c}, size: nodeBytes(dir)}
+	q.pending = append(q.pending, n)
+	if m.nodeBytes += n.size; m.nodeBytes > maxLogRecord {
+		m.refuseNode(n, errTooManyNodes)
+	}
+	return n
+}
+
+// isFirst reports whether nobody blocks n. What an earlier link showed counts only
+// while a term that outlived that link vouches for the node.
+func (m *Machine) isFirst(n *ownNode) bool { return n.terms > 0 || m.link.is(n.firstOn) }
+
+// discard removes a node that no claim uses. It calls whenGone once the node is gone,
+// or is left for a later link to delete.
+func (m *Machine) discard(n *ownNode, whenGone func(evicted bool)) {
+	n.whenGone = whenGone
+	switch q := n.queue; n.state {
+	case nodePending:
+		if i, ok := q.searchPending(n); ok {
+			q.pending = slices.Delete(q.pending, i, i+1)
+		}
+		m.markViewDirty(q.view)
+		m.markGone(n, false)
+	case nodeCreating: // the reply will find that it has no claim
+	case nodeInLine:
+		// No term will rest on it again, so our other nodes need not wait for the
+		// server to confirm the delete. This is the handoff within a session.
+		m.removeFromLine(n)
+		m.deleteNode(n)
+	case nodeDeleting, nodeGone:
+		if !n.deleteSent {
+			n.reportGone(false)
+		}
+	}
+}
+
+func (m *Machine) removeFromLine(n *ownNode) {
+	if i, ok := n.queue.search(n.name); ok {
+		n.queue.remove(i)
+	}
+	m.markViewDirty(n.queue.view)
+	m.timers.stop(&n.timer)
+	m.stopBeatingFor(n)
+}
+
+// deleteNode deletes n now, and on every later link until it is gone.
+func (m *Machine) deleteNode(n *ownNode) {
+	n.state, m.deleting[n.path] = nodeDeleting, n
+	if !m.link.up {
+		n.reportGone(false)
+		return
+	}
+	m.timers.stop(&n.timer)
+	n.deleteSent = true
+	m.send(deleteLane, wire.Request{Op: wire.OpDelete, Path: n.path, Version: wire.AnyVersion}, func(r *wire.Reply) {
+		n.deleteSent = false
+		if r.Code == wire.OK || r.Code == wire.NoNode {
+			m.markGone(n, r.Code == wire.NoNode)
+			return
+		}
+		n.reportGone(false)
+		if !r.Code.Unanswered() {
+			n.doubt.open = false
+			m.emit(Warning{Text: "cannot delete our node, which blocks others; will retry", Path: m.userPath(n.path), Err: m.refusal("delete", n.path, r.Code)})
+			m.timers.set(&n.timer, m.after(m.link.timeout), func() { m.deleteNode(n) })
+		}
+	})
+}
+
+func (m *Machine) markGone(n *ownNode, evicted bool) {
+	m.nodeBytes -= n.size
+	n.state, n.size = nodeGone, 0
+	delete(m.deleting, n.path)
+	m.timers.stop(&n.timer)
+	n.reportGone(evicted)
+}
+
+func (n *ownNode) reportGone(evicted bool) {
+	if whenGone := n.whenGone; whenGone != nil {
+		n.whenGone = nil
+		whenGone(evicted)
+	}
+}
+
+// loseNode handles a node in line that has gone without our delete.
+func (m *Machine) loseNode(n *ownNode, cause error) {
+	if n.state != nodeInLine {
+		return
+	}
+	m.removeFromLine(n)
+	m.markGone(n, false)
+	for _, c := range slices.Clone(n.claims) {
+		m.onNodeLost(c, cause)
+	}
+}
+
+// refuseNode ends n's claims for a reason that no retry can cure.
+func (m *Machine) refuseNode(n *ownNode, err error) {
+	n.refused = true
+	m.stopBeatingFor(n)
+	for _, c := range n.claims {
+		if m.closeClaim(c, err); c.term != nil {
+			m.raiseDoubt(c.term, err)
+		}
+	}
+}

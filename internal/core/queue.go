@@ -1,0 +1,187 @@
+package core
+
+import (
+	"slices"
+
+	"github.com/tenure-go/tenure/internal/seqnode"
+	"github.com/tenure-go/tenure/internal/wire"
+	"github.com/tenure-go/tenure/internal/zkpath"
+)
+
+// queue is the line of contenders under one path, as far as the session knows it.
+type queue struct {
+	view *view
+	creates
+	sweep     sweepState
+	observers []*observer
+
+	// line holds the contenders in order: those of the last listing, less those known to
+	// be gone, plus our own newer ones. Nobody ever joins it ahead of a node that exists.
+	line         []contender
+	own          int  // how many of them are ours
+	ownExclusive int  // and how many of those hold alone
+	exact        bool // none has been removed since the last listing
+	// epoch rises when the nodes ahead of ours may have changed unseen. A listing counts
+	// for a node only within the epoch in which it was answered.
+	epoch uint64
+
+	awaited string // the one node in the way of a node of ours that is next, for the audit
+	doubt   doubt  // about where our nodes stand
+}
+
+// contender is a node in line, whether ours or another session's.
+type contender struct {
+	seqnode.Node
+	own     *ownNode  // nil if it is another session's
+	refusal wire.Code // why it cannot be watched
+}
+
+func (q *queue) unused() bool {
+	return len(q.pending)+q.creating+q.own+len(q.observers) == 0 && q.sweep == sweepDone
+}
+
+func (q *queue) pathAt(i int) string {
+	if n := q.line[i].own; n != nil {
+		return n.path
+	}
+	return q.view.path + "/" + q.line[i].Name
+}
+
+func (q *queue) search(name seqnode.Node) (int, bool) {
+	return slices.BinarySearchFunc(q.line, name, func(c contender, n seqnode.Node) int { return seqnode.Compare(c.Node, n) })
+}
+
+// find returns the queue that has the node at path, and its place there; or nil.
+func (m *Machine) find(path string) (*queue, int) {
+	parent, child := zkpath.Split(path)
+	if v := m.views[parent]; v != nil {
+		if name, ok := seqnode.Parse(child); ok {
+			if i, ok := v.queue.search(name); ok {
+				return &v.queue, i
+			}
+		}
+	}
+	return nil, 0
+}
+
+// ownNodes returns our nodes in line, in order.
+func (q *queue) ownNodes() []*ownNode {
+	nodes := make([]*ownNode, 0, q.own)
+	for _, c := range q.line {
+		if c.own != nil {
+			nodes = append(nodes, c.own)
+		}
+	}
+	return nodes
+}
+
+func (q *queue) insert(n *ownNode) {
+	i, _ := q.search(n.name)
+	q.line = slices.Insert(q.line, i, contender{Node: n.name, own: n})
+	q.count(n, 1)
+}
+
+func (q *queue) remove(i int) {
+	c := q.line[i]
+	if i == 0 { // the usual case, which must not cost more in a long line
+		q.line[0], q.line = contender{}, q.line[1:]
+	} else {
+		q.line = slices.Delete(q.line, i, i+1)
+	}
+	if q.exact = false; c.own != nil {
+		q.count(c.own, -1)
+	}
+	if c.Kind == seqnode.Write {
+		q.epoch++ // the writer may have downgraded, and left a reader in its place
+	}
+}
+
+func (q *queue) count(n *ownNode, change int) {
+	if q.own += change; n.kind.Exclusive() {
+		q.ownExclusive += change
+	}
+}
+
+func (m *Machine) advanceQueue(q *queue) needs {
+	want, ready := m.advanceSweep(q)
+	if !ready {
+		return 0
+	}
+	return want | m.sendCreates(q) | m.evaluateQueue(q) | m.tellObservers(q)
+}
+
+// onListing replaces the line. Replies come in order, so the listing was made after the
+// create of every node of ours that is in line. One that it lacks has been evicted.
+func (m *Machine) onListing(q *queue, children []string) {
+	var evicted []*ownNode
+	own, names := q.ownNodes(), seqnode.Line(children)
+	line := make([]contender, 0, len(names)+1)
+	missing := func(n *ownNode) {
+		evicted, line = append(evicted, n), append(line, contender{Node: n.name, own: n})
+	}
+	for _, name := range names {
+		for ; len(own) > 0 && seqnode.Compare(own[0].name, name) < 0; own = own[1:] {
+			missing(own[0])
+		}
+		switch {
+		case len(own) > 0 && own[0].name.Name == name.Name:
+			own[0].listedIn = q.epoch
+			line, own = append(line, contender{Node: own[0].name, own: own[0]}), own[1:]
+		case m.names.Made(name.Name):
+			m.deleteStray(q.view.path + "/" + name.Name)
+		default:
+			line = append(line, contender{Node: name})
+		}
+	}
+	for _, n := range own {
+		missing(n)
+	}
+	q.line, q.exact, q.doubt = line, true, doubt{}
+	for _, n := range evicted {
+		m.loseNode(n, ErrEvicted)
+	}
+	if q.sweep >= sweepNeedsListing {
+		q.sweep = sweepDone
+	}
+	if m.health.ailing {
+		for _, n := range q.ownNodes() {
+			m.markClaimsDirty(n.claims...) // someone may have come to wait for it
+		}
+	}
+	m.warnOfNeighbours(q, children)
+}
+
+// refuseQueue ends all that waits on a path which cannot be listed.
+func (m *Machine) refuseQueue(q *queue, err error) {
+	q.doubt = doubt{}
+	for _, n := range append(q.ownNodes(), q.pending...) {
+		if n.terms == 0 && (!m.isFirst(n) || m.health.ailing) {
+			m.refuseNode(n, err)
+		}
+	}
+	m.refuseObservers(q, err)
+	if q.sweep == sweepNeedsListing {
+		q.sweep = sweepRefused
+		m.emit(Warning{Text: "cannot look for a node whose create went unanswered, which may block others; will retry", Path: m.userPath(q.view.path), Err: err})
+	}
+}
+
+// auditQueue looks for news that the server has dropped. The next beat checks the one
+// node that we wait for, which costs no request. Waiters further back send nothing.
+func (m *Machine) auditQueue(q *queue) {
+	if q.awaited != "" && m.link.up {
+		m.beats.toCheck = append(m.beats.toCheck, q.awaited)
+	}
+	if len(q.line) > 0 && len(q.observers) > 0 && q.line[0].own == nil {
+		m.watches.Forget(q.pathAt(0)) // so tellObservers reads it again
+	}
+	for i, c := range q.line {
+		// A semaphore's waiter reads no node, so it would not notice a persistent one.
+		if c.Kind == seqnode.Permit && c.own == nil && q.own > 0 {
+			m.watchContender(q.pathAt(i))
+		}
+	}
+	if q.sweep == sweepRefused {
+		q.sweep = sweepNeedsListing
+	}
+}

@@ -1,0 +1,49 @@
+package seqnode
+
+// Ahead sums up the front of a line, to tell who blocks the node that comes next. This
+// is the one rule for who holds. Its zero value is an empty line.
+type Ahead struct{ all, nonReaders Blockers }
+
+// Blockers are the nodes that stand in another's way.
+type Blockers struct {
+	Count   int
+	Nearest [2]int // the places in line of the last two, the nearer first
+	seq     int32  // the number of the nearest
+}
+
+func (b *Blockers) add(place int, n Node) {
+	*b = Blockers{Count: b.Count + 1, Nearest: [2]int{place, b.Nearest[0]}, seq: n.Seq}
+}
+
+// Add takes in the node at the given place. Nodes must be added in order.
+func (a *Ahead) Add(place int, n Node) {
+	if a.all.add(place, n); n.Kind != Read {
+		a.nonReaders.add(place, n)
+	}
+}
+
+// Blocking returns those of the nodes added that n must wait for. A reader waits for all
+// but readers, a permit until fewer than permits nodes are ahead, and any other node for
+// everyone.
+func (a *Ahead) Blocking(n Node, permits int) Blockers {
+	switch {
+	case n.Kind == Permit && a.all.Count < permits:
+		return Blockers{}
+	case n.Kind != Read:
+		return a.all
+	case a.nonReaders.Count == 1 && a.nonReaders.seq == n.Seq:
+		return Blockers{} // it has downgraded from that writer, whose number it shares
+	}
+	return a.nonReaders
+}
+
+// Holding reports, for each node of a line, whether nobody blocks it.
+func Holding(line []Node, permits int) []bool {
+	var ahead Ahead
+	holding := make([]bool, len(line))
+	for i, n := range line {
+		holding[i] = n.Seq != MaxSeq && ahead.Blocking(n, permits).Count == 0
+		ahead.Add(i, n)
+	}
+	return holding
+}

@@ -1,0 +1,77 @@
+package tenure
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/seqnode"
+)
+
+// ownHolds yields the unreleased terms that ctx owns on path, the innermost
+// first, each with its recipe there. Go has no thread identity, so the owner of
+// a hold is any context that descends from it.
+func (s *Session) ownHolds(ctx context.Context, path string) iter.Seq2[*term, *recipe] {
+	return func(yield func(*term, *recipe) bool) {
+		for h, _ := HoldFrom(ctx); h != nil; h, _ = HoldFrom(h.term.claim.scope) {
+			c := h.term.claim
+			i, found := slices.BinarySearchFunc(c.recipes, path, func(r recipe, path string) int { return cmp.Compare(r.path, path) })
+			if found && c.s == s && !h.term.released.Load() && !yield(h.term, &c.recipes[i]) {
+				return
+			}
+		}
+	}
+}
+
+// heldBy returns the claim whose node r may share or downgrade from.
+func (s *Session) heldBy(ctx context.Context, r *recipe) (core.ClaimID, error) {
+	if r.family == semaphoreFamily {
+		return 0, nil // it just takes another permit
+	}
+	var same, other *term
+	for t, held := range s.ownHolds(ctx, r.path) {
+		switch {
+		case held.family != r.family:
+		case held.kind == r.kind || r.family != rwMutexFamily:
+			same = cmp.Or(same, t)
+		default:
+			other = cmp.Or(other, t)
+		}
+	}
+	t := cmp.Or(same, other)
+	switch {
+	case t == nil:
+		return 0, nil
+	case t.err() != nil:
+		return 0, t.err()
+	case same != nil && !r.reentrant:
+		return 0, fmt.Errorf("%w: %q", ErrAlreadyHeld, r.path)
+	case same == nil && r.kind == seqnode.Write:
+		return 0, fmt.Errorf("%w: %q", ErrUpgrade, r.path)
+	}
+	return t.claim.id, nil
+}
+
+// checkDeadlock returns an error if a new node for r would wait for the holds
+// of ctx itself. A semaphore's permits stand in one line, and all the other
+// recipes of a path share another, where any hold blocks a different recipe.
+func (s *Session) checkDeadlock(ctx context.Context, r *recipe) error {
+	free := max(r.permits, 1)
+	for t, held := range s.ownHolds(ctx, r.path) {
+		select {
+		case <-t.settled:
+			continue // its node is gone, as after an eviction
+		default:
+		}
+		if (held.family == semaphoreFamily) != (r.family == semaphoreFamily) {
+			continue
+		}
+		if free--; free == 0 {
+			return cmp.Or(t.err(), fmt.Errorf("%w: %q, as %s", ErrAlreadyHeld, r.path, held.family))
+		}
+	}
+	return nil
+}
