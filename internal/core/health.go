@@ -1,6 +1,7 @@
 package core
 
 import (
+	"slices"
 	"time"
 
 	"github.com/tenure-go/tenure/internal/seqnode"
@@ -58,11 +59,13 @@ func (m *Machine) setAiling(ailing bool) {
 // mustGiveWay reports whether c, on an ailing session, keeps another session waiting to
 // no purpose. first says that c is first in all its lines. A claim that can be granted
 // now takes its turn, unless the link has already cost it a term in this place. One that
-// is first in only some of its lines goes on too, unless the session is benched.
+// is first in only some of its lines may wait for others, but gets only T/2 for its own
+// requests, and no time at all if the session is benched.
 func (m *Machine) mustGiveWay(c *claim, first bool) bool {
-	if !m.health.ailing || first && m.leaseIsAmple() && c.phase != claimResuming || !first && !m.health.benched {
+	if !m.health.ailing || first && m.leaseIsAmple() && c.phase != claimResuming {
 		return false
 	}
+	blocked := slices.ContainsFunc(c.parts, func(p part) bool { return m.isBlocked(p.gate) || m.isBlocked(p.node) })
 	for i := range c.parts {
 		p := &c.parts[i]
 		if outer, _ := m.outerNode(p); outer != nil {
@@ -70,6 +73,9 @@ func (m *Machine) mustGiveWay(c *claim, first bool) bool {
 		}
 		for _, n := range [...]*ownNode{p.gate, p.node} {
 			if n == nil || n.terms > 0 || !m.isFirst(n) {
+				continue
+			}
+			if !first && !m.health.benched && (blocked || m.now-n.firstSince < m.link.timeout/2) {
 				continue
 			}
 			if n.queue.strangerWaits(p.Permits) {
@@ -80,6 +86,8 @@ func (m *Machine) mustGiveWay(c *claim, first bool) bool {
 	}
 	return false
 }
+
+func (m *Machine) isBlocked(n *ownNode) bool { return n != nil && n.blocked && !m.isFirst(n) }
 
 // strangerWaits reports whether a node of another session is blocked.
 func (q *queue) strangerWaits(permits int) bool {

@@ -47,13 +47,14 @@ type ownNode struct {
 	id      string // the node's data, leaving aside a request to let go
 	version int32  // of that data, as we last read or wrote it
 
-	listedIn uint64 // the queue's epoch when a listing last showed the node
-	firstOn  LinkID // the link on which it was found that nobody blocks it
-	terms    int    // how many terms vouch for it
-	beatSlot int    // its place among the nodes that we beat for, from 1; or 0
-	blocked  bool   // someone has been in its way
-	revoked  bool   // someone has asked it to let go
-	refused  bool   // the server has refused something that it needs, and its claims are ending
+	listedIn   uint64 // the queue's epoch when a listing last showed the node
+	firstOn    LinkID // the link on which it was found that nobody blocks it
+	firstSince Time   // when that was first found, on any link
+	terms      int    // how many terms vouch for it
+	beatSlot   int    // its place among the nodes that we beat for, from 1; or 0
+	blocked    bool   // someone has been in its way
+	revoked    bool   // someone has asked it to let go
+	refused    bool   // the server has refused something that it needs, and its claims are ending
 
 	deleteSent bool  // its delete is unanswered on the present link
 	doubt      doubt // about whether its delete got through

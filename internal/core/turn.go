@@ -52,6 +52,9 @@ func (m *Machine) takeTurn(n *ownNode) {
 		m.watchContender(n.path)
 		return
 	}
+	if n.firstOn == 0 {
+		n.firstSince = m.now
+	}
 	n.firstOn = m.link.id
 	m.beatFor(n)
 	m.markClaimsDirty(n.claims...)

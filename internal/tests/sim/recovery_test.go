@@ -48,3 +48,23 @@ func TestALostCreateIsSoughtOnlyAfterABarrier(t *testing.T) {
 		t.Errorf("%v is left", left)
 	}
 }
+
+func TestAnAilingClaimThatCannotGetItsPermitLeavesTheGate(t *testing.T) {
+	s := newScript(t)
+	gate := scriptPath + seqnode.GateDir
+	s.do(wire.Request{Op: wire.OpCreate, Path: gate})
+	s.step(core.Join{Claim: 1, Spec: core.Spec{Parts: []core.Part{{Path: scriptPath, Kind: seqnode.Permit, Permits: 1}}}})
+	s.roundTrip()
+	s.do(wire.Request{Op: wire.OpCreate, Path: gate + "/" + s.names.Next(seqnode.Mutex), Flags: wire.FlagEphemeral | wire.FlagSequence})
+	// Each link lasts long enough to learn that the permits' parent is missing, but not to make it.
+	for range 12 {
+		s.cut()
+		s.now += scriptTimeout / 8
+		s.connect()
+		s.roundTrip()
+		s.roundTrip()
+	}
+	if left := s.tree.Children(gate); len(left) != 1 {
+		t.Errorf("the gate has %v, want only the stranger", left)
+	}
+}
