@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/supervise"
 )
 
 const (
@@ -24,7 +25,7 @@ func (inv *invocation) patience() time.Duration {
 	return max(cmp.Or(inv.sessionTimeout, defaultTimeout), minPatience)
 }
 
-// bound ends ctx once patience has run out.
+// bound returns a context for one exchange with the server, which ends after patience.
 func (inv *invocation) bound(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, inv.patience(), inv.unreachable())
 }
@@ -74,9 +75,10 @@ func (inv *invocation) dial(ctx context.Context, servers string, opts []tenure.O
 	return s, err
 }
 
-// withSession runs work, which starts no child, until it returns or a signal comes.
+// withSession connects and runs work, until work returns or a signal ends it. It is for
+// the commands that run no program.
 func (inv *invocation) withSession(level slog.Level, work func(context.Context, *tenure.Session) error) error {
-	return interruptible(catch(endSignals...), func(ctx context.Context) error {
+	return interruptible(supervise.Catch(), func(ctx context.Context) error {
 		s, err := inv.connect(ctx, level)
 		if err != nil {
 			return err
@@ -86,32 +88,26 @@ func (inv *invocation) withSession(level slog.Level, work func(context.Context, 
 	})
 }
 
-// whileReachable ends ctx once an outage of s has outlasted patience.
-func (inv *invocation) whileReachable(ctx context.Context, s *tenure.Session) (context.Context, context.CancelFunc) {
+// whileReachable returns a context that ends once s has been disconnected for longer
+// than patience. It watches s until ctx ends.
+func (inv *invocation) whileReachable(ctx context.Context, s *tenure.Session) context.Context {
 	ctx, cancel := context.WithCancelCause(ctx)
-	events := s.Subscribe(ctx)
 	go func() {
-		var outage <-chan time.Time
-		for {
-			select {
-			case ev, open := <-events:
-				switch {
-				case !open:
-					return
-				case ev.Kind == tenure.Connected || ev.Kind == tenure.Reconnected:
-					outage = nil
-				case outage == nil:
-					outage = time.After(inv.patience())
-				}
-			case <-outage:
-				cancel(inv.unreachable())
+		var outage *time.Timer // nil while connected
+		for ev := range s.Subscribe(ctx) {
+			switch up := ev.Kind == tenure.Connected || ev.Kind == tenure.Reconnected; {
+			case up && outage != nil:
+				outage.Stop()
+				outage = nil
+			case !up && outage == nil:
+				outage = time.AfterFunc(inv.patience(), func() { cancel(inv.unreachable()) })
 			}
 		}
 	}()
-	return ctx, func() { cancel(nil) }
+	return ctx
 }
 
-// explain replaces an error that only says that ctx ended with the reason why.
+// explain returns the cause of ctx's end if err says only that ctx ended, and otherwise err.
 func explain(ctx context.Context, err error) error {
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		return context.Cause(ctx)

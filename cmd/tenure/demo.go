@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/supervise"
 )
 
 const (
@@ -51,7 +52,7 @@ func runDemo(inv *invocation) error {
 	if inv.servers == "" && inv.wantsTLS() {
 		return usagef("the demo's own server has no TLS; give --servers")
 	}
-	return interruptible(catch(endSignals...), func(ctx context.Context) error {
+	return interruptible(supervise.Catch(), func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeoutCause(ctx, demoLimit, failf(exitUnreachable, "the server is too slow for the demo"))
 		defer cancel()
 		inv.sessionTimeout = cmp.Or(inv.sessionTimeout, demoTimeout)

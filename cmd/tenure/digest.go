@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -19,17 +18,18 @@ const (
 	maxDigest = 16 << 10 // the library's limit
 )
 
-// digestOptions also keeps strangers from changing the nodes that we make, or
-// credentials would protect nothing on a path that does not exist yet.
+// digestOptions returns the options for digest authentication, if there are credentials.
+// They include an ACL that keeps strangers from changing the nodes that we make. Without
+// it, credentials would protect nothing on a path that does not exist yet.
 func (inv *invocation) digestOptions() ([]tenure.Option, error) {
 	var current func() login
 	var err error
 	if inv.digestFile != "" {
 		file := credentialFile{"--digest-file", inv.digestFile}
-		current, err = renewing(func(texts []string) (login, error) { return parseLogin(file.flag, decode([]byte(texts[0]))) }, file)
+		current, err = renewing(func(texts []string) (login, error) { return parseDigest(file.flag, decode([]byte(texts[0]))) }, file)
 	} else if text := os.Getenv(digestVar); text != "" {
 		var fixed login
-		fixed, err = parseLogin(digestVar, text)
+		fixed, err = parseDigest(digestVar, text)
 		current = func() login { return fixed }
 	}
 	if current == nil || err != nil {
@@ -46,38 +46,34 @@ func (inv *invocation) digestOptions() ([]tenure.Option, error) {
 
 type login struct{ user, password string }
 
-func parseLogin(source, text string) (login, error) {
-	user, password, err := parseDigest(text)
-	if err != nil {
-		return login{}, fmt.Errorf("%s: want one line of user:password, but %w", source, err)
-	}
-	return login{user, password}, nil
-}
-
-// parseDigest refuses whatever is doubtful, since a server accepts any password
-// and a misread one would show only later. Its errors quote nothing.
-func parseDigest(text string) (user, password string, err error) {
+// parseDigest reads user:password from the named source. It refuses whatever is doubtful,
+// since a server accepts any password and a misread one would show only later. Its errors
+// quote nothing of text.
+func parseDigest(source, text string) (login, error) {
 	line := strings.TrimSpace(text)
 	user, password, found := strings.Cut(line, ":")
+	var fault string
 	switch {
 	case line == "":
-		err = errors.New("it is empty")
+		fault = "it is empty"
 	case len(line) > maxDigest:
-		err = fmt.Errorf("it is over %d bytes", maxDigest)
+		fault = fmt.Sprintf("it is over %d bytes", maxDigest)
 	case strings.ContainsAny(line, "\r\n"):
-		err = errors.New("it has several lines")
+		fault = "it has several lines"
 	case !utf8.ValidString(line) || strings.ContainsFunc(line, unicode.IsControl):
-		err = errors.New("it is not plain UTF-8 text")
+		fault = "it is not plain UTF-8 text"
 	case !found:
-		err = errors.New("it has no colon")
+		fault = "it has no colon"
 	case user == "" || password == "":
-		err = errors.New("the user or the password is empty")
+		fault = "the user or the password is empty"
 	case user != strings.TrimSpace(user) || password != strings.TrimSpace(password):
-		err = errors.New("it has a space beside the colon")
+		fault = "it has a space beside the colon"
 	case strings.ContainsAny(user[:1], `"'`):
-		err = errors.New("it is in quotes")
+		fault = "it is in quotes"
+	default:
+		return login{user, password}, nil
 	}
-	return user, password, err
+	return login{}, fmt.Errorf("%s: want one line of user:password, but %s", source, fault)
 }
 
 // decode honours a byte order mark, as Windows editors and PowerShell write it.

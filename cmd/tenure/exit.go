@@ -5,15 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"slices"
-	"syscall"
 
 	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/supervise"
 )
 
-// Scripts rely on these. They lie in the range of sysexits.h, which few programs
-// use, and from 126 on they are the shell's.
+// Scripts rely on these exit codes. The first five lie in the range of sysexits.h, which
+// few programs use. The others are the shell's, as is 128 plus a signal's number.
 const (
 	exitUsage       = 64
 	exitUnreachable = 69
@@ -22,7 +21,6 @@ const (
 	exitLost        = 76
 	exitCannotRun   = 126
 	exitNotFound    = 127
-	exitSignal      = 128 // plus the signal's number
 )
 
 // An exitError ends tenure with a code, and with a message unless that is empty.
@@ -56,46 +54,24 @@ func exitCode(err error) int {
 	return exitFailure
 }
 
-// catch leaves alone what tenure was started to ignore, as under nohup, so that
-// a child inherits that too.
-func catch(signals ...os.Signal) chan os.Signal {
-	caught := make(chan os.Signal, 16)
-	for _, sig := range signals {
-		if !signal.Ignored(sig) {
-			signal.Notify(caught, sig)
-		}
-	}
-	return caught
-}
-
-// interruptible runs work with a context that ends at the first of endSignals to
-// arrive. It then lets work clean up, and returns that signal's exit code.
+// interruptible runs work, and returns its error. If one of supervise.EndSignals arrives
+// first, it cancels work's context, waits for work to clean up, and returns that signal's
+// exit code. Either way the context has ended when it returns.
 func interruptible(signals <-chan os.Signal, work func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	var err error
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		err = work(ctx)
-	}()
+	done := make(chan error)
+	go func() { done <- work(ctx) }()
 	for {
 		select {
-		case <-done:
+		case err := <-done:
 			return err
 		case sig := <-signals:
-			if slices.Contains(endSignals, sig) {
+			if slices.Contains(supervise.EndSignals, sig) {
 				cancel()
 				<-done
-				return exitWith(signalCode(sig))
+				return exitWith(supervise.SignalStatus(sig))
 			}
 		}
 	}
-}
-
-var endSignals = []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM}
-
-func signalCode(sig os.Signal) int {
-	number, _ := sig.(syscall.Signal)
-	return exitSignal + int(number)
 }

@@ -17,7 +17,7 @@ const noLimit time.Duration = -1
 // maxID is the library's limit. Checking it here makes it a usage error.
 const maxID = 64 << 10
 
-// An invocation is a command line that has been read.
+// An invocation is a parsed command line.
 type invocation struct {
 	path    string
 	program []string
@@ -34,27 +34,29 @@ type invocation struct {
 	wait      time.Duration
 	busyCode  int
 	shared    bool
-	leases    int
+	permits   int
 	recursive bool
 	json      bool
 }
 
-// A flag is a switch if it has no value to name.
+// A flag is one option of the command line.
 type flag struct {
-	name, value, help string
-	set               func(string) error
+	name  string
+	value string // the placeholder for its value in the help; empty if it takes none
+	help  string
+	set   func(string) error
 }
 
 var connectionFlags = []string{"servers", "session-timeout", "tls", "tls-ca", "tls-cert", "tls-key", "digest-file", "verbose"}
 
-// flags returns those that cmd takes, its own first.
+// flags returns the flags that cmd takes, its own first. They store their values in inv.
 func (inv *invocation) flags(cmd command) []flag {
 	all := []flag{
 		{"n", "", "give up if the lock is busy", setBool(&inv.try)},
 		{"w", "DURATION", "give up after so long in line: 90s, 5m, or seconds", setDuration(&inv.wait, 0)},
 		{"E", "CODE", "exit with CODE, not 75, on giving up", setInt(&inv.busyCode, 0, 255)},
 		{"s", "", "share the lock with others who give -s", setBool(&inv.shared)},
-		{"leases", "N", "let N hold at once; all must give the same N", setInt(&inv.leases, 1, maxLeases)},
+		{"leases", "N", "let N hold at once; all must give the same N", setInt(&inv.permits, 1, maxPermits)},
 		{"id", "ID", "the name that others see (default hostname:pid)", setString(&inv.id)},
 		{"r", "", "show every lock below PATH too", setBool(&inv.recursive)},
 		{"json", "", "print JSON", setBool(&inv.json)},
@@ -118,7 +120,7 @@ func parse(cmd command, args []string) (*invocation, error) {
 		return nil, fmt.Errorf("unexpected argument %q", args[0])
 	case inv.try && inv.wait > 0:
 		return nil, errors.New("-n and -w contradict each other")
-	case inv.shared && inv.leases > 0:
+	case inv.shared && inv.permits > 0:
 		return nil, errors.New("-s and --leases contradict each other")
 	case inv.tlsKey != "" && inv.tlsCert == "":
 		return nil, errors.New("--tls-key needs --tls-cert")

@@ -18,7 +18,7 @@ func TestCommandLinesAsPeopleTypeThem(t *testing.T) {
 		"-w .25 /a cmd":                  func(inv *invocation) { inv.wait = 250 * time.Millisecond },
 		"/a -w=1m30s cmd":                func(inv *invocation) { inv.wait = 90 * time.Second },
 		"-nE 0 /a cmd":                   func(inv *invocation) { inv.try, inv.busyCode = true, 0 },
-		"-leases 3 --id=x=y /a cmd":      func(inv *invocation) { inv.leases, inv.id = 3, "x=y" },
+		"-leases 3 --id=x=y /a cmd":      func(inv *invocation) { inv.permits, inv.id = 3, "x=y" },
 		"/a --session-timeout 30 -- cmd": func(inv *invocation) { inv.sessionTimeout = 30 * time.Second },
 	} {
 		want := &invocation{path: "/a", program: []string{"cmd"}, wait: noLimit, busyCode: exitBusy}
@@ -60,15 +60,15 @@ func TestCredentialsAsEditorsSaveThem(t *testing.T) {
 		"u:p: é", "u:p: é\n", "u:p: é\r\n", "\ufeffu:p: é\r", "\n u:p: é \n\n",
 		"\xff\xfeu\x00:\x00p\x00:\x00 \x00\xe9\x00\r\x00\n\x00", "\xfe\xff\x00u\x00:\x00p\x00:\x00 \x00\xe9",
 	} {
-		if user, password, err := parseDigest(decode([]byte(text))); user != "u" || password != "p: é" || err != nil {
-			t.Errorf("%q: got %q, %q, %v", text, user, password, err)
+		if got, err := parseDigest("--digest-file", decode([]byte(text))); got != (login{"u", "p: é"}) || err != nil {
+			t.Errorf("%q: got %q, %v", text, got, err)
 		}
 	}
 	for text, want := range map[string]string{
 		"\n": "empty", "u:p\nv:q": "several lines", "u p": "no colon", "u:": "empty", ":p": "empty",
 		"u: p": "space", `"u:p"`: "quotes", "u:\xe9": "UTF-8", "u\x00:\x00p\x00": "UTF-8",
 	} {
-		if _, _, err := parseDigest(decode([]byte(text))); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := parseDigest("--digest-file", decode([]byte(text))); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}

@@ -7,23 +7,22 @@ import (
 	"math"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/seqnode"
 )
 
-const maxLeases = math.MaxInt32
+const maxPermits = math.MaxInt32
 
 // A line is the contenders at a path, whatever recipe they follow.
 type line struct {
 	contenders []tenure.Participant
-	mixed      bool     // there is both a semaphore and another recipe
-	unknown    []string // the nodes in below that seem to be contenders of a client that we do not know
-	below      []string // the children that are no part of the recipe
+	mixed      bool     // the path is used both as a semaphore and as another recipe
+	below      []string // the paths of the children that are no part of any recipe
+	unknown    []string // those in below that look like the nodes of an unknown client
 }
 
-// readLine gives an empty line for a path that does not exist, since the server
+// readLine returns an empty line for a path that does not exist, since the server
 // removes a lock's path when nobody is left there.
 func (inv *invocation) readLine(ctx context.Context, s *tenure.Session, at string) (l line, err error) {
 	ctx, cancel := inv.bound(ctx)
@@ -44,14 +43,14 @@ func (inv *invocation) readLine(ctx context.Context, s *tenure.Session, at strin
 	for _, p := range l.contenders {
 		taken[p.Node] = true
 	}
-	if at != "/" && slices.Contains(children, "leases") {
-		leases, err := readSemaphore(ctx, s, at)
+	if at != "/" && slices.Contains(children, path.Base(seqnode.PermitDir)) {
+		semaphore, err := readSemaphore(ctx, s, at)
 		if err != nil {
 			return line{}, err
 		}
-		l.mixed = len(l.contenders) > 0 && len(leases) > 0
-		l.contenders = append(l.contenders, leases...)
-		taken[at+"/locks"], taken[at+"/leases"] = leases != nil, leases != nil
+		l.mixed = len(l.contenders) > 0 && semaphore != nil
+		l.contenders = append(l.contenders, semaphore...)
+		taken[at+seqnode.GateDir], taken[at+seqnode.PermitDir] = semaphore != nil, semaphore != nil
 	}
 	for _, name := range children {
 		if child := path.Join(at, name); !taken[child] {
@@ -64,16 +63,21 @@ func (inv *invocation) readLine(ctx context.Context, s *tenure.Session, at strin
 	return l, nil
 }
 
-// readSemaphore returns nil unless someone has a lease at the path.
+// readSemaphore returns a semaphore's contenders, or nil if nobody has a permit at the path.
 //
-// The number of leases is stored nowhere. But a contender makes its lease while
-// it holds the mutex at at/locks, and keeps that mutex until the lease counts.
+// Participants applies seqnode's rule for who blocks whom, which needs the number of
+// permits. That number is stored nowhere, so we give the largest. The gate then shows
+// which permit is still waiting, if any: a contender makes its permit's node while it
+// holds the gate, and keeps the gate until that permit is granted.
 func readSemaphore(ctx context.Context, s *tenure.Session, at string) ([]tenure.Participant, error) {
-	all, err := s.Semaphore(at, maxLeases).Participants(ctx)
-	if err != nil || len(all) == 0 || !strings.Contains(path.Base(all[0].Node), "-lease-") {
+	all, err := s.Semaphore(at, maxPermits).Participants(ctx)
+	if err != nil || len(all) == 0 {
 		return nil, err
 	}
-	gate, err := s.Election(at + "/locks").Leader(ctx)
+	if first, _ := seqnode.Parse(path.Base(all[0].Node)); first.Kind != seqnode.Permit {
+		return nil, nil
+	}
+	gate, err := s.Election(at + seqnode.GateDir).Leader(ctx)
 	if errors.Is(err, tenure.ErrNoLeader) {
 		return all, nil
 	}

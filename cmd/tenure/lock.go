@@ -6,104 +6,101 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/exec"
 	"time"
 
 	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/supervise"
 )
 
-// announceAfter is how long a wait lasts before a person is told for whom.
+// announceAfter is how long tenure waits in silence before it says who holds the lock.
 const announceAfter = 200 * time.Millisecond
 
 // A contender runs a program under a lock or as a leader.
 type contender struct {
 	*invocation
-	file    string // of the program
-	signals <-chan os.Signal
-	s       *tenure.Session
+	supervise.Job
 }
 
-// contend finds the program before it connects, so that a typing mistake does
-// not show only after a long wait.
-func (inv *invocation) contend(level slog.Level, work func(*contender) error) error {
-	file, err := findProgram(inv.program[0])
-	if err != nil {
-		return err
+// contending makes a command of work. The command finds the program before it connects,
+// so that a typing mistake does not show only after a long wait.
+func contending(level slog.Level, work func(*contender) error) func(*invocation) error {
+	return func(inv *invocation) error {
+		file, err := findProgram(inv.program[0])
+		if err != nil {
+			return err
+		}
+		c := &contender{invocation: inv, Job: supervise.Job{File: file, Args: inv.program, Path: inv.path, Signals: supervise.CatchForChild(), Say: say}}
+		err = interruptible(c.Signals, func(ctx context.Context) (err error) {
+			c.Session, err = inv.connect(ctx, level)
+			return err
+		})
+		if c.Session != nil {
+			defer c.Session.Close()
+		}
+		if err != nil {
+			return err
+		}
+		return work(c)
 	}
-	c := &contender{invocation: inv, file: file, signals: catchForChild()}
-	err = interruptible(c.signals, func(ctx context.Context) (err error) {
-		c.s, err = inv.connect(ctx, level)
-		return err
-	})
-	if c.s != nil {
-		defer c.s.Close()
-	}
-	if err != nil {
-		return err
-	}
-	return work(c)
 }
 
-func runLock(inv *invocation) error {
-	return inv.contend(slog.LevelError, func(c *contender) error {
-		deadline := time.Now().Add(c.wait)
-		out, err := c.takeTurn(false, func(ctx context.Context) (*tenure.Hold, error) { return c.acquire(ctx, deadline) })
+func runLock(c *contender) error {
+	deadline := time.Now().Add(c.wait)
+	out, err := c.runOnce(func(ctx context.Context) (*tenure.Hold, error) { return c.acquire(ctx, deadline) })
+	switch {
+	case err != nil:
+		return err
+	case out.Lost != nil:
+		return failf(exitLost, "lost %s while the command ran: %v", c.path, out.Lost)
+	}
+	return exitWith(out.Status)
+}
+
+func runElect(c *contender) error {
+	c.Service = true
+	for {
+		out, err := c.runOnce(c.campaign)
 		switch {
 		case err != nil:
 			return err
-		case out.lost != nil:
-			return failf(exitLost, "lost %s while the command ran: %v", c.path, out.lost)
+		case out.Lost != nil && out.Terminated:
+			return failf(exitLost, "lost %s while the command was stopping: %v", c.path, out.Lost)
+		case out.Lost != nil:
+			say("lost %s: %v; standing again", c.path, out.Lost)
+		case out.Revoked && !out.Terminated:
+			say("resigned from %s; standing again", c.path)
+		default:
+			return exitWith(out.Status)
 		}
-		return exitWith(out.status)
-	})
+	}
 }
 
-func runElect(inv *invocation) error {
-	return inv.contend(slog.LevelWarn, func(c *contender) error {
-		for {
-			out, err := c.takeTurn(true, c.stand)
-			switch {
-			case err != nil:
-				return err
-			case out.lost != nil && out.dismissed:
-				return failf(exitLost, "lost %s while the command was stopping: %v", c.path, out.lost)
-			case out.lost != nil:
-				say("lost %s: %v; standing again", c.path, out.lost)
-			case out.revoked && !out.dismissed:
-				say("resigned from %s; standing again", c.path)
-			default:
-				return exitWith(out.status)
-			}
-		}
-	})
-}
-
-// takeTurn waits for a hold, and runs the program once under it.
-func (c *contender) takeTurn(service bool, wait func(context.Context) (*tenure.Hold, error)) (outcome, error) {
+// runOnce waits for a hold, and runs the program once under it.
+func (c *contender) runOnce(wait func(context.Context) (*tenure.Hold, error)) (supervise.Outcome, error) {
 	for {
 		var hold *tenure.Hold
-		err := interruptible(c.signals, func(ctx context.Context) (err error) {
-			defer c.announce(ctx)()
+		err := interruptible(c.Signals, func(ctx context.Context) (err error) {
+			go c.announce(ctx)
 			hold, err = wait(ctx)
 			return err
 		})
 		if err != nil {
-			return outcome{}, err // closing the session frees a hold that came with a signal
+			// If a hold was granted just as a signal came, closing the session frees it.
+			return supervise.Outcome{}, err
 		}
-		sv := supervisor{contender: c, hold: hold, service: service}
-		if sv.untilTerm() <= 0 || hold.Err() != nil {
-			// We were paused since the grant. Nothing has run, so nothing is lost.
-			_ = hold.Release()
-			continue
+		c.Env = environment(hold)
+		out, err := supervise.Run(c.Job, hold)
+		if _, failed := errors.AsType[*exec.Error](err); failed {
+			return out, cannotRun(c.File, err)
 		}
-		out, err := sv.run()
-		if doubt := hold.Release(); doubt != nil && out.lost == nil {
-			out.lost = lossOf(doubt)
+		if !errors.Is(err, supervise.ErrTooLate) {
+			return out, err
 		}
-		return out, err
 	}
 }
 
-// claimOptions tolerate reconnects because the supervisor watches the lease itself.
+// claimOptions always tolerates reconnects, because the supervisor watches the lease itself.
 func (c *contender) claimOptions(more ...tenure.ClaimOption) []tenure.ClaimOption {
 	if c.id != "" {
 		more = append(more, tenure.WithID(c.id))
@@ -111,14 +108,14 @@ func (c *contender) claimOptions(more ...tenure.ClaimOption) []tenure.ClaimOptio
 	return append(more, tenure.TolerateReconnects())
 }
 
-// stand waits through any outage. Each term has a claim of its own, which lives
-// as long as the session unless its hold is released.
-func (c *contender) stand(ctx context.Context) (*tenure.Hold, error) {
+// campaign waits to lead, through any outage. Each term has a claim of its own. The
+// claim outlives ctx, and ends when its hold is released or the session is closed.
+func (c *contender) campaign(ctx context.Context) (*tenure.Hold, error) {
 	if _, err := c.checkNesting(ctx); err != nil {
 		return nil, err
 	}
 	for {
-		claim, err := c.s.Election(c.path, c.claimOptions(tenure.SingleTerm())...).Join(context.WithoutCancel(ctx))
+		claim, err := c.Session.Election(c.path, c.claimOptions(tenure.SingleTerm())...).Join(context.WithoutCancel(ctx))
 		if err != nil {
 			return nil, err
 		}
@@ -133,9 +130,9 @@ func endedUnseen(err error) bool {
 	return errors.Is(err, tenure.ErrSuspended) || errors.Is(err, tenure.ErrLost) || errors.Is(err, tenure.ErrEvicted)
 }
 
+// acquire waits for the lock as the flags say. With -w it gives up at deadline.
 func (c *contender) acquire(ctx context.Context, deadline time.Time) (*tenure.Hold, error) {
-	ctx, cancel := c.whileReachable(ctx, c.s)
-	defer cancel()
+	ctx = c.whileReachable(ctx, c.Session)
 	var opts []tenure.ClaimOption
 	take := (*tenure.Lock).Acquire
 	var insideReader bool
@@ -145,11 +142,12 @@ func (c *contender) acquire(ctx context.Context, deadline time.Time) (*tenure.Ho
 			return nil, err
 		}
 	}
-	// Only a writer can block a reader inside a reader, and it waits for the outer one.
+	// A reader inside a reader must not wait. Only a writer can block it, and that writer
+	// waits for the outer reader, which waits for us.
 	if c.try || insideReader {
-		ctx, cancel = c.bound(ctx)
+		bounded, cancel := c.bound(ctx)
 		defer cancel()
-		take = (*tenure.Lock).TryAcquire
+		ctx, take = bounded, (*tenure.Lock).TryAcquire
 	} else if c.wait != noLimit {
 		opts = append(opts, tenure.WithMaxWait(max(time.Until(deadline), time.Nanosecond)))
 	}
@@ -161,7 +159,7 @@ func (c *contender) acquire(ctx context.Context, deadline time.Time) (*tenure.Ho
 		return nil, failf(exitUnreachable, "no server answered within %v", c.wait)
 	case insideReader:
 		return nil, c.deadlock("shares it, and a writer is waiting for that one")
-	case c.busyCode == 0: // it was expected, and cron would mail any output
+	case c.busyCode == 0: // the user expects a busy lock, and cron would mail any message
 		return nil, exitWith(0)
 	}
 	return nil, failf(c.busyCode, "%s is busy%s", c.path, c.heldBy(ctx))
@@ -170,35 +168,30 @@ func (c *contender) acquire(ctx context.Context, deadline time.Time) (*tenure.Ho
 func (c *contender) lock(opts []tenure.ClaimOption) *tenure.Lock {
 	switch {
 	case c.shared:
-		return c.s.RWMutex(c.path, opts...).Reader()
-	case c.leases > 0:
-		return c.s.Semaphore(c.path, c.leases, opts...)
+		return c.Session.RWMutex(c.path, opts...).Reader()
+	case c.permits > 0:
+		return c.Session.Semaphore(c.path, c.permits, opts...)
 	}
-	return c.s.Mutex(c.path, opts...)
+	return c.Session.Mutex(c.path, opts...)
 }
 
-// announce tells a person who is in the way, unless it is stopped first.
-func (c *contender) announce(ctx context.Context) (stop func()) {
-	if c.try || !c.verbose && !isTerminal(os.Stderr) {
-		return func() {}
+// announce tells a user at a terminal who holds the lock, unless ctx ends first.
+func (c *contender) announce(ctx context.Context) {
+	if c.try || !c.verbose && !supervise.IsTerminal(os.Stderr) {
+		return
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	timer := time.AfterFunc(announceAfter, func() {
-		if holder := c.heldBy(ctx); ctx.Err() == nil {
-			say("waiting for %s%s", c.path, holder)
-		}
-	})
-	return func() {
-		timer.Stop()
-		cancel()
+	time.Sleep(announceAfter)
+	if holder := c.heldBy(ctx); ctx.Err() == nil {
+		say("waiting for %s%s", c.path, holder)
 	}
 }
 
-// heldBy returns the end of a sentence, or nothing if it cannot soon find out.
+// heldBy names the holders in a clause that starts with a comma. It returns "" if there
+// are none, or if it cannot find out soon.
 func (c *contender) heldBy(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, minPatience)
 	defer cancel()
-	l, _ := c.readLine(ctx, c.s, c.path)
+	l, _ := c.readLine(ctx, c.Session, c.path)
 	switch holders := l.holders(); len(holders) {
 	case 0:
 		return ""

@@ -6,18 +6,22 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
+
+	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/supervise"
 )
 
 // A command is one of tenure's verbs.
 type command struct {
 	name     string
 	operands operands
-	flags    []string // beside connectionFlags
+	flags    []string // the names of those that it takes in addition to connectionFlags
 	help     string
 	run      func(*invocation) error
 }
@@ -32,17 +36,17 @@ const (
 )
 
 var commands = []command{
-	{"lock", pathAndProgram, []string{"n", "w", "E", "s", "leases", "id"}, lockHelp, runLock},
-	{"elect", pathAndProgram, []string{"id"}, electHelp, runElect},
+	{"lock", pathAndProgram, []string{"n", "w", "E", "s", "leases", "id"}, lockHelp, contending(slog.LevelError, runLock)},
+	{"elect", pathAndProgram, []string{"id"}, electHelp, contending(slog.LevelWarn, runElect)},
 	{"status", pathOnly, []string{"r", "json"}, statusHelp, runStatus},
 	{"watch", pathOnly, []string{"json"}, watchHelp, runWatch},
-	{"revoke", pathOnly, nil, revokeHelp, runRevoke},
-	{"evict", pathOnly, nil, evictHelp, runEvict},
+	{"revoke", pathOnly, nil, revokeHelp, unseating((*tenure.Session).Revoke, "asked %s to let go of %s")},
+	{"evict", pathOnly, nil, evictHelp, unseating((*tenure.Session).Evict, "evicted %s by deleting %s")},
 	{"demo", noOperands, nil, demoHelp, runDemo},
 }
 
 func main() {
-	serveIfGuard()
+	supervise.ServeIfGuard()
 	err := dispatch(os.Args[1:])
 	if err != nil && err.Error() != "" {
 		say("%v", err)

@@ -16,13 +16,14 @@ func show(text string) error {
 	return err
 }
 
-// say writes a message of one line. The library's errors bring their own prefix.
+// say writes a message of one line to stderr. The library's errors already start with
+// "tenure: ", which is not repeated.
 func say(format string, args ...any) {
 	text := fmt.Sprintf(format, args...)
 	fmt.Fprintln(os.Stderr, "tenure:", printable(strings.TrimPrefix(text, "tenure: ")))
 }
 
-// printable spells out, as Go would, all that could act on a terminal or hide
+// printable escapes, in Go's syntax, all that could act on a terminal or be invisible
 // there: controls, format characters such as bidi overrides, and invalid UTF-8.
 func printable(s string) string {
 	var b strings.Builder
@@ -38,7 +39,7 @@ func printable(s string) string {
 	return b.String()
 }
 
-// label keeps an ID to one word that cannot be mistaken for another.
+// label quotes an ID unless it is one plain word, so that no two IDs look the same.
 func label(id string) string {
 	if quoted := strconv.Quote(id); id == "" || strings.Contains(id, " ") || quoted[1:len(quoted)-1] != id {
 		return quoted
@@ -66,7 +67,7 @@ func showJSON[T []entry | change](v T) error {
 	return show(b.String() + "\n")
 }
 
-// logWriter takes a log handler's records, one to a call.
+// logWriter writes log records to stderr in printable form. Each Write is one record.
 type logWriter struct{}
 
 func (logWriter) Write(record []byte) (int, error) {

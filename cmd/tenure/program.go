@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -19,11 +20,11 @@ const (
 	nodeVar  = "TENURE_NODE"
 )
 
-// findProgram looks for a program as a shell does, and fails with its codes.
+// findProgram looks for a program as a shell does, and fails with a shell's exit codes.
 func findProgram(name string) (string, error) {
 	file, err := exec.LookPath(name)
 	switch {
-	case err == nil || errors.Is(err, exec.ErrDot): // the user's PATH says so
+	case err == nil || errors.Is(err, exec.ErrDot): // a relative entry in PATH is the user's choice
 		return file, nil
 	case !errors.Is(err, exec.ErrNotFound):
 		return "", cannotRun(name, err)
@@ -40,6 +41,7 @@ func findProgram(name string) (string, error) {
 	return "", failf(exitNotFound, "%q: command not found", name)
 }
 
+// cannotRun turns a failure to execute file into a message and an exit code.
 func cannotRun(file string, err error) error {
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err)
@@ -55,11 +57,13 @@ func cannotRun(file string, err error) error {
 	return failf(exitNotFound, "cannot run %q: %v", file, err)
 }
 
-// environment is ours without the credentials, and with what names the hold.
+// environment returns the program's environment. It is ours without the credentials,
+// and with the variables that describe hold.
 func environment(hold *tenure.Hold) []string {
 	env := slices.DeleteFunc(os.Environ(), func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
 		return strings.EqualFold(name, digestVar) || name == tokenVar || name == nodeVar || name == heldVar // Windows ignores case
 	})
-	return append(env, tokenVar+"="+strconv.FormatInt(hold.Token(), 10), nodeVar+"="+hold.Node(), heldVar+"="+heldWith(hold))
+	held := strings.TrimSpace(os.Getenv(heldVar) + " " + path.Base(hold.Node()))
+	return append(env, tokenVar+"="+strconv.FormatInt(hold.Token(), 10), nodeVar+"="+hold.Node(), heldVar+"="+held)
 }

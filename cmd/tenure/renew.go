@@ -26,29 +26,25 @@ const (
 type credentialFile struct{ flag, name string }
 
 // A renewable is a value that is made from files, which may be replaced while
-// tenure runs. It always has a good value.
+// tenure runs. If the files turn bad, it keeps the last good value.
 type renewable[T any] struct {
 	files []credentialFile
 	parse func(texts []string) (T, error) // gets one text for each file
 	value atomic.Pointer[T]
 
-	reloading sync.Mutex // guards the rest
-	texts     []string   // what value was made from
-	complaint string     // the last error that was shown
+	reloading sync.Mutex // held during a reload; guards the fields below
+	texts     []string   // the files' contents from which value was made
+	complaint string     // the error that the last reload showed; empty if it succeeded
 }
 
 // renewing reads the files for the first time, and returns a function that gives
-// their present value.
+// their present value. It leaves out those whose flags were not given. If none is
+// left, parse is never called and the value is zero.
 func renewing[T any](parse func(texts []string) (T, error), files ...credentialFile) (current func() T, err error) {
-	r := &renewable[T]{files: files, parse: parse, texts: make([]string, len(files))}
-	for i, f := range files {
-		if r.texts[i], err = f.read(); err != nil {
-			return nil, err
-		}
-	}
-	value, err := parse(r.texts)
-	r.value.Store(&value)
-	return r.current, err
+	files = slices.DeleteFunc(files, func(f credentialFile) bool { return f.name == "" })
+	r := &renewable[T]{files: files, parse: parse}
+	r.value.Store(new(T))
+	return r.current, r.load(func(i int) (string, error) { return files[i].read() })
 }
 
 // current reads the files again. If that hangs, as on a dead mount, it returns the
@@ -69,9 +65,9 @@ func (r *renewable[T]) current() T {
 	return *r.value.Load()
 }
 
-// reload warns of a failure once, however many dials meet it.
+// reload reads the files again. It warns of a failure only once, however many dials meet it.
 func (r *renewable[T]) reload() {
-	if err := r.update(); err == nil {
+	if err := r.load(func(i int) (string, error) { return r.files[i].reread(r.texts[i]) }); err == nil {
 		r.complaint = ""
 	} else if err.Error() != r.complaint {
 		r.complaint = err.Error()
@@ -79,10 +75,11 @@ func (r *renewable[T]) reload() {
 	}
 }
 
-func (r *renewable[T]) update() (err error) {
+// load gets each file's text from read, and makes a new value if any text has changed.
+func (r *renewable[T]) load(read func(file int) (string, error)) (err error) {
 	texts := make([]string, len(r.files))
-	for i, f := range r.files {
-		if texts[i], err = f.reread(r.texts[i]); err != nil {
+	for i := range texts {
+		if texts[i], err = read(i); err != nil {
 			return err
 		}
 	}
@@ -98,7 +95,8 @@ func (r *renewable[T]) update() (err error) {
 	return nil
 }
 
-// reread returns last for a pipe, which gives its content only once.
+// reread reads the file again, given the text that it last had. It returns that text
+// for a pipe, which gives its content only once.
 func (f credentialFile) reread(last string) (string, error) {
 	info, err := os.Stat(f.name)
 	if err != nil {
@@ -132,7 +130,8 @@ func (f credentialFile) read() (string, error) {
 	return string(data), nil
 }
 
-// unreadable leaves out the file's name, in case the secret itself was given in its place.
+// unreadable returns an error without the file's name, since the user may have given
+// the secret itself in place of a name.
 func (f credentialFile) unreadable(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err

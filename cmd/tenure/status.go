@@ -29,7 +29,7 @@ func newEntry(path string, p tenure.Participant) entry {
 	return entry{Path: path, Node: p.Node, ID: p.ID, Token: p.Token, Holding: p.Holding, Joined: p.Joined.UTC(), Persistent: p.Persistent}
 }
 
-// age is by the server's clock and ours, which may disagree.
+// age compares the server's clock with ours. They may disagree, so it stops at zero.
 func age(joined time.Time) time.Duration { return max(0, time.Since(joined)).Truncate(time.Second) }
 
 func runStatus(inv *invocation) error {
@@ -96,7 +96,7 @@ func (r *report) visit(ctx context.Context, path string) error {
 	return nil
 }
 
-// addUnknown shows a node whose data may not be read with an empty ID.
+// addUnknown adds an unknown client's node. If its data cannot be read, its ID is empty.
 func (r *report) addUnknown(ctx context.Context, path, node string) error {
 	ctx, cancel := r.inv.bound(ctx)
 	defer cancel()

@@ -6,6 +6,7 @@ import (
 	"os"
 	"syscall"
 	"testing"
+	"unsafe"
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/testenv"
@@ -18,10 +19,16 @@ func inTerminal(t *testing.T, env *testenv.Env, script string) (screen *output, 
 	t.Helper()
 	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)
 	must(t, err)
-	var number int32
-	if !ioctl(master, syscall.TIOCSPTLCK, new(int32)) || !ioctl(master, syscall.TIOCGPTN, &number) {
-		t.Fatal("cannot set up a terminal")
-	}
+	var locked, number int32
+	conn, err := master.SyscallConn() // unlike Fd, this lets Close interrupt a read
+	must(t, err)
+	must(t, conn.Control(func(fd uintptr) {
+		for request, arg := range map[uintptr]*int32{syscall.TIOCSPTLCK: &locked, syscall.TIOCGPTN: &number} {
+			if _, _, errno := syscall.Syscall(syscall.SYS_IOCTL, fd, request, uintptr(unsafe.Pointer(arg))); errno != 0 {
+				t.Errorf("cannot set up a terminal: %v", errno)
+			}
+		}
+	}))
 	slave, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|syscall.O_NOCTTY, 0)
 	must(t, err)
 	defer slave.Close()

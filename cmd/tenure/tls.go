@@ -14,39 +14,32 @@ import (
 
 func (inv *invocation) wantsTLS() bool { return inv.tls || inv.tlsCA != "" || inv.tlsCert != "" }
 
-func (inv *invocation) tlsOptions() (opts []tenure.Option, err error) {
+func (inv *invocation) tlsOptions() ([]tenure.Option, error) {
 	if !inv.wantsTLS() {
 		return nil, nil
 	}
-	authorities := func() *x509.CertPool { return nil } // the system's
-	if inv.tlsCA != "" {
-		if authorities, err = renewing(parseAuthorities, credentialFile{"--tls-ca", inv.tlsCA}); err != nil {
-			return nil, err
-		}
+	// Without --tls-ca the pool is nil, which stands for the system's authorities.
+	authorities, err := renewing(parseAuthorities, credentialFile{"--tls-ca", inv.tlsCA})
+	if err != nil {
+		return nil, err
 	}
-	certificates := func() []tls.Certificate { return nil }
-	if inv.tlsCert != "" {
-		files := []credentialFile{{"--tls-cert", inv.tlsCert}}
-		if inv.tlsKey != "" {
-			files = append(files, credentialFile{"--tls-key", inv.tlsKey})
-		}
-		if certificates, err = renewing(parseKeyPair, files...); err != nil {
-			return nil, err
-		}
+	certificates, err := renewing(parseKeyPair, credentialFile{"--tls-cert", inv.tlsCert}, credentialFile{"--tls-key", inv.tlsKey})
+	if err != nil {
+		return nil, err
 	}
 	return []tenure.Option{tenure.WithTLSFunc(func() *tls.Config {
 		return &tls.Config{RootCAs: authorities(), Certificates: certificates()}
 	})}, nil
 }
 
-// parseAuthorities only warns of a certificate that Go cannot parse, since a
-// system's bundle may hold some.
+// parseAuthorities reads a bundle of certificates. One that Go cannot parse gives a
+// warning and not an error, since a system's bundle may hold some.
 func parseAuthorities(texts []string) (*x509.CertPool, error) {
 	blocks, err := pemBlocks(texts[0])
 	if err != nil {
 		return nil, fmt.Errorf("--tls-ca: %w", err)
 	}
-	pool, empty := x509.NewCertPool(), true
+	pool := x509.NewCertPool()
 	for i, block := range blocks {
 		if !strings.HasSuffix(block.Type, "CERTIFICATE") {
 			continue
@@ -55,10 +48,9 @@ func parseAuthorities(texts []string) (*x509.CertPool, error) {
 			say("--tls-ca: ignoring PEM block %d, which is not a plain X.509 certificate", i+1)
 		} else {
 			pool.AddCert(cert)
-			empty = false
 		}
 	}
-	if empty {
+	if pool.Equal(x509.NewCertPool()) {
 		return nil, errors.New("--tls-ca: the file has no certificate in PEM form")
 	}
 	return pool, nil
@@ -91,7 +83,7 @@ func parseKeyPair(texts []string) ([]tls.Certificate, error) {
 
 var (
 	// PEM is ASCII, so this undoes UTF-16 and byte order marks wherever they are in
-	// a bundle. It also parts files that were joined with no newline between them.
+	// a bundle. It also separates files that were joined with no newline between them.
 	pemCleaner = strings.NewReplacer("\x00", "", "\ufeff", "\n", "\xff\xfe", "\n", "\xfe\xff", "\n", "----------BEGIN", "-----\n-----BEGIN")
 	lineStart  = regexp.MustCompile(`[\r\n]\s*|^\s+`)
 	// A line that starts with # has been commented out on purpose.

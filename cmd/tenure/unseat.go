@@ -9,28 +9,24 @@ import (
 	"github.com/tenure-go/tenure"
 )
 
-func runRevoke(inv *invocation) error {
-	return inv.unseat((*tenure.Session).Revoke, "asked %s to let go of %s")
-}
-
-func runEvict(inv *invocation) error {
-	return inv.unseat((*tenure.Session).Evict, "evicted %s by deleting %s")
-}
-
-func (inv *invocation) unseat(act func(*tenure.Session, context.Context, string) error, done string) error {
-	return inv.withSession(slog.LevelError, func(ctx context.Context, s *tenure.Session) error {
-		target, err := inv.findTarget(ctx, s)
-		if err != nil {
-			return err
-		}
-		ctx, cancel := inv.bound(ctx)
-		defer cancel()
-		if err := act(s, ctx, target.Node); err != nil {
-			return explain(ctx, err)
-		}
-		say(done, describe(target), target.Node)
-		return nil
-	})
+// unseating makes the command that does act to one contender. done is the message
+// for success, with a verb for the contender and one for its node.
+func unseating(act func(*tenure.Session, context.Context, string) error, done string) func(*invocation) error {
+	return func(inv *invocation) error {
+		return inv.withSession(slog.LevelError, func(ctx context.Context, s *tenure.Session) error {
+			target, err := inv.findTarget(ctx, s)
+			if err != nil {
+				return err
+			}
+			ctx, cancel := inv.bound(ctx)
+			defer cancel()
+			if err := act(s, ctx, target.Node); err != nil {
+				return explain(ctx, err)
+			}
+			say(done, describe(target), target.Node)
+			return nil
+		})
+	}
 }
 
 // findTarget returns the one holder at PATH, or the contender whose node is PATH.

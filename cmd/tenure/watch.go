@@ -17,7 +17,7 @@ type change struct {
 }
 
 func runWatch(inv *invocation) error {
-	// The library's warnings say when what was last printed may be stale.
+	// The library's warnings are shown, since they tell the user when the last line may be stale.
 	return inv.withSession(slog.LevelWarn, func(ctx context.Context, s *tenure.Session) error {
 		events, err := s.Election(inv.path).Observe(ctx)
 		if err != nil {

@@ -1,4 +1,4 @@
-package main
+package supervise
 
 import "syscall"
 
@@ -9,11 +9,12 @@ const (
 	prSetChildSubreaper = 36
 )
 
-// bindToParent has the child die with us. It also has its orphans come to us,
-// since in a container nobody else may reap them, and its group would never empty.
+// bindToParent has the kernel kill the child when we die. It also makes us adopt the
+// child's orphans, since in a container nobody else may reap them, and the child's
+// group would then never be empty.
 func bindToParent(attr *syscall.SysProcAttr) {
 	attr.Pdeathsig = syscall.SIGKILL
-	_, _, _ = syscall.RawSyscall(syscall.SYS_PRCTL, prSetChildSubreaper, 1, 0) // else they go to init
+	_, _, _ = syscall.RawSyscall(syscall.SYS_PRCTL, prSetChildSubreaper, 1, 0) // if this fails, init adopts them
 }
 
 // executable names this binary even after an upgrade has replaced its file.

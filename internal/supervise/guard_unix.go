@@ -1,6 +1,6 @@
 //go:build unix
 
-package main
+package supervise
 
 import (
 	"bufio"
@@ -21,8 +21,8 @@ const guardName = "tenure-guard"
 // the child's own children nor a child whose parent is only stopped.
 type guard struct {
 	cmd    *exec.Cmd
-	orders *os.File
-	report bytes.Buffer // not empty if it fired
+	orders *os.File     // the guard's stdin; it kills the group when this closes or an order runs out
+	report bytes.Buffer // the guard's stdout, which is empty unless it killed the group
 }
 
 func startGuard() (*guard, error) {
@@ -38,7 +38,7 @@ func startGuard() (*guard, error) {
 	g := &guard{orders: ours}
 	g.cmd = &exec.Cmd{
 		Path: self, Args: []string{guardName}, Env: []string{}, Stdin: theirs, Stdout: &g.report,
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, // out of reach of what hits our group
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, // so that signals to our group miss it
 	}
 	if err := g.cmd.Start(); err != nil {
 		_ = ours.Close()
@@ -47,7 +47,8 @@ func startGuard() (*guard, error) {
 	return g, nil
 }
 
-// arm replaces the last order. If the guard is gone or stuck, we go on without it.
+// arm orders the guard to kill group after d, in place of the last order. The write
+// never waits: if the guard is gone or stuck, we go on without it.
 func (g *guard) arm(group int, d time.Duration) {
 	if conn, err := g.orders.SyscallConn(); err == nil {
 		_ = conn.Write(func(fd uintptr) (done bool) {
@@ -57,6 +58,7 @@ func (g *guard) arm(group int, d time.Duration) {
 	}
 }
 
+// stop ends the guard, and reports whether it has killed the group.
 func (g *guard) stop() (fired bool) {
 	_ = g.cmd.Process.Kill() // before the pipe closes, which would fire it
 	_ = g.cmd.Wait()
@@ -64,20 +66,21 @@ func (g *guard) stop() (fired bool) {
 	return g.report.Len() > 0
 }
 
-// serveIfGuard does not return in a guard process.
-func serveIfGuard() {
+// ServeIfGuard acts as the guard and exits, if this process was started as one.
+// Otherwise it returns at once.
+func ServeIfGuard() {
 	if len(os.Args) != 1 || os.Args[0] != guardName {
 		return
 	}
-	signal.Ignore(append([]os.Signal{syscall.SIGPIPE}, endSignals...)...)
-	// As a non-blocking file, the pipe takes deadlines.
+	signal.Ignore(append([]os.Signal{syscall.SIGPIPE}, EndSignals...)...)
+	// Read deadlines work only on a non-blocking file.
 	_ = syscall.SetNonblock(syscall.Stdin, true)
 	pipe := os.NewFile(uintptr(syscall.Stdin), "orders")
 	var group int
-	for orders := bufio.NewScanner(pipe); orders.Scan(); {
+	for orders := bufio.NewReader(pipe); ; {
 		var d time.Duration
-		if _, err := fmt.Sscan(orders.Text(), &group, &d); err != nil {
-			break
+		if _, err := fmt.Fscanln(orders, &group, &d); err != nil {
+			break // the deadline has passed, or the supervisor has died
 		}
 		_ = pipe.SetReadDeadline(time.Now().Add(d))
 	}

@@ -1,6 +1,6 @@
 //go:build unix
 
-package main
+package supervise
 
 import (
 	"os"
@@ -9,32 +9,22 @@ import (
 	"unsafe"
 )
 
-// A terminal is our controlling terminal. If there is none, nobody holds it.
+// A terminal is our controlling terminal.
 type terminal struct {
-	file  *os.File
-	modes *syscall.Termios // as they were when a child first got it
-	ttou  chan<- os.Signal // where SIGTTOU goes
-}
-
-func openTerminal(ttou chan<- os.Signal) *terminal {
-	file, _ := os.OpenFile("/dev/tty", os.O_RDWR, 0) // nil under cron
-	return &terminal{file: file, ttou: ttou}
-}
-
-func (t *terminal) close() {
-	if t.file != nil {
-		_ = t.file.Close()
-	}
+	file  *os.File         // nil if there is none, as under cron; every call on it then fails
+	modes *syscall.Termios // saved when a child first gets the terminal
+	ttou  chan<- os.Signal // where SIGTTOU goes while it is not ignored
 }
 
 // heldBy reports whether a process group is in the foreground.
 func (t *terminal) heldBy(group int) bool {
 	var holder int32
-	return t.file != nil && ioctl(t.file, syscall.TIOCGPGRP, &holder) && int(holder) == group
+	return ioctl(t.file, syscall.TIOCGPGRP, &holder) && int(holder) == group
 }
 
 func (t *terminal) giveTo(group int) {
-	// From the background this needs SIGTTOU ignored, but a child must not inherit that.
+	// A background process can do this only while it ignores SIGTTOU. That must be undone
+	// afterwards, or the next child would inherit it.
 	signal.Ignore(syscall.SIGTTOU)
 	defer signal.Notify(t.ttou, syscall.SIGTTOU)
 	ioctl(t.file, syscall.TIOCSPGRP, new(int32(group)))
@@ -52,7 +42,8 @@ func (t *terminal) restoreModes() {
 	}
 }
 
-func isTerminal(f *os.File) bool { return ioctl(f, getModes, new(syscall.Termios)) }
+// IsTerminal reports whether f is a terminal.
+func IsTerminal(f *os.File) bool { return ioctl(f, getModes, new(syscall.Termios)) }
 
 // ioctl reports success. Unlike f.Fd, it leaves f's blocking mode as it is.
 func ioctl[T int32 | syscall.Termios](f *os.File, request uintptr, arg *T) (ok bool) {

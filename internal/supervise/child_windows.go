@@ -1,4 +1,4 @@
-package main
+package supervise
 
 import (
 	"os"
@@ -7,10 +7,11 @@ import (
 	"time"
 )
 
-func catchForChild() <-chan os.Signal { return catch(endSignals...) }
+// CatchForChild catches the signals that must not end us while a program runs.
+func CatchForChild() <-chan os.Signal { return Catch() }
 
 // A child is one process. Windows has neither TERM nor process groups to send it
-// to, so a child is stopped by terminating it, and its own children are not.
+// to. So a child is stopped by terminating it, which leaves its own children running.
 type child struct {
 	events chan os.Signal // closed when it has ended
 
@@ -24,7 +25,7 @@ type child struct {
 func startChild(file string, args, env []string, _ func(string)) (*child, error) {
 	cmd := &exec.Cmd{Path: file, Args: args, Env: env, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	if err := cmd.Start(); err != nil {
-		return nil, cannotRun(file, err)
+		return nil, &exec.Error{Name: file, Err: err}
 	}
 	c := &child{events: make(chan os.Signal), cmd: cmd}
 	go func() {
@@ -43,13 +44,16 @@ func (c *child) handle(os.Signal) { c.exited, c.status = true, c.cmd.ProcessStat
 
 func (c *child) gone() bool { return c.exited }
 
-// There is no guard process here.
+// There is no guard process on Windows.
 
-func (c *child) allow(time.Duration)   {}
-func (c *child) close() (overdue bool) { return false }
-func serveIfGuard()                    {}
+func (c *child) killAfter(time.Duration)  {}
+func (c *child) close() (guardFired bool) { return false }
 
-func isTerminal(f *os.File) bool {
+// ServeIfGuard does nothing on Windows.
+func ServeIfGuard() {}
+
+// IsTerminal reports whether f is a console.
+func IsTerminal(f *os.File) bool {
 	var mode uint32
 	return syscall.GetConsoleMode(syscall.Handle(f.Fd()), &mode) == nil
 }

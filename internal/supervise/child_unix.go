@@ -1,37 +1,39 @@
 //go:build unix
 
-package main
+package supervise
 
 import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"os/signal"
 	"runtime"
 	"syscall"
 	"time"
 )
 
-// catchForChild catches the signals that are passed on to a child.
-func catchForChild() <-chan os.Signal {
-	catch(syscall.SIGPIPE) // a closed stderr must not end us
-	return catch(append([]os.Signal{syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGWINCH}, endSignals...)...)
+// CatchForChild catches the signals that are passed on to a program.
+func CatchForChild() <-chan os.Signal {
+	Catch(syscall.SIGPIPE) // a closed stderr must not end us
+	return Catch(syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGWINCH)
 }
 
 // A child is a program and the process group that it leads. Only the goroutine
 // that started it may use it.
 type child struct {
-	events chan os.Signal // for handle
+	events chan os.Signal // SIGCHLD and job control signals, which the supervisor passes to handle
 
-	exited    bool // the program has; its group may live on
-	signalled bool // by a signal
+	// onStatus sets these when the program itself ends. Its group may live on.
+	exited    bool
+	signalled bool // a signal ended it
 	status    int
 
-	pid      int
-	guard    *guard
-	terminal *terminal
-	starved  bool // it is stopped until it gets the terminal
-	note     func(string)
+	pid           int // also the ID of its process group
+	guard         *guard
+	terminal      terminal
+	wantsTerminal bool // it stopped on TTIN or TTOU; gone resumes it once we can give it the terminal
+	note          func(string)
 }
 
 func startChild(file string, args, env []string, note func(string)) (*child, error) {
@@ -42,15 +44,16 @@ func startChild(file string, args, env []string, note func(string)) (*child, err
 	// Linux sends the parent-death signal when the thread that forked ends.
 	runtime.LockOSThread()
 	c := &child{events: make(chan os.Signal, 16), guard: g, note: note}
-	// Job control must not stop us, since we keep the lease.
+	// Job control must not stop us, since this process renews the lease.
 	signal.Notify(c.events, syscall.SIGCHLD, syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU)
-	c.terminal = openTerminal(c.events)
+	tty, _ := os.OpenFile("/dev/tty", os.O_RDWR, 0)
+	c.terminal = terminal{file: tty, ttou: c.events}
 
 	attr := &syscall.SysProcAttr{Setpgid: true}
 	bindToParent(attr)
 	// In a pipeline a pager may want the terminal, so there the child gets it
 	// only when it turns out to need it.
-	if c.terminal.heldBy(syscall.Getpgrp()) && isTerminal(os.Stdin) && isTerminal(os.Stdout) {
+	if c.terminal.heldBy(syscall.Getpgrp()) && IsTerminal(os.Stdin) && IsTerminal(os.Stdout) {
 		c.terminal.saveModes()
 		attr.Foreground, attr.Ctty = true, int(c.terminal.file.Fd())
 	}
@@ -60,16 +63,16 @@ func startChild(file string, args, env []string, note func(string)) (*child, err
 			c.terminal.giveTo(syscall.Getpgrp())
 		}
 		c.close()
-		return nil, cannotRun(file, err)
+		return nil, &exec.Error{Name: file, Err: err}
 	}
 	return c, nil
 }
 
-// allow has the guard kill the group after d, unless it is called again first.
-func (c *child) allow(d time.Duration) { c.guard.arm(c.pid, d) }
+// killAfter has the guard kill the group after d, unless it is called again first.
+func (c *child) killAfter(d time.Duration) { c.guard.arm(c.pid, d) }
 
-// signal goes to the whole group. An error means that the group is gone or out
-// of our reach, and either way all we can do is wait for it.
+// signal sends sig to the whole group. An error would mean that the group is gone or
+// out of our reach. Either way we can only wait for it, so errors are ignored.
 func (c *child) signal(sig syscall.Signal) {
 	_ = syscall.Kill(-c.pid, sig)
 	if sig == syscall.SIGTERM || sig == syscall.SIGINT || sig == syscall.SIGHUP {
@@ -77,13 +80,11 @@ func (c *child) signal(sig syscall.Signal) {
 	}
 }
 
-func (c *child) forward(sig os.Signal) {
-	if number, ok := sig.(syscall.Signal); ok {
-		c.signal(number)
-	}
-}
+// forward passes on a signal that we caught. On Unix that is always a syscall.Signal.
+func (c *child) forward(sig os.Signal) { c.signal(sig.(syscall.Signal)) }
 
-// handle acts on a signal from events. SIGCHLD only prompts a call of gone.
+// handle acts on a signal from events. SIGCHLD needs no action, since it only wakes
+// the supervisor, which then calls gone.
 func (c *child) handle(sig os.Signal) {
 	switch sig {
 	case syscall.SIGTSTP:
@@ -101,16 +102,16 @@ const noSuspend = "not suspending, since that would block or lose the lock"
 func (c *child) gone() bool {
 	for {
 		var status syscall.WaitStatus
-		// Any child, since orphans come to us too; see bindToParent.
+		// Wait for any child, since we adopt the program's orphans; see bindToParent.
 		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG|syscall.WUNTRACED, nil)
 		if pid == c.pid {
-			c.changed(status)
+			c.onStatus(status)
 		} else if pid <= 0 && !errors.Is(err, syscall.EINTR) {
 			break
 		}
 	}
-	if c.starved && c.terminal.heldBy(syscall.Getpgrp()) {
-		c.starved = false
+	if c.wantsTerminal && c.terminal.heldBy(syscall.Getpgrp()) {
+		c.wantsTerminal = false
 		c.terminal.saveModes()
 		c.terminal.giveTo(c.pid)
 		c.signal(syscall.SIGCONT)
@@ -118,26 +119,28 @@ func (c *child) gone() bool {
 	return c.exited && errors.Is(syscall.Kill(-c.pid, 0), syscall.ESRCH)
 }
 
-func (c *child) changed(status syscall.WaitStatus) {
+// onStatus acts on what wait4 reported of the program.
+func (c *child) onStatus(status syscall.WaitStatus) {
 	switch {
 	case status.Exited():
 		c.exited, c.status = true, status.ExitStatus()
 	case status.Signaled():
-		c.exited, c.signalled, c.status = true, true, signalCode(status.Signal())
+		c.exited, c.signalled, c.status = true, true, SignalStatus(status.Signal())
 	case status.StopSignal() == syscall.SIGTSTP:
 		c.signal(syscall.SIGCONT)
 		c.note(noSuspend)
 	case status.StopSignal() == syscall.SIGTTIN, status.StopSignal() == syscall.SIGTTOU:
-		if c.starved = true; !c.terminal.heldBy(syscall.Getpgrp()) {
+		if c.wantsTerminal = true; !c.terminal.heldBy(syscall.Getpgrp()) {
 			c.note("the command is stopped until it has the terminal; bring tenure to the foreground")
 		}
 	}
-	if c.exited { // so that Ctrl-C reaches us while we wait for the rest
-		c.starved = false
+	if c.exited { // take the terminal back, so that Ctrl-C reaches us while we wait for the group
+		c.wantsTerminal = false
 		c.reclaimTerminal()
 	}
 }
 
+// reclaimTerminal takes the terminal from the child, and reports whether the child had it.
 func (c *child) reclaimTerminal() bool {
 	held := c.terminal.heldBy(c.pid)
 	if held {
@@ -146,13 +149,14 @@ func (c *child) reclaimTerminal() bool {
 	return held
 }
 
-// close reports whether the guard had to kill the group.
-func (c *child) close() (overdue bool) {
-	// A shell undoes what a killed program did to the terminal, but it sees only us.
+// close undoes startChild, and reports whether the guard had to kill the group.
+func (c *child) close() (guardFired bool) {
+	// A shell resets the terminal's modes after a job is killed. Its job is this process,
+	// which was not killed, so we reset them.
 	if c.signalled && c.terminal.heldBy(syscall.Getpgrp()) {
 		c.terminal.restoreModes()
 	}
-	c.terminal.close()
+	_ = c.terminal.file.Close()
 	signal.Stop(c.events)
 	runtime.UnlockOSThread()
 	return c.guard.stop()

@@ -1,0 +1,185 @@
+// Package supervise runs a program under a hold, and makes sure that the program
+// and its process group have stopped before anyone else can be granted.
+//
+// [Run] watches the session's lease and sends TERM and then KILL as it runs out.
+// On Unix a second process, the guard, kills the group if this process is itself
+// killed or stopped, so main must begin by calling [ServeIfGuard]. Run reaps every
+// child of this process, so nothing else may start one meanwhile.
+package supervise
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/tenure-go/tenure"
+)
+
+// The library ends a hold only when the lease runs out, which is too late to stop a
+// process. So the supervisor acts earlier, at these fractions of the session timeout T.
+// A healthy lease stays above T/3 less a round trip, and a new grant has at least T/4.
+const (
+	termAt = 6  // TERM when T/6 is left
+	killAt = 24 // KILL when T/24 is left
+)
+
+// Two things send no signal and must be polled: the lease, and the end of leftover
+// processes that are not our own children.
+const (
+	leasePolls   = 48 // in each T
+	leftoverPoll = 20 * time.Millisecond
+)
+
+// ErrTooLate says that the program was not started, because this process was paused
+// after the grant and too little of the hold was left. The caller may wait for another.
+var ErrTooLate = errors.New("the hold ended before the command could start")
+
+// These are reasons for Outcome.Lost.
+var (
+	errNoLease = errors.New("no server renewed the lease in time")
+	errEvicted = errors.New("its node was deleted")
+	errPaused  = errors.New("tenure was paused for longer than its lease")
+)
+
+// lossOf puts the cause of a hold's end in words for the command's user.
+func lossOf(cause error) error {
+	switch {
+	case errors.Is(cause, tenure.ErrEvicted):
+		return errEvicted
+	case errors.Is(cause, tenure.ErrSuspended):
+		return errNoLease
+	}
+	return cause
+}
+
+// A Job is a program, and what it needs to be supervised.
+type Job struct {
+	File      string   // the executable
+	Args, Env []string // Args starts with the program's name
+	Service   bool     // when the program exits, stop what it leaves running instead of waiting for it
+
+	Session *tenure.Session
+	Path    string                           // of the lock, for messages
+	Signals <-chan os.Signal                 // from CatchForChild; they are passed on to the program
+	Say     func(format string, args ...any) // writes a message for the user, and may block
+}
+
+// An Outcome is how one run of a program ended.
+type Outcome struct {
+	Status     int   // the program's exit status, as a shell reports it
+	Lost       error // why the hold did not last; nil if it did
+	Revoked    bool  // someone asked the holder to let go
+	Terminated bool  // this process got INT or TERM
+}
+
+// A supervisor is the state of one call of Run.
+type supervisor struct {
+	Job
+	Outcome
+	hold   *tenure.Hold
+	child  *child
+	killBy time.Time      // set by stopWithin; zero until the group is told to stop
+	notes  sync.WaitGroup // messages that are still being written
+}
+
+// Run runs the job's program for no longer than hold is safe. Once the program's whole
+// process group is gone, it releases hold and returns. An error means that nothing ran.
+// It is an [*os/exec.Error] if the program could not be executed.
+func Run(job Job, hold *tenure.Hold) (Outcome, error) {
+	sv := supervisor{Job: job, hold: hold}
+	err := sv.run()
+	sv.Lost = cmp.Or(sv.Lost, lossOf(hold.Release()))
+	return sv.Outcome, err
+}
+
+// until returns the time until only T/divisor of the lease is left.
+func (sv *supervisor) until(divisor time.Duration) time.Duration {
+	return sv.Session.Stats().LeaseRemaining - sv.Session.Timeout()/divisor
+}
+
+func (sv *supervisor) run() (err error) {
+	if sv.until(termAt) <= 0 || sv.hold.Err() != nil {
+		return ErrTooLate
+	}
+	if sv.child, err = startChild(sv.File, sv.Args, sv.Env, sv.note); err != nil {
+		return err
+	}
+	defer sv.notes.Wait()
+	ended, revoked := sv.hold.Context().Done(), sv.hold.Revoked()
+	for !sv.child.gone() {
+		select {
+		case <-time.After(sv.enforce()):
+		case <-ended:
+			ended = nil
+		case <-revoked:
+			revoked, sv.Revoked = nil, true
+			sv.child.signal(syscall.SIGTERM)
+			sv.note("someone asks us to let go of " + sv.Path + "; sent TERM to the command")
+		case sig := <-sv.Signals:
+			// HUP and QUIT do not count, since services take them as requests to reload
+			// or to dump their state.
+			sv.Terminated = sv.Terminated || sig == syscall.SIGINT || sig == syscall.SIGTERM
+			sv.child.forward(sig)
+		case sig := <-sv.child.events:
+			sv.child.handle(sig)
+		}
+	}
+	if guardFired := sv.child.close(); guardFired && sv.Lost == nil {
+		sv.Lost = errPaused
+	}
+	sv.Status = sv.child.status
+	return nil
+}
+
+// enforce sends the signals that are due, and says how soon to call it again.
+func (sv *supervisor) enforce() time.Duration {
+	timeout, untilTerm, untilKill := sv.Session.Timeout(), sv.until(termAt), sv.until(killAt)
+	// The guard's deadline is a little after ours, so that it acts only if we cannot.
+	sv.child.killAfter(untilKill + timeout/killAt/2)
+	// A loss is final even if the lease recovers, since a TERM cannot be taken back.
+	switch stopLeftovers := sv.Service || sv.Terminated || sv.Revoked || sv.child.signalled; {
+	case sv.hold.Err() != nil:
+		sv.Lost = cmp.Or(sv.Lost, lossOf(sv.hold.Err()))
+		sv.stopWithin(0)
+	case untilTerm <= 0:
+		sv.Lost = cmp.Or(sv.Lost, errNoLease)
+		sv.stopWithin(untilKill)
+	case sv.child.exited && stopLeftovers:
+		sv.stopWithin(timeout)
+	}
+
+	next := timeout / leasePolls
+	if untilTerm > 0 {
+		next = min(next, untilTerm)
+	}
+	if sv.child.exited {
+		next = min(next, leftoverPoll)
+	}
+	if sv.killBy.IsZero() {
+		return next
+	}
+	if left := time.Until(sv.killBy); left > 0 {
+		return min(next, left)
+	}
+	sv.child.signal(syscall.SIGKILL)
+	return leftoverPoll
+}
+
+// stopWithin has the group killed after grace, unless an earlier call set an earlier
+// time. The first call also sends TERM, if there is any grace.
+func (sv *supervisor) stopWithin(grace time.Duration) {
+	first := sv.killBy.IsZero()
+	if first && grace > 0 {
+		sv.child.signal(syscall.SIGTERM)
+	}
+	if by := time.Now().Add(grace); first || by.Before(sv.killBy) {
+		sv.killBy = by
+	}
+}
+
+// note writes a message on another goroutine, since stderr may be a full pipe or a
+// stopped terminal and the lease must still be watched.
+func (sv *supervisor) note(text string) { sv.notes.Go(func() { sv.Say("%s", text) }) }
