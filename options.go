@@ -123,7 +123,7 @@ func WithTLSFunc(config func() *tls.Config) Option {
 func WithDigestAuth(user, password string) Option {
 	return func(c *sessionConfig) error {
 		_, err := digest(user, password)
-		c.Digest = func() (string, error) { return digest(user, password) }
+		c.Auth = func() (driver.Authenticator, error) { return digest(user, password) }
 		return err
 	}
 }
@@ -137,26 +137,26 @@ func WithDigestAuthFunc(credentials func() (user, password string)) Option {
 		if credentials == nil {
 			return invalid("WithDigestAuthFunc(nil)")
 		}
-		c.Digest = func() (string, error) {
-			text, err := digest(credentials())
+		c.Auth = func() (driver.Authenticator, error) {
+			auth, err := digest(credentials())
 			if err != nil {
-				return "", fmt.Errorf("%w: %w", ErrNoAuth, err)
+				return nil, fmt.Errorf("%w: %w", ErrNoAuth, err)
 			}
-			return text, nil
+			return auth, nil
 		}
 		return nil
 	}
 }
 
-// digest returns credentials in the form that the server takes.
-func digest(user, password string) (string, error) {
+// digest checks credentials, and returns the authenticator that presents them.
+func digest(user, password string) (driver.Digest, error) {
 	if user == "" || strings.Contains(user, ":") {
 		return "", invalid("WithDigestAuth: the user must not be empty or contain a colon")
 	}
 	if len(user)+1+len(password) > maxACL {
 		return "", fmt.Errorf("%w: WithDigestAuth: the credentials are over %d bytes", ErrTooLarge, maxACL)
 	}
-	return user + ":" + password, nil
+	return driver.Digest(user + ":" + password), nil
 }
 
 // ACL grants permissions on a node to an identity. The scheme "auth", with no

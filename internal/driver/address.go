@@ -1,7 +1,6 @@
 package driver
 
 import (
-	"cmp"
 	"context"
 	"math/rand/v2"
 	"net"
@@ -9,17 +8,15 @@ import (
 	"time"
 )
 
-// addressBook dials names that may each stand for a whole ensemble. It takes a
-// name's addresses in turn, as the dialer takes servers: one that accepts
-// connections but has frozen is not tried again until the others have been.
-type addressBook struct {
-	dials int
-	// lastDial numbers the latest dial of each address, by the server that it belongs to.
-	lastDial map[string]map[string]int
-}
+// addressBook dials names that may each stand for a whole ensemble. It takes a name's
+// addresses in turn, so one that accepts connections but has frozen is not tried again
+// until the others have been.
+//
+// It maps each server to its addresses, with the one dialled most recently last.
+type addressBook map[string][]string
 
 // dial resolves the name anew each time, and stops at the first address that accepts.
-func (b *addressBook) dial(ctx context.Context, network, server string) (conn net.Conn, err error) {
+func (b addressBook) dial(ctx context.Context, network, server string) (conn net.Conn, err error) {
 	host, port, err := net.SplitHostPort(server)
 	if err != nil {
 		return nil, err
@@ -28,17 +25,12 @@ func (b *addressBook) dial(ctx context.Context, network, server string) (conn ne
 	if err != nil {
 		return nil, err
 	}
-	last := make(map[string]int, len(ips))
-	for _, ip := range ips {
-		last[ip] = b.lastDial[server][ip]
-	}
-	b.lastDial[server] = last
+	// New addresses have the index -1, so they come first, in random order.
 	rand.Shuffle(len(ips), func(i, j int) { ips[i], ips[j] = ips[j], ips[i] })
-	slices.SortStableFunc(ips, func(x, y string) int { return cmp.Compare(last[x], last[y]) })
+	slices.SortStableFunc(ips, func(x, y string) int { return slices.Index(b[server], x) - slices.Index(b[server], y) })
 
 	for tried, ip := range ips {
-		b.dials++
-		last[ip] = b.dials
+		b[server] = slices.Concat(ips[tried+1:], ips[:tried+1])
 		var d net.Dialer
 		if deadline, ok := ctx.Deadline(); ok {
 			d.Timeout = time.Until(deadline) / time.Duration(len(ips)-tried)
@@ -50,9 +42,9 @@ func (b *addressBook) dial(ctx context.Context, network, server string) (conn ne
 	return conn, err
 }
 
-// size returns how many addresses the name with the most has.
-func (b *addressBook) size() (most int) {
-	for _, ips := range b.lastDial {
+// size returns the largest number of addresses that any one name has.
+func (b addressBook) size() (most int) {
+	for _, ips := range b {
 		most = max(most, len(ips))
 	}
 	return most

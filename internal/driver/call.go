@@ -9,19 +9,19 @@ import (
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
-// call is one blocking call of the driver.
+// call is one blocking call of the zk.Conn.
 type call struct {
 	req     *wire.Request
-	xid     int32
+	xid     int32 // set by link.Write, with written
 	written bool
-	// The link fills in the code and the zxid, which the driver garbles or
-	// hides. The driver's results fill in the rest.
+	// The link fills in the reply's code and zxid, which the zk.Conn garbles or hides.
+	// The results of the call fill in the rest.
 	reply     core.Reply
-	delivered chan struct{} // closed once the reply is posted
+	delivered chan struct{} // closed once the reply is posted; nil for the zk.Conn's own close
 }
 
-// spareWorkers is how many goroutines wait for a next call. A new one spends
-// longer growing its stack than on the call.
+// spareWorkers is how many goroutines wait for a next call. They are kept because
+// a new goroutine spends longer growing its stack than making the call.
 const spareWorkers = 3
 
 func (l *link) work(c *call) {
@@ -41,11 +41,11 @@ func (l *link) run(c *call) {
 	switch {
 	case !c.written:
 		l.fail(fmt.Errorf("the driver refused a request: %w", err))
-	case c.reply.Code == wire.ConnectionLoss: // LinkDown answers for it
+	case c.reply.Code == wire.ConnectionLoss: // the machine fails the request when it gets LinkDown
 	case c.reply.Code == wire.OK && err != nil:
 		l.fail(fmt.Errorf("%w: %w", wire.ErrMalformed, err))
 	default:
-		c.reply.Link = l.id
+		c.reply.Link = l.up.Link
 		l.cfg.Post(&c.reply)
 	}
 }

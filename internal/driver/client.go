@@ -1,20 +1,22 @@
-// Package driver is the one adapter around go-zookeeper/zk. It turns the
-// driver's blocking calls into messages, in the order the server sent them.
+// Package driver is the one adapter around go-zookeeper/zk. It turns that library's
+// blocking calls into messages, in the order in which the server sent them.
 //
-// The driver encodes requests, decodes replies and pings. It is trusted with
-// nothing else, because left alone it opens a new session after an expiry and
-// runs queued requests in it, sleeps a second between dials, resolves names
-// once, leaks and races over watches, deadlocks while it resends credentials,
-// and panics on a short frame. So each connection gets a zk.Conn of its own,
-// over a net.Conn of ours (link.go) that never fails and passes only frames
-// that it has checked. Dialling, handshakes and watches are ours.
+// A zk.Conn encodes requests, decodes replies and pings. It is trusted with nothing
+// else. Left alone, it opens a new session after an expiry and runs queued requests in
+// it, sleeps a second between dials, resolves names only once, leaks and races over
+// watches, deadlocks while it resends credentials, and panics on a short frame.
+//
+// So each connection, called a link, gets a zk.Conn of its own. Under it lies a net.Conn
+// of ours (link.go, read.go) that never fails and passes on only frames that it has
+// checked. This package does the dialling (dial.go), the handshake (handshake.go),
+// authentication (auth.go) and the watches itself.
 package driver
 
 import (
 	"context"
 	"crypto/tls"
 	"net"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tenure-go/tenure/internal/core"
@@ -27,7 +29,7 @@ type Config struct {
 	Timeout time.Duration
 	Dial    func(ctx context.Context, network, addr string) (net.Conn, error) // nil for TCP
 	TLS     func() *tls.Config                                                // gives a new copy at each dial; nil for no TLS
-	Digest  func() (string, error)                                            // gives "user:password" at each dial; nil for none
+	Auth    func() (Authenticator, error)                                     // called at each dial; nil for no authentication
 	ACL     []wire.ACL                                                        // for every node created
 
 	// These are called from several goroutines, and must not block.
@@ -38,50 +40,47 @@ type Config struct {
 	Unreachable func(error)
 }
 
-// Client keeps one link at a time to an ensemble. Only Close blocks.
+// Client keeps one link at a time to an ensemble. Its methods must be called from one
+// goroutine at a time, except Failures. Only Close blocks.
 type Client struct {
-	dialer dialer
-	orders chan order
-	done   chan struct{}
-
-	mu     sync.Mutex
-	cancel context.CancelFunc // of the last order
-	link   *link
-}
-
-type order struct {
-	core.Dial
-	ctx context.Context // ends when the next order is given
+	dialer *dialer
+	link   atomic.Pointer[link] // the latest link, which may have broken
+	cancel context.CancelFunc   // stops the goroutine of the latest Dial
+	done   chan struct{}        // closed when that goroutine has returned
 }
 
 // Start returns a Client that is dialling link 1.
 func Start(cfg Config) *Client {
-	c := &Client{orders: make(chan order, 1), done: make(chan struct{}), cancel: func() {}}
-	c.dialer.init(cfg)
+	c := &Client{dialer: newDialer(cfg), cancel: func() {}, done: make(chan struct{})}
+	close(c.done)
 	c.Dial(core.Dial{Link: 1, Fresh: true})
-	go c.run()
 	return c
 }
 
-// Dial drops the present link, or the attempt at one, and starts the next.
+// Dial drops the present link, or the attempt at one, and starts the next. Each call
+// has a goroutine that waits for the one before it, so they use the dialer in turn.
 func (c *Client) Dial(d core.Dial) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	c.cancel()
-	select {
-	case skipped := <-c.orders:
-		d.Fresh, d.CloseOld = d.Fresh || skipped.Fresh, d.CloseOld || skipped.CloseOld
-	default:
-	}
-	var ctx context.Context
-	ctx, c.cancel = context.WithCancel(context.Background())
-	c.orders <- order{Dial: d, ctx: ctx}
+	ctx, cancel := context.WithCancel(context.Background())
+	previous, done := c.done, make(chan struct{})
+	c.cancel, c.done = cancel, done
+	go func() {
+		defer close(done)
+		<-previous
+		if l := c.dialer.connect(ctx, d); l != nil {
+			c.link.Store(l)
+			l.start()
+			<-ctx.Done()
+			l.close()
+			c.dialer.onLinkEnd(l)
+		}
+	}()
 }
 
 // Send puts requests on a link. If that link is gone, they are dropped: no
 // request ever crosses from one connection to the next.
 func (c *Client) Send(s core.Send) {
-	if l := c.current(); l != nil && l.id == s.Link {
+	if l := c.link.Load(); l != nil && l.up.Link == s.Link {
 		l.submit(s.Requests)
 	}
 }
@@ -92,39 +91,13 @@ func (c *Client) Failures() error { return c.dialer.failures() }
 // Close ends the ZooKeeper session if a server answers before ctx ends, and
 // waits for the Client's goroutines. No Dial may follow it.
 func (c *Client) Close(ctx context.Context) {
-	l := c.current()
+	l := c.link.Load()
 	if l != nil {
 		l.endSession(ctx)
 	}
-	c.mu.Lock()
 	c.cancel()
-	close(c.orders)
-	c.mu.Unlock()
 	<-c.done
 	if l == nil || !l.endedSession {
 		c.dialer.endSession(ctx)
-	}
-}
-
-func (c *Client) current() *link {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.link
-}
-
-func (c *Client) run() {
-	defer close(c.done)
-	for o := range c.orders {
-		l, ok := c.dialer.connect(o.ctx, o.Dial)
-		if !ok {
-			continue
-		}
-		c.mu.Lock()
-		c.link = l
-		c.mu.Unlock()
-		l.start()
-		<-o.ctx.Done()
-		l.close()
-		c.dialer.learnFrom(l)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -31,39 +32,37 @@ var (
 		"expects TLS, or has maxClientCnxns connections from this address")
 )
 
-// dialer finds a server and shakes hands with it. One goroutine uses it, but
-// any may call failures.
+// dialer finds a server and shakes hands with it. Only one goroutine at a time may use
+// it, except that any may call failures.
 type dialer struct {
 	cfg       Config
-	next      int          // the server to try next
-	session   wire.Welcome // as last granted
-	abandoned wire.Welcome // an earlier session that is still to be closed
+	next      int          // the index of the server to try next
+	session   wire.Welcome // set by each handshake; a fresh dial keeps only its Timeout
+	abandoned wire.Welcome // a session that was given up and is still to be closed, or zero
 	addresses addressBook
-	lastZxid  int64
-	lastUp    time.Time
-	spacing   time.Duration // the least time from one link's start to the next
+	lastZxid  int64         // the highest zxid that this session has seen; set by onLinkEnd
+	lastUp    time.Time     // when the last link came up
+	spacing   time.Duration // the least time from one link's start to the next; set by onLinkEnd
 
 	mu   sync.Mutex
-	errs []error // by server
+	errs []error // each server's last failure, or errNoAnswer before its first
 }
 
-func (d *dialer) init(cfg Config) {
+func newDialer(cfg Config) *dialer {
+	d := &dialer{cfg: cfg, addresses: addressBook{}, errs: slices.Repeat([]error{errNoAnswer}, len(cfg.Servers))}
 	if cfg.Dial == nil {
-		d.addresses.lastDial = make(map[string]map[string]int)
-		cfg.Dial = d.addresses.dial
+		d.cfg.Dial = d.addresses.dial
 	}
-	if cfg.Digest == nil {
-		cfg.Digest = func() (string, error) { return "", nil }
-	}
-	d.cfg, d.errs = cfg, make([]error, len(cfg.Servers))
 	d.next = rand.N(len(cfg.Servers)) // spreads clients over the ensemble
 	// Until a server grants a timeout, this one only paces the attempts.
 	d.session.Timeout = min(max(cfg.Timeout, time.Second), 10*time.Second)
+	return d
 }
 
 // connect tries the servers in turn until one gives a link, one says that the
-// session has expired, or ctx ends.
-func (d *dialer) connect(ctx context.Context, order core.Dial) (*link, bool) {
+// session has expired, or ctx ends. In the last two cases it returns nil. The order's
+// Fresh and CloseOld take effect even if ctx has already ended.
+func (d *dialer) connect(ctx context.Context, order core.Dial) *link {
 	if order.CloseOld {
 		d.abandoned = d.session
 	}
@@ -72,7 +71,8 @@ func (d *dialer) connect(ctx context.Context, order core.Dial) (*link, bool) {
 		d.session, d.lastZxid = wire.Welcome{Timeout: d.session.Timeout}, 0
 	}
 	timeout := d.session.Timeout
-	// A mute server must leave time for the others before the session expires.
+	// Each server gets only a share of the timeout, so that one which never answers leaves
+	// time to try the others before the session expires.
 	share := timeout / time.Duration(max(len(d.cfg.Servers), d.addresses.size(), 3))
 	patience := min(share, firstPatience)
 	if d.session.Session == 0 {
@@ -82,19 +82,21 @@ func (d *dialer) connect(ctx context.Context, order core.Dial) (*link, bool) {
 	for sleep(ctx, pause) {
 		for range d.cfg.Servers {
 			i := d.rotate()
-			if d.abandoned.Session != 0 && d.sendClose(ctx, d.cfg.Servers[i], d.abandoned, patience) >= closeSent {
-				d.abandoned = wire.Welcome{}
+			if d.abandoned.Session != 0 {
+				if sent, _ := d.sendClose(ctx, d.cfg.Servers[i], d.abandoned, patience); sent {
+					d.abandoned = wire.Welcome{}
+				}
 			}
-			l, err := d.attempt(ctx, d.cfg.Servers[i], patience)
+			l, err := d.attempt(ctx, order.Link, d.cfg.Servers[i], patience)
 			switch {
 			case err == nil:
-				l.id, d.lastUp, d.abandoned = order.Link, time.Now(), wire.Welcome{}
-				return l, true
+				d.lastUp, d.abandoned = time.Now(), wire.Welcome{}
+				return l
 			case ctx.Err() != nil:
-				return nil, false
+				return nil
 			case errors.Is(err, errExpired):
 				d.cfg.Post(core.Expired{Link: order.Link})
-				return nil, false
+				return nil
 			}
 			d.mu.Lock()
 			d.errs[i] = err
@@ -105,7 +107,7 @@ func (d *dialer) connect(ctx context.Context, order core.Dial) (*link, bool) {
 		backoff = max(minBackoff, min(2*backoff, timeout/10, maxBackoff))
 		patience = min(2*patience, share)
 	}
-	return nil, false
+	return nil
 }
 
 func (d *dialer) rotate() (server int) {
@@ -113,24 +115,22 @@ func (d *dialer) rotate() (server int) {
 	return server
 }
 
-// learnFrom takes note of a link that has ended. If links keep breaking under a
-// request, that request may be the cause, and redials must not flood the server.
-func (d *dialer) learnFrom(l *link) {
+// onLinkEnd takes note of a link that has ended. If links keep breaking with a request
+// unanswered, that request may be the cause. The spacing then doubles each time, so that
+// redials do not flood the server.
+func (d *dialer) onLinkEnd(l *link) {
 	d.lastZxid = max(d.lastZxid, l.lastZxid)
-	if !l.choked || time.Since(d.lastUp) > maxSpacing {
+	if !l.brokeBusy || time.Since(d.lastUp) > maxSpacing {
 		d.spacing = 0
 	}
 	d.spacing = max(minBackoff, min(2*d.spacing, d.session.Timeout/20, maxSpacing))
 }
 
+// sleep waits for d or the end of ctx, and reports whether ctx is still live.
 func sleep(ctx context.Context, d time.Duration) bool {
-	if d > 0 {
-		t := time.NewTimer(d)
-		defer t.Stop()
-		select {
-		case <-t.C:
-		case <-ctx.Done():
-		}
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
 	}
 	return ctx.Err() == nil
 }
@@ -140,9 +140,6 @@ func (d *dialer) failures() error {
 	defer d.mu.Unlock()
 	var all error
 	for i, err := range d.errs {
-		if err == nil {
-			err = errNoAnswer
-		}
 		err = fmt.Errorf("%s: %w", d.cfg.Servers[i], err)
 		if all != nil {
 			err = fmt.Errorf("%w; %w", all, err)
@@ -152,23 +149,22 @@ func (d *dialer) failures() error {
 	return all
 }
 
-// socket is a connection to a server, before the handshake.
+// socket is a connection to a server. Its net.Conn includes any TLS.
 type socket struct {
 	net.Conn
-	raw        net.Conn // under any TLS; closing this one never blocks
-	digest     string
-	identities identities
+	raw        net.Conn      // the connection under the TLS; closing this one never blocks
+	auth       Authenticator // nil if there are no credentials
+	identities Identities    // complete once the handshake has succeeded
 }
 
 // open connects to a server. The socket is closed when ctx ends, unless keep is
 // called first and returns true.
 func (d *dialer) open(ctx context.Context, server string) (s *socket, keep func() bool, err error) {
 	s = new(socket)
-	if s.digest, err = d.cfg.Digest(); err != nil {
-		return nil, nil, err
-	}
-	if s.digest != "" {
-		s.identities.addDigest(s.digest)
+	if d.cfg.Auth != nil {
+		if s.auth, err = d.cfg.Auth(); err != nil {
+			return nil, nil, err
+		}
 	}
 	if s.raw, err = d.cfg.Dial(ctx, "tcp", server); err != nil {
 		return nil, nil, explainHangUp(err) // a quick reset fails the dial itself
@@ -184,7 +180,8 @@ func (d *dialer) open(ctx context.Context, server string) (s *socket, keep func(
 	return s, context.AfterFunc(ctx, func() { _ = s.raw.Close() }), nil
 }
 
-func (d *dialer) attempt(ctx context.Context, server string, patience time.Duration) (*link, error) {
+// attempt tries one server, and returns a link that is ready to be started.
+func (d *dialer) attempt(ctx context.Context, id core.LinkID, server string, patience time.Duration) (*link, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	s, keep, err := d.open(ctx, server)
@@ -192,7 +189,7 @@ func (d *dialer) attempt(ctx context.Context, server string, patience time.Durat
 		return nil, err
 	}
 	sent := d.cfg.Now()
-	err = d.handshake(s, s.digest)
+	err = d.handshake(s)
 	if !keep() {
 		err = fmt.Errorf("%w to the handshake within %v", errNoAnswer, patience.Round(time.Millisecond))
 	}
@@ -200,8 +197,8 @@ func (d *dialer) attempt(ctx context.Context, server string, patience time.Durat
 		_ = s.raw.Close()
 		return nil, explainHangUp(err)
 	}
-	return newLink(&d.cfg, s.raw, s.Conn, d.session, core.LinkUp{
-		Session: d.session.Session, Timeout: d.session.Timeout, Sent: sent, Server: server,
+	return newLink(&d.cfg, s, d.session, core.LinkUp{
+		Link: id, Session: d.session.Session, Timeout: d.session.Timeout, Sent: sent, Server: server,
 		ACLSize: s.identities.storedSize(d.cfg.ACL),
 	}), nil
 }

@@ -3,24 +3,19 @@ package driver
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"strings"
 
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
-// identities are who one connection is to the server. Before the server logs a new
+// Identities are who one connection is to the server. Before the server logs a new
 // node it replaces each "auth" entry of the node's ACL by an entry for each of them,
-// so they count toward the size of a transaction.
-type identities []int // the length of each one's scheme and name
+// so they count toward the size of a transaction. Only their sizes matter, so each
+// element is a bound on the length of one identity's scheme and name.
+type Identities []int
 
-func (ids *identities) addDigest(digest string) {
-	const longestHash = 88 // 512 bits in base64; the server chooses the algorithm
-	user, _, _ := strings.Cut(digest, ":")
-	*ids = append(*ids, len("digest")+len(user)+1+longestHash)
-}
-
-// watchTLS has ids learn of the certificate that a connection with cfg presents.
-func (ids *identities) watchTLS(cfg *tls.Config) {
+// watchTLS adds the identity of any certificate that a connection with cfg may present.
+// If a callback chooses the certificate, that happens during the TLS handshake.
+func (ids *Identities) watchTLS(cfg *tls.Config) {
 	get := cfg.GetClientCertificate
 	if get == nil {
 		for i := range cfg.Certificates {
@@ -35,7 +30,7 @@ func (ids *identities) watchTLS(cfg *tls.Config) {
 	}
 }
 
-func (ids *identities) addCertificate(cert *tls.Certificate) {
+func (ids *Identities) addCertificate(cert *tls.Certificate) {
 	if cert == nil || len(cert.Certificate) == 0 {
 		return
 	}
@@ -46,7 +41,7 @@ func (ids *identities) addCertificate(cert *tls.Certificate) {
 }
 
 // storedSize returns a bound on the length of acl as the server stores it.
-func (ids identities) storedSize(acl []wire.ACL) int {
+func (ids Identities) storedSize(acl []wire.ACL) int {
 	size := wire.ACLSize(acl)
 	for _, a := range acl {
 		if a.Scheme == "auth" {

@@ -17,52 +17,50 @@ import (
 
 // link is one connection, and the net.Conn that its zk.Conn sees.
 //
-// The driver never learns that the socket broke, and so never redials. From
-// then on the link itself answers each call, and at last the driver's close.
+// The zk.Conn never learns that the socket broke, and so never redials. After a break
+// the link itself answers each call with an error, and at last answers the close.
 type link struct {
-	cfg  *Config
-	id   core.LinkID
-	up   core.LinkUp
-	raw  net.Conn // closing it never blocks, unlike closing TLS
-	conn net.Conn
-	acl  []zk.ACL
+	*socket // the link overrides its Read, Write, Close and deadlines
+	cfg     *Config
+	up      core.LinkUp
+	acl     []zk.ACL
 
 	zk      *zk.Conn
 	events  <-chan zk.Event
-	started chan struct{}
-	failed  chan struct{} // closed when broken is set
+	started chan struct{} // closed once start has set the two fields above
+	failed  chan struct{} // closed once fail has closed the socket
 	workers sync.WaitGroup
-	idle    chan *call   // to a worker that waits
-	spare   atomic.Int32 // how many do
+	idle    chan *call   // hands a call to a worker that is waiting for one
+	spare   atomic.Int32 // the number of such workers
 
-	// Only the driver's reading goroutine uses these.
+	// Only the zk.Conn's reading goroutine uses these, until the link is closed.
 	in           *bufio.Reader
 	buf          []byte
-	unread       []byte // what is left of the frame that the driver is reading
-	handed       *call  // whose reply that is
+	unread       []byte // the rest of the frame that the zk.Conn is reading
+	handed       *call  // the call that this frame answers
 	lastZxid     int64
-	endedSession bool // the server has answered a close
+	endedSession bool // the server has answered our close
 
-	writing sync.Mutex // keeps frames whole
+	writing sync.Mutex // held during a write to the socket, so that frames stay whole
 
-	// Only the driver's writing goroutine uses these.
-	greeted bool
-	out     []byte
+	// Only the zk.Conn's writing goroutine uses these.
+	greeted bool   // the zk.Conn has written its own handshake, which is dropped
+	out     []byte // frames that wait to go out in one packet with the next
 
-	mu       sync.Mutex
-	changed  sync.Cond
-	queue    []*wire.Request
-	starting *call   // given to the driver, but not yet written
-	written  []*call // and not yet answered
-	pings    []core.Time
-	broken   bool
-	choked   bool // it broke with a request unanswered
+	mu        sync.Mutex
+	changed   sync.Cond       // signalled when written grows
+	queue     []*wire.Request // submitted, and not yet given to the zk.Conn
+	starting  *call           // given to the zk.Conn, and not yet written
+	written   []*call         // written and not yet answered, oldest first
+	pings     []core.Time     // when each unanswered ping was sent
+	broken    atomic.Bool     // set once by fail, under mu; may be read without mu
+	brokeBusy bool            // set by fail if a request was unanswered at that moment
 }
 
-func newLink(cfg *Config, raw, conn net.Conn, welcome wire.Welcome, up core.LinkUp) *link {
+func newLink(cfg *Config, s *socket, welcome wire.Welcome, up core.LinkUp) *link {
 	l := &link{
-		cfg: cfg, up: up, raw: raw, conn: conn, started: make(chan struct{}), failed: make(chan struct{}), idle: make(chan *call),
-		in: bufio.NewReaderSize(conn, 16<<10), unread: welcome.Frame(),
+		socket: s, cfg: cfg, up: up, started: make(chan struct{}), failed: make(chan struct{}), idle: make(chan *call),
+		in: bufio.NewReaderSize(s, 16<<10), unread: welcome.Frame(),
 	}
 	l.changed.L = &l.mu
 	for _, a := range cfg.ACL {
@@ -73,8 +71,7 @@ func newLink(cfg *Config, raw, conn net.Conn, welcome wire.Welcome, up core.Link
 
 func (l *link) start() {
 	defer close(l.started)
-	// Before the driver runs, so that it comes before any LinkDown.
-	l.up.Link = l.id
+	// LinkUp is posted before the zk.Conn runs, so that it comes before any LinkDown.
 	l.cfg.Post(l.up)
 	// Connect fails only for an empty server list or a failing HostProvider.
 	l.zk, l.events, _ = zk.Connect([]string{l.up.Server}, l.up.Timeout,
@@ -85,7 +82,7 @@ func (l *link) start() {
 func (l *link) submit(requests []*wire.Request) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.broken {
+	if !l.broken.Load() {
 		l.queue = append(l.queue, requests...)
 		if l.starting == nil {
 			l.startNext()
@@ -93,8 +90,8 @@ func (l *link) submit(requests []*wire.Request) {
 	}
 }
 
-// startNext gives the driver its next call. That waits until the last has been
-// written, which is the only way to order blocking calls.
+// startNext gives the zk.Conn its next call. It runs only once the previous call has been
+// written, which is the only way to keep blocking calls in order. The caller holds l.mu.
 func (l *link) startNext() {
 	l.starting = nil
 	if len(l.queue) > 0 {
@@ -109,7 +106,7 @@ func (l *link) startNext() {
 	}
 }
 
-// Write takes one whole frame from the driver.
+// Write takes one whole frame from the zk.Conn.
 func (l *link) Write(frame []byte) (int, error) {
 	if !l.greeted {
 		l.greeted = true // the real handshake is done; Read replays its answer
@@ -129,24 +126,24 @@ func (l *link) Write(frame []byte) (int, error) {
 		c.xid, c.written = xid, true
 		l.written = append(l.written, c)
 		if c.req.Watch {
-			// The flag is the request's last byte. Set here, it leaves the driver
+			// The watch flag is the request's last byte. Setting it here leaves the zk.Conn
 			// with no watch to keep, leak or replay.
 			l.out[len(l.out)-1] = 1
 		}
 		if c.req.Op == wire.OpEphemerals {
-			// The driver has no such call, but a sync has the same body.
+			// A zk.Conn has no such call, but a sync has the same body.
 			binary.BigEndian.PutUint32(l.out[len(l.out)-len(frame)+8:], uint32(c.req.Op))
 		}
 		l.startNext()
 	}
-	broken, more := l.broken, l.starting != nil && op != wire.OpPing
+	more := l.starting != nil && op != wire.OpPing
 	l.changed.Broadcast()
 	l.mu.Unlock()
 
 	if more && len(l.out) < reusedBuffer {
-		return len(frame), nil // one packet for a create and its listing
+		return len(frame), nil // wait for the next, so that a create and its listing share a packet
 	}
-	if !broken {
+	if !l.broken.Load() {
 		l.write(l.out)
 	}
 	if l.out = l.out[:0]; cap(l.out) > 2*reusedBuffer {
@@ -158,7 +155,7 @@ func (l *link) Write(frame []byte) (int, error) {
 func (l *link) write(frames []byte) {
 	l.writing.Lock()
 	defer l.writing.Unlock()
-	if _, err := l.conn.Write(frames); err != nil {
+	if _, err := l.Conn.Write(frames); err != nil {
 		l.fail(err)
 	}
 }
@@ -166,18 +163,15 @@ func (l *link) write(frames []byte) {
 // fail closes the socket and reports the link's end, once.
 func (l *link) fail(err error) {
 	l.mu.Lock()
-	first := !l.broken
-	if first {
-		l.choked = len(l.written) > 0
+	if l.broken.Swap(true) {
+		l.mu.Unlock()
+		return
 	}
-	l.broken, l.queue = true, nil
-	l.changed.Broadcast()
+	l.brokeBusy, l.queue = len(l.written) > 0, nil
 	l.mu.Unlock()
-	if first {
-		l.cfg.Post(core.LinkDown{Link: l.id, Err: err})
-		_ = l.raw.Close()
-		close(l.failed)
-	}
+	l.cfg.Post(core.LinkDown{Link: l.up.Link, Err: err})
+	_ = l.raw.Close()
+	close(l.failed)
 }
 
 // endSession asks the server to close the ZooKeeper session, and waits for the
@@ -190,21 +184,20 @@ func (l *link) endSession(ctx context.Context) {
 	<-l.failed
 }
 
-// close breaks the link, which the ZooKeeper session outlives, and waits for its goroutines.
+// close breaks the link and waits for its goroutines. The ZooKeeper session goes on.
 func (l *link) close() {
 	l.fail(net.ErrClosed)
 	close(l.idle)
-	l.workers.Wait() // the driver's Close races with its calls
+	l.workers.Wait() // a zk.Conn's Close races with its calls
 	l.zk.Close()
-	for range l.events { // closed when the driver's goroutines are gone
+	for range l.events { // closed when the zk.Conn's goroutines are gone
 	}
 }
 
-// The rest of net.Conn. The link sets its own deadlines and closes its own socket.
+// The zk.Conn's calls of these do nothing, since the link sets its own deadlines and
+// closes its own socket.
 
 func (l *link) Close() error                     { return nil }
-func (l *link) LocalAddr() net.Addr              { return l.raw.LocalAddr() }
-func (l *link) RemoteAddr() net.Addr             { return l.raw.RemoteAddr() }
 func (l *link) SetDeadline(time.Time) error      { return nil }
 func (l *link) SetReadDeadline(time.Time) error  { return nil }
 func (l *link) SetWriteDeadline(time.Time) error { return nil }
@@ -216,8 +209,8 @@ func (*oneDial) Init([]string) error { return nil }
 func (*oneDial) Len() int            { return 1 }
 func (*oneDial) Connected()          {}
 
-// Next reports retryStart after the first dial, the one state in which the
-// driver looks whether it was closed.
+// Next reports retryStart on every call but the first, because only then does a zk.Conn
+// check whether it has been closed.
 func (p *oneDial) Next() (server string, retryStart bool) {
 	retryStart, p.dialled = p.dialled, true
 	return "", retryStart

@@ -13,7 +13,7 @@ import (
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
-func TestRequestsRepliesAndNoticesKeepTheirOrder(t *testing.T) {
+func TestRequestsRepliesAndWatchEventsKeepTheirOrder(t *testing.T) {
 	for _, code := range []wire.Code{wire.OK, wire.NoNode, wire.QuotaExceeded} {
 		synctest.Test(t, func(t *testing.T) {
 			b := newBench(t)

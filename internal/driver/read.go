@@ -21,7 +21,7 @@ const (
 	headSize = 4 + wire.HeaderSize
 )
 
-// Read gives the driver one checked reply after another.
+// Read gives the zk.Conn one checked reply after another.
 func (l *link) Read(p []byte) (int, error) {
 	if len(l.unread) == 0 {
 		// The last reply must be posted before anything that followed it.
@@ -35,8 +35,10 @@ func (l *link) Read(p []byte) (int, error) {
 	return n, nil
 }
 
+// nextReply waits for the next reply. On a broken link it makes up an error for the
+// oldest unanswered call.
 func (l *link) nextReply() (*call, []byte) {
-	for !l.isBroken() {
+	for !l.broken.Load() {
 		c, frame, err := l.readFrame()
 		if err != nil {
 			l.fail(err)
@@ -50,17 +52,11 @@ func (l *link) nextReply() (*call, []byte) {
 	return c, errorFrame(c.xid)
 }
 
-// errorFrame ends a call in the driver without a result.
+// errorFrame returns a reply that makes the zk.Conn end a call without a result.
 func errorFrame(xid int32) []byte {
 	var e wire.Encoder
 	e.Header(wire.Header{Xid: xid, Code: wire.Marshalling})
 	return e.Frame()
-}
-
-func (l *link) isBroken() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.broken
 }
 
 // take removes the i-th oldest unanswered call, waiting for one if there is none.
@@ -76,11 +72,11 @@ func (l *link) take(i int) *call {
 	return c
 }
 
-// readFrame reads one frame. It posts a notice or a pong itself, and returns a
-// reply with its call.
+// readFrame reads one frame. For a reply it returns the call and the frame. A watch
+// event or the answer to a ping it posts itself, and then returns no call.
 func (l *link) readFrame() (*call, []byte, error) {
 	// Pings go out every T/3, so this much silence is a dead link.
-	if err := l.conn.SetReadDeadline(time.Now().Add(l.up.Timeout / 3 * 2)); err != nil {
+	if err := l.Conn.SetReadDeadline(time.Now().Add(l.up.Timeout / 3 * 2)); err != nil {
 		return nil, nil, err
 	}
 	prefix, err := l.in.Peek(4)
@@ -114,9 +110,9 @@ func (l *link) readFrame() (*call, []byte, error) {
 		l.pong(h.Code)
 		return nil, nil, nil
 	}
-	notice, err := wire.ParseWatchEvent(frame[headSize:])
+	event, err := wire.ParseWatchEvent(frame[headSize:])
 	if err == nil {
-		l.cfg.Post(core.WatchEvent{Link: l.id, WatchEvent: notice})
+		l.cfg.Post(core.WatchEvent{Link: l.up.Link, WatchEvent: event})
 	}
 	return nil, nil, err
 }
@@ -145,7 +141,7 @@ func (l *link) pong(code wire.Code) {
 	defer l.mu.Unlock()
 	if len(l.pings) > 0 {
 		if code == wire.OK {
-			l.cfg.Post(core.Pong{Link: l.id, Sent: l.pings[0]})
+			l.cfg.Post(core.Pong{Link: l.up.Link, Sent: l.pings[0]})
 		}
 		l.pings = l.pings[1:]
 	}
@@ -169,7 +165,7 @@ func (l *link) readReply(h wire.Header, size int64) (*call, []byte, error) {
 		return c, errorFrame(c.xid), err
 	}
 	if size >= core.LargeFrame {
-		l.cfg.Post(core.Receiving{Link: l.id, Size: int(size)})
+		l.cfg.Post(core.Receiving{Link: l.up.Link, Size: int(size)})
 	}
 	frame, err := l.readAll(size)
 	if err != nil {
@@ -189,7 +185,7 @@ func (l *link) readReply(h wire.Header, size int64) (*call, []byte, error) {
 		frame = errorFrame(c.xid)
 	case c.req.Op == wire.OpEphemerals:
 		c.reply.Children = wire.NewDecoder(frame[headSize:]).Texts()
-		var e wire.Encoder // the answer to the sync that the driver believes it sent
+		var e wire.Encoder // the answer to the sync that the zk.Conn believes it sent
 		e.Header(h)
 		e.Text("")
 		frame = e.Frame()
