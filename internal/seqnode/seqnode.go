@@ -34,11 +34,12 @@ const (
 // RevokeData is the data with which Curator asks a holder to let go.
 const RevokeData = "__REVOKE__"
 
-// MaxSeq is where the server's counter sticks. From there on numbers repeat
+// MaxSeq is the limit of the server's counter. From there on numbers repeat
 // or turn negative, so they no longer say who came first.
 const MaxSeq = math.MaxInt32
 
-// MaxNameLen is the length of the longest name that a Namer leads to.
+// MaxNameLen is the length of the longest name that a Namer makes, once the server has
+// added the sequence number.
 const MaxNameLen = len(protected) + 36 + len("-__WRIT__") + 10
 
 const protected = "_c_"
@@ -68,7 +69,8 @@ type Node struct {
 	Kind Kind
 }
 
-// Namer makes names that are unique, and that it can tell from anyone else's.
+// Namer makes the names of one ZooKeeper session's nodes. Each is unique, and all share
+// a random prefix by which the Namer can tell them from anyone else's.
 type Namer struct {
 	sessionPrefix string
 	made          uint64
@@ -124,31 +126,40 @@ func Foreign(name string) bool {
 	return !known
 }
 
+// layouts lists the forms that a contender's name has before its sequence number: a
+// prefix, a random ID of a fixed length, and a marker.
+var layouts = [...]struct {
+	prefix string
+	idLen  int
+	marker string
+	kind   Kind
+}{
+	{protected, 36, markers[Mutex], Mutex}, // ours and Curator's
+	{protected, 36, markers[Latch], Latch},
+	{protected, 36, markers[Write], Write},
+	{protected, 36, markers[Read], Read},
+	{protected, 36, markers[Permit], Permit},
+	{protected, 32, markers[Mutex], Mutex}, // zk.Lock's
+	{"", 32, "__lock__", Mutex},            // kazoo's
+	{"", 32, "__rlock__", Read},
+}
+
+// split returns a name's kind and what follows its marker, or zero if no layout fits.
 func split(name string) (kind Kind, digits string) {
-	const hexLen, uuidLen = 32, 36
-	rest, curator := strings.CutPrefix(name, protected)
-	if !curator { // kazoo
-		if digits, ok := after(rest, hexLen, "__lock__"); ok {
-			return Mutex, digits
+	for i := range layouts {
+		l := &layouts[i]
+		if rest, ok := strings.CutPrefix(name, l.prefix); ok && len(rest) >= l.idLen {
+			if digits, ok := strings.CutPrefix(rest[l.idLen:], l.marker); ok && isID(rest[:l.idLen]) {
+				return l.kind, digits
+			}
 		}
-		if digits, ok := after(rest, hexLen, "__rlock__"); ok {
-			return Read, digits
-		}
-		return 0, ""
-	}
-	for k := Mutex; k <= Permit; k++ {
-		if digits, ok := after(rest, uuidLen, markers[k]); ok {
-			return k, digits
-		}
-	}
-	if digits, ok := after(rest, hexLen, markers[Mutex]); ok { // zk.Lock
-		return Mutex, digits
 	}
 	return 0, ""
 }
 
-// inID is a table because comparisons on random hex digits defeat the branch
-// predictor, and parsing is most of what a listing costs us.
+// inID says which characters an ID may have. It is a table because
+// comparisons on random hex digits defeat the branch predictor, and parsing is
+// most of what a listing costs us.
 var inID = func() (table [256]bool) {
 	for _, c := range []byte("0123456789abcdefABCDEF-") {
 		table[c] = true
@@ -156,17 +167,13 @@ var inID = func() (table [256]bool) {
 	return table
 }()
 
-// after returns what follows an id of n characters and the marker.
-func after(s string, n int, marker string) (string, bool) {
-	if len(s) < n || !strings.HasPrefix(s[n:], marker) {
-		return "", false
-	}
-	for _, c := range []byte(s[:n]) {
+func isID(s string) bool {
+	for _, c := range []byte(s) {
 		if !inID[c] {
-			return "", false
+			return false
 		}
 	}
-	return s[n+len(marker):], true
+	return true
 }
 
 // Compare orders nodes by their place in line.

@@ -1,8 +1,8 @@
 // Package watch records the server watches of one connection, so that all who
 // wait on a path share one watch and the read that set it.
 //
-// A server tells of a change before it answers any read that shows the change.
-// So what a read returned is the latest news for as long as its watch is set.
+// A server sends the watch event for a change before it answers any read that shows the
+// change. So what a read returned stays the latest known value while its watch is set.
 package watch
 
 import "github.com/tenure-go/tenure/internal/wire"
@@ -64,8 +64,8 @@ func (t *Table) Get(k Key) (Value, bool) {
 // IsSet reports whether the server will tell of the next change to k.
 func (t *Table) IsSet(k Key) bool { return t.watches[k].set }
 
-// Fire removes the watches that n used up. A read on its way is answered after
-// n, and sets its watch anew.
+// Fire removes the watches that the event used up. It keeps one whose read is still on
+// its way, because that read is answered after the event and sets the watch anew.
 func (t *Table) Fire(n wire.WatchEvent) {
 	if k := Node(n.Path); n.Change != wire.ChildrenChanged && t.IsSet(k) {
 		delete(t.watches, k)
@@ -76,14 +76,11 @@ func (t *Table) Fire(n wire.WatchEvent) {
 }
 
 // Forget drops the watches that are set on path. The server keeps them until
-// they fire. Opcode 18 would remove one, but the driver has no call for it.
+// they fire. Opcode 18 would remove one, but go-zookeeper/zk has no call for it.
 func (t *Table) Forget(path string) { t.Fire(wire.WatchEvent{Change: wire.Deleted, Path: path}) }
 
 // Reset forgets every watch, as the server does when the connection ends.
 func (t *Table) Reset() { t.watches = nil }
-
-// Len returns the number of watches that are set or on their way.
-func (t *Table) Len() int { return len(t.watches) }
 
 func (t *Table) put(k Key, s state) {
 	if t.watches == nil {

@@ -16,7 +16,7 @@ func TestOneReadServesAllWhoAsk(t *testing.T) {
 	if got, set := table.Get(key); got != want || !set || table.Ask(key) {
 		t.Errorf("got %+v, %t", got, set)
 	}
-	if !table.Ask(Children("/a")) || table.Len() != 2 {
+	if !table.Ask(Children("/a")) || len(table.watches) != 2 {
 		t.Error("a node's watch stood for its children's")
 	}
 }
@@ -26,13 +26,13 @@ func TestFailureAndResetLeaveNothing(t *testing.T) {
 	for name, forget := range map[string]func(*Table){"Fail": func(t *Table) { t.Fail(key) }, "Reset": (*Table).Reset} {
 		var table Table
 		table.Ask(key)
-		if forget(&table); table.Len() != 0 || !table.Ask(key) {
+		if forget(&table); len(table.watches) != 0 || !table.Ask(key) {
 			t.Errorf("%s left the watch", name)
 		}
 	}
 }
 
-func TestNoticeUsesUpTheWatchesThatTheServerDoes(t *testing.T) {
+func TestWatchEventUsesUpTheWatchesThatTheServerDoes(t *testing.T) {
 	for change, left := range map[wire.Change]struct{ node, children bool }{
 		wire.Created: {children: true}, wire.DataChanged: {children: true}, wire.ChildrenChanged: {node: true}, wire.Deleted: {},
 	} {
@@ -47,11 +47,11 @@ func TestNoticeUsesUpTheWatchesThatTheServerDoes(t *testing.T) {
 	}
 }
 
-func TestNoticeSparesAReadOnItsWay(t *testing.T) {
+func TestWatchEventSparesAReadOnItsWay(t *testing.T) {
 	var table Table
 	table.Ask(Node("/a"))
 	table.Ask(Children("/a"))
-	if table.Fire(wire.WatchEvent{Change: wire.Deleted, Path: "/a"}); table.Len() != 2 {
+	if table.Fire(wire.WatchEvent{Change: wire.Deleted, Path: "/a"}); len(table.watches) != 2 {
 		t.Errorf("left %+v", table)
 	}
 }

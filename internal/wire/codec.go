@@ -33,24 +33,19 @@ func ReadFrame(r io.Reader, limit int) ([]byte, error) {
 // returns zero, so callers check Err once, at the end.
 type Decoder struct {
 	rest []byte
-	bad  bool
+	err  error // set by the first read that fails
 }
 
 // NewDecoder returns a Decoder for body, which has no length prefix.
 func NewDecoder(body []byte) *Decoder { return &Decoder{rest: body} }
 
 // Err returns ErrMalformed if any read has failed.
-func (d *Decoder) Err() error {
-	if d.bad {
-		return ErrMalformed
-	}
-	return nil
-}
+func (d *Decoder) Err() error { return d.err }
 
 // Len returns the number of unread bytes.
 func (d *Decoder) Len() int { return len(d.rest) }
 
-func (d *Decoder) fail() { d.rest, d.bad = nil, true }
+func (d *Decoder) fail() { d.rest, d.err = nil, ErrMalformed }
 
 func (d *Decoder) take(n int) []byte {
 	if n < 0 || n > len(d.rest) {

@@ -24,7 +24,7 @@ func (e *Encoder) Header(h Header) {
 	e.Int32(int32(h.Code))
 }
 
-// ParseWatchEvent decodes what follows the header of a notification.
+// ParseWatchEvent decodes what follows the header of a watch event.
 func ParseWatchEvent(body []byte) (WatchEvent, error) {
 	d := NewDecoder(body)
 	change := Change(d.Int32())
@@ -32,9 +32,9 @@ func ParseWatchEvent(body []byte) (WatchEvent, error) {
 	return WatchEvent{Change: change, Path: d.Text()}, d.Err()
 }
 
-// CheckReply walks what follows an OK header in the reply to req, and reports
-// whether every length in it fits the frame. A multi that failed also has an
-// OK header, so it returns that failure's code and step.
+// CheckReply checks that every length fits the frame, in the body that follows an OK
+// header in the reply to req. A multi that failed also has an OK header, so CheckReply
+// returns the code and the index of the step that failed.
 func CheckReply(req *Request, body []byte) (code Code, step int, err error) {
 	d := NewDecoder(body)
 	if req.Op == OpMulti {
@@ -42,7 +42,7 @@ func CheckReply(req *Request, body []byte) (code Code, step int, err error) {
 	} else {
 		d.skipResult(req.Op)
 	}
-	if d.bad {
+	if d.err != nil {
 		return OK, 0, fmt.Errorf("%w in the reply to opcode %d", ErrMalformed, req.Op)
 	}
 	return code, step, nil
@@ -64,11 +64,10 @@ func (d *Decoder) skipResult(op Op) {
 			d.skipText()
 		}
 		d.Stat()
-	default:
 	}
 }
 
-// skipText refuses a null string, which the driver cannot decode.
+// skipText skips a string. It refuses a null one, which go-zookeeper/zk cannot decode.
 func (d *Decoder) skipText() { d.take(int(d.Int32())) }
 
 func (d *Decoder) skipMulti(ops []Request) (code Code, step int) {

@@ -69,7 +69,7 @@ func (d *Decoder) steps() []Request {
 	for {
 		op, done := Op(d.Int32()), d.Bool()
 		d.Int32()
-		if done || d.bad {
+		if done || d.Err() != nil {
 			return steps
 		}
 		switch op {

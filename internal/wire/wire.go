@@ -165,17 +165,16 @@ type Request struct {
 func (r *Request) Size(aclSize int) int {
 	const framing = 9 + 3*4 // a header, two lengths, and a version or flags
 	size := 0
-	switch r.Op {
-	case OpMulti:
-		for i := range r.Ops {
-			size += r.Ops[i].Size(aclSize)
-		}
-		return size
-	case OpCreate, OpCreateContainer:
-		size = aclSize
-	default:
+	if r.Op != OpMulti {
+		size = framing + len(r.Path) + len(r.Data)
 	}
-	return size + framing + len(r.Path) + len(r.Data)
+	if r.Op == OpCreate || r.Op == OpCreateContainer {
+		size += aclSize
+	}
+	for i := range r.Ops {
+		size += r.Ops[i].Size(aclSize)
+	}
+	return size
 }
 
 // Reply answers a Request.

@@ -8,11 +8,9 @@ import (
 	"unicode"
 )
 
-// A chrootError quotes nothing of the chroot, which may be very long, or may end
-// in another client's settings, passwords included.
+// A chrootError is an error to which ParseServers must not add a quotation of its input.
+// The chroot may be very long, or may end in another client's settings, passwords included.
 type chrootError struct{ error }
-
-func (e chrootError) Unwrap() error { return e.error }
 
 // ErrLongChroot says that a chroot is over MaxLen.
 var ErrLongChroot = errors.New("the chroot is too long")
@@ -37,7 +35,8 @@ var tails = []struct {
 	{regexp.MustCompile(`\p{Cf}$`), "an invisible character"},
 }
 
-// checkChroot says why chroot, which has no slash at its end, cannot be meant as one.
+// checkChroot returns an error if chroot is invalid, or seems to have other text pasted
+// after it. The caller has removed any slash at its end.
 func checkChroot(chroot string) error {
 	if len(chroot) > MaxLen {
 		return chrootError{fmt.Errorf("%w: it has %d bytes; the limit is %d", ErrLongChroot, len(chroot), MaxLen)}
@@ -51,6 +50,7 @@ func checkChroot(chroot string) error {
 	return nil
 }
 
+// findTail describes what was pasted after chroot, or returns "" if nothing was.
 func findTail(chroot string) (what string) {
 	for _, tail := range tails {
 		if tail.pattern.MatchString(chroot) {

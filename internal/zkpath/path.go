@@ -44,8 +44,8 @@ func Check(path string) error {
 	return nil
 }
 
-// refused follows the server, which is stricter than the driver. It sees a
-// character past U+FFFF as two surrogates, and refuses those.
+// refused reports whether a server refuses r in a path. A server is stricter than
+// go-zookeeper/zk: it sees a character past U+FFFF as two surrogates, and refuses those.
 func refused(r rune) bool {
 	return r < 0x20 || 0x7f <= r && r <= 0x9f || 0xd800 <= r && r <= 0xf8ff || r >= 0xfff0
 }

@@ -27,7 +27,7 @@ type Ensemble struct {
 func ParseServers(s string) (Ensemble, error) {
 	e, err := parseServers(s)
 	if unquoted, ok := errors.AsType[chrootError](err); ok {
-		return Ensemble{}, unquoted
+		return Ensemble{}, unquoted.error
 	}
 	if err != nil && strings.Contains(s, "@") {
 		// The bad part may be a password, so it is not quoted.
@@ -43,11 +43,8 @@ func parseServers(s string) (Ensemble, error) {
 		if err != nil {
 			return Ensemble{}, fmt.Errorf("server %.*q: %w", maxQuoted, item, err)
 		}
-		if chroot != "" {
-			if e.Chroot != "" && e.Chroot != chroot {
-				return Ensemble{}, fmt.Errorf("the servers have two different chroots, %.*q and %.*q", maxQuoted, e.Chroot, maxQuoted, chroot)
-			}
-			e.Chroot = chroot
+		if e.Chroot = cmp.Or(e.Chroot, chroot); chroot != "" && chroot != e.Chroot {
+			return Ensemble{}, fmt.Errorf("the servers have two different chroots, %.*q and %.*q", maxQuoted, e.Chroot, maxQuoted, chroot)
 		}
 		if !slices.Contains(e.Servers, server) {
 			e.Servers = append(e.Servers, server)
