@@ -12,10 +12,10 @@ import (
 // maxCalls bounds the unanswered requests of a session's calls.
 const maxCalls = 4 * readBatch
 
-// call makes n calls, back to back, and returns their answers. input gives the i-th.
-// After a context's error they may yet take effect.
+// call sends n requests back to back, and returns their answers. input makes the i-th
+// request. If ctx ends first, the requests may still take effect.
 func (s *Session) call(ctx context.Context, n int, input func(i int, id core.CallID) core.Input) ([]core.Answer, error) {
-	// A slot is freed by the answer, so callers who give up cannot pile up requests.
+	// A slot is freed only when the answer comes, so callers who give up cannot pile up requests.
 	if s.callSlots.Acquire(ctx, int64(n)) != nil {
 		return nil, contextError(ctx)
 	}
@@ -42,14 +42,15 @@ func (s *Session) call(ctx context.Context, n int, input func(i int, id core.Cal
 	return answers, nil
 }
 
-// ask sends requests that are safe to repeat, until all are answered on one link.
+// ask sends requests, and sends them all again until all are answered on one link. They
+// must be safe to repeat.
 func (s *Session) ask(ctx context.Context, requests ...wire.Request) ([]core.Answer, error) {
 	for {
 		if err := s.awaitLink(ctx, nil); err != nil {
 			return nil, err
 		}
 		answers, err := s.call(ctx, len(requests), func(i int, id core.CallID) core.Input {
-			// A read behind a sync is of a path that the user chose, and may be large.
+			// A read that follows a sync is of a path that the user chose, so its reply may be large.
 			return core.Call{Call: id, Request: requests[i], Bulky: i > 0 && requests[0].Op == wire.OpSync}
 		})
 		for i, a := range answers {
@@ -79,7 +80,7 @@ func (s *Session) read(ctx context.Context, op wire.Op, path string) (wire.Reply
 
 func unanswered(a core.Answer) bool { return a.Reply.Code.Unanswered() }
 
-// awaitLink waits until the session is connected, or until guard, if any, ends.
+// awaitLink waits until the session is connected, or until ctx or guard ends. guard may be nil.
 func (s *Session) awaitLink(ctx context.Context, guard *term) error {
 	requireContext(ctx)
 	s.requireMade()

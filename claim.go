@@ -10,12 +10,17 @@ import (
 	"github.com/tenure-go/tenure/internal/core"
 )
 
-// A Claim is a place in line. A lock's claim ends with its one hold. An
-// election's goes to the back of the line after each term that it gives up,
-// loses or is evicted from. It is safe for concurrent use.
+// A Claim is a place in line for a lock or for leadership. Its scope is the
+// context that was given to Join, and it ends when that does. It is safe for
+// concurrent use.
 //
-// A waiting claim whose node is lost rejoins by itself. One that meets a refusal
-// which no retry can cure ends with that error. No claim stops silently.
+// A lock's claim is granted once, and ends with that hold. An election's claim
+// can be granted many times: after each term that it gives up, loses or is
+// evicted from, it goes to the back of the line.
+//
+// If a waiting claim's node is lost, the claim rejoins the line by itself. If the
+// server refuses it in a way that no retry can cure, it ends with that error. So
+// a claim never stops without saying so.
 type Claim struct {
 	recipeSet
 	id           core.ClaimID
@@ -27,21 +32,23 @@ type Claim struct {
 	done         chan struct{}
 
 	mu      sync.Mutex
-	live    *term
-	noMore  error         // why no further hold will come
+	live    *term         // set by granted and cleared by ended
+	noMore  error         // why no further hold will come; nil while one may
 	changed chan struct{} // made by a waiter; closed when live or noMore is set
-	err     error
+	err     error         // what Err returns; set by finish
 }
 
 // Events returns the claim's stream, which carries its own events and the
-// session's. It is the same channel on each call, closed when the claim is done.
+// session's. Every call returns the same channel, which is closed when the claim
+// is done.
 func (c *Claim) Events() <-chan Event {
 	c.requireMade()
 	return c.stream.Channel()
 }
 
-// Await returns the live hold, or waits for the next. It takes no event from
-// the stream, and the claim goes on if ctx ends. The caller must release the hold.
+// Await returns the live hold, or waits for the next one. The caller must release
+// the hold. Await takes no event from the stream. If ctx ends, only the wait ends,
+// and the claim stays in line.
 func (c *Claim) Await(ctx context.Context) (*Hold, error) {
 	requireContext(ctx)
 	c.requireMade()
@@ -76,8 +83,11 @@ func (c *Claim) receive() (*Hold, <-chan struct{}, error) {
 	return nil, c.changed, c.noMore
 }
 
-// Hold returns the live hold, if there is one. It does no I/O, and does not
-// count as receiving the hold: work must start from Await or a [Granted] event.
+// Hold returns the live hold, if there is one. It does no I/O.
+//
+// Do not start work from it. It does not count as receiving the hold, so a
+// successor would not wait for that work. Start work from [Claim.Await] or from a
+// [Granted] event.
 func (c *Claim) Hold() (*Hold, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -87,9 +97,9 @@ func (c *Claim) Hold() (*Hold, bool) {
 	return nil, false
 }
 
-// Close ends the claim as cancelling its scope would, and waits for Done. If a
-// hold was received, that takes until its release or the end of the grace. It is
-// idempotent, and returns nil.
+// Close ends the claim as cancelling its scope would, and waits for [Claim.Done].
+// If a hold was received, Close therefore waits until that hold is released or
+// its grace has passed; see [WithGrace]. It is idempotent, and returns nil.
 func (c *Claim) Close() error {
 	c.requireMade()
 	c.closed.Store(true)
@@ -98,8 +108,8 @@ func (c *Claim) Close() error {
 	return nil
 }
 
-// Done is closed when the claim has ended, and its node is gone or left to the
-// session to remove.
+// Done returns a channel that is closed when the claim has ended. By then its node
+// has been deleted, or the session will delete it when it can.
 func (c *Claim) Done() <-chan struct{} {
 	c.requireMade()
 	return c.done
@@ -173,7 +183,7 @@ func (c *Claim) finish(err error) {
 	c.s.openClaims.Add(-1)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.closed.Load() || !errors.Is(err, errClaimClosed) { // the cause alone may be an outer claim's
+	if !c.closed.Load() || !errors.Is(err, errClaimClosed) { // an outer claim's Close gives the same cause
 		c.err = err
 	}
 	if c.noMore == nil {

@@ -11,8 +11,9 @@ import (
 	"github.com/tenure-go/tenure/internal/seqnode"
 )
 
-// A ClaimOption configures a [Lock] or an [Election]. One that makes no sense
-// for the recipe is reported by the first call that returns an error.
+// A ClaimOption configures a [Lock] or an [Election]. If an option is invalid or
+// does not apply to that kind of lock, the first method that can return an error
+// reports it.
 type ClaimOption func(*recipe) error
 
 // family is a kind of recipe, as its errors name it.
@@ -77,9 +78,10 @@ func WithID(id string) ClaimOption {
 	}
 }
 
-// WithGrace bounds the wait for a hold's release after its claim's scope has
-// ended, and before an election claim's next term. The default is the session
-// timeout. It does not apply to Run and Do, which wait for their function.
+// WithGrace sets how long a claim waits for an ended hold to be released before it
+// moves on. A claim waits for that when its scope has ended, and in an election
+// before its next term. The default is the session timeout. Run and Do ignore the
+// grace, and always wait for their function to return.
 func WithGrace(d time.Duration) ClaimOption {
 	return func(r *recipe) error {
 		r.grace = d
@@ -96,10 +98,10 @@ func WithMaxWait(d time.Duration) ClaimOption {
 	}
 }
 
-// Reentrant lets a context that descends from a hold of a mutex or read-write
-// lock take it again, where that would otherwise be [ErrAlreadyHeld]. The new
-// hold has the same token, and the node goes with the last release. Goroutines
-// that share such a context do not exclude each other.
+// Reentrant lets the holder of a mutex or read-write lock take it again, with a
+// context that descends from the hold's. Without it, that gives [ErrAlreadyHeld].
+// The new hold has the same token, and the node is deleted when the last hold is
+// released. Goroutines that share such a context do not exclude each other.
 func Reentrant() ClaimOption {
 	return func(r *recipe) error {
 		r.reentrant = true
@@ -116,7 +118,7 @@ func SingleTerm() ClaimOption {
 }
 
 // LatchLayout makes an election share its path with Curator's LeaderLatch. By
-// default it shares with LeaderSelector.
+// default an election shares its path with Curator's LeaderSelector.
 func LatchLayout() ClaimOption {
 	return func(r *recipe) error {
 		r.kind = seqnode.Latch
@@ -124,10 +126,11 @@ func LatchLayout() ClaimOption {
 	}
 }
 
-// TolerateReconnects lets a hold survive a broken connection for as long as its
-// lease runs: a third to a half of the session timeout, or as little as a seventh
-// just after an idle time. Exclusion is as safe, but the work has less time to
-// stop, and learns of an eviction only when it is connected again.
+// TolerateReconnects lets a hold survive a broken connection for as long as the
+// session's lease runs. That is a third to a half of the session timeout, or as
+// little as a seventh if the session has just been idle. Exclusion is as safe as
+// without the option. But the work has less time to stop, and it learns of an
+// eviction only when the session is connected again.
 func TolerateReconnects() ClaimOption {
 	return func(r *recipe) error {
 		r.tolerate = true
@@ -135,7 +138,7 @@ func TolerateReconnects() ClaimOption {
 	}
 }
 
-// PersistentParents makes missing parents as persistent nodes, which kazoo
+// PersistentParents creates missing parents as persistent nodes, which kazoo
 // needs. By default they are containers, which the server removes once empty.
 func PersistentParents() ClaimOption {
 	return func(r *recipe) error {

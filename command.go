@@ -7,8 +7,8 @@ import (
 	"github.com/tenure-go/tenure/internal/core"
 )
 
-// A command asks the session goroutine to change its own books: which handles await
-// which of the machine's effects. This file lists them all.
+// A command asks the session goroutine to change its own records, which say what claim,
+// call, observer or stream each of the machine's effects goes to. This file lists them all.
 type command interface{ run(*loop) }
 
 type (
@@ -28,7 +28,7 @@ type (
 	unsubscribe struct{ stream *eventStream }
 	// drain asks for Session.drained to be closed once no claim is left.
 	drain struct{}
-	// warn logs for a caller's goroutine, which could otherwise race with Close.
+	// warn logs a warning for a caller's goroutine. Logging from there could race with Close.
 	warn struct{ core.Warning }
 )
 

@@ -1,15 +1,17 @@
 // Package tenure does leader election and distributed locking on Apache
 // ZooKeeper.
 //
-// It promises that a holder's context ends before anyone else is granted, and
-// that somebody holds once faults stop. It cannot stop a paused process from
-// waking up and acting, or an operator from deleting a holder's node. For those,
-// fence writes with [Hold.Token], or make them with [Hold.Txn].
+// It makes two promises. A holder's context ends before anyone else is granted,
+// and somebody holds once faults stop. It cannot stop a paused process from waking
+// up and acting, or an operator from deleting a holder's node. To be safe from
+// those, send [Hold.Token] with each write so that the store can refuse an earlier
+// holder, or make the writes with [Hold.Txn].
 //
 // # Four nouns
 //
-// A [Session] is a connection to an ensemble. It reconnects by itself, outlives
-// ZooKeeper's sessions, and is safe to share: one for each process is enough.
+// A [Session] is a connection to an ensemble. It reconnects by itself, and opens a
+// new ZooKeeper session when the old one expires. It is safe to share, and one for
+// each process is enough.
 //
 //	s, err := tenure.Connect(ctx, "zk1:2181,zk2:2181,zk3:2181/billing")
 //	if err != nil {
@@ -23,8 +25,9 @@
 //	err = s.Election("/scheduler").Run(ctx, schedule) // once for each term
 //	err = s.Mutex("/orders/42").Do(ctx, ship)         // once, under the lock
 //
-// A [Claim] is a place in line, scoped by a context. Join gives one to a program
-// that wants to watch what happens, as a stream of [Event] values.
+// A [Claim] is a place in line, which lasts until a context ends. That context is
+// called its scope. Join returns a Claim, for a program that wants to follow what
+// happens as a stream of [Event] values.
 //
 // A [Hold] is one grant: a lock held, or a term of leadership. Do its work under
 // [Hold.Context], which is cancelled as soon as exclusion is in doubt, and call
@@ -33,10 +36,12 @@
 // # The lease
 //
 // Being connected does not show that a session is alive, since a server that is
-// cut from its quorum goes on answering pings. So a hold rests on a lease that
-// only a committed write renews, and that runs for at most half the session
-// timeout. When the lease lapses or the connection breaks, the context ends with
-// the cause [ErrSuspended]. Safety never depends on reading a stream.
+// cut off from its quorum goes on answering pings. So a hold depends on a lease,
+// which is the time for which the session cannot have expired. Only a write that a
+// quorum has committed renews the lease, and by at most half the session timeout.
+// When the lease runs out or the connection breaks, the session is suspended, and
+// the hold's context ends with the cause [ErrSuspended]. That happens whether or
+// not anyone reads an event stream.
 //
 // Nodes are laid out as Apache Curator lays them out, so Go and Java processes
 // can contend on one path. Package zktest tests failover without a JVM.

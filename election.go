@@ -12,29 +12,35 @@ import (
 // closing, and is safe to share.
 type Election struct{ set recipeSet }
 
-// Election returns the election at path. It contends with Curator's
-// LeaderSelector, or with [LatchLayout] its LeaderLatch.
+// Election returns the election at path. It can share the path with Curator's
+// LeaderSelector or, with [LatchLayout], with Curator's LeaderLatch.
 func (s *Session) Election(path string, opts ...ClaimOption) *Election {
 	return &Election{s.newRecipeSet(electionFamily, seqnode.Mutex, path, opts)}
 }
 
-// Join stands as a candidate and returns without waiting. ctx scopes the whole
-// claim, its terms included.
+// Join enters the election as a candidate, and returns without waiting. ctx is the
+// scope of the whole claim, so when it ends, any term of leadership ends too.
 //
-// A suspension ends a term but keeps its node, so a blip moves no leadership:
-// if the session survives, the claim gets a new term with the same token. A
-// term begins only once the last has been released, or its grace has passed.
+// A suspension ends a term but keeps its node, so a brief outage does not change
+// the leader: if the ZooKeeper session survives, the claim gets a new term with the
+// same token. A term begins only once the previous one has been released, or its
+// grace has passed; see [WithGrace].
 func (e *Election) Join(ctx context.Context) (*Claim, error) {
 	return e.set.join(ctx, joinMode{public: true})
 }
 
-// Run stands as a candidate and calls lead once for each term, never two at a
-// time. lead must return when its context ends; successors wait for that.
+// Run enters the election as a candidate and calls lead once for each term, never
+// two at a time. lead must return when its context ends, and successors wait until
+// it has. What happens next depends on how lead returns:
 //
-// A nil return resigns and requeues, with back-off if terms keep ending at once.
-// An error during a live term leaves the election, and Run returns it. After a
-// term has ended any return carries on, and an error other than the context's is
-// logged. Otherwise Run returns ctx.Err(), [ErrClosed], or a refusal that no
+//   - If it returns nil during its term, the candidate resigns and goes to the back
+//     of the line. If terms keep ending at once, it backs off first.
+//   - If it returns an error during its term, the candidate leaves the election,
+//     and Run returns that error.
+//   - If it returns after its term has ended, the candidate stays in the election.
+//     An error other than the context's is logged.
+//
+// Otherwise Run returns ctx.Err(), [ErrClosed], or a refusal by the server that no
 // retry can cure. With [SingleTerm] it returns what [Lock.Do] would.
 func (e *Election) Run(ctx context.Context, lead func(ctx context.Context) error) error {
 	e.set.requireMade()
@@ -78,9 +84,9 @@ func runTerm(h *Hold, lead func(context.Context) error) error {
 	return nil
 }
 
-// Leader returns the first candidate in line, or [ErrNoLeader]. That is who
-// leads or is about to; only a [Hold] shows that this process does. The ID
-// is empty while [Session.Revoke] has overwritten it.
+// Leader returns the first candidate in line, or [ErrNoLeader]. That candidate
+// leads or is about to. Only a [Hold] shows that this process leads. The ID is
+// empty from when [Session.Revoke] overwrites it until the leader writes it back.
 func (e *Election) Leader(ctx context.Context) (Participant, error) {
 	if err := e.set.check(ctx); err != nil {
 		return Participant{}, err
@@ -88,15 +94,15 @@ func (e *Election) Leader(ctx context.Context) (Participant, error) {
 	return e.set.s.first(ctx, e.set.path())
 }
 
-// Participants returns the candidates in order, other clients' too.
+// Participants returns the candidates in order, including those of other clients.
 func (e *Election) Participants(ctx context.Context) ([]Participant, error) {
 	return e.set.participants(ctx)
 }
 
-// Observe follows the leader without standing. The stream gives [LeaderChanged]
-// events, the current leader first, and is closed when ctx ends or the session
-// is closed. It may skip a brief leader. It is silent during a suspension, and
-// catches up afterwards.
+// Observe follows who leads, without becoming a candidate. The stream gives
+// [LeaderChanged] events, starting with the current leader, and is closed when ctx
+// ends or the session is closed. It may skip a leader whose term was brief. It is
+// silent during a suspension, and catches up afterwards.
 func (e *Election) Observe(ctx context.Context) (<-chan Event, error) {
 	if err := e.set.check(ctx); err != nil {
 		return nil, err

@@ -8,7 +8,8 @@ import (
 	"github.com/tenure-go/tenure/internal/core"
 )
 
-// Why a hold ends, beside its scope's own cause. Test with [errors.Is].
+// These errors say why a hold has ended. A hold also ends with its claim's scope,
+// and then has that context's cause. Test for them with [errors.Is].
 var (
 	// ErrSuspended says that the connection broke or the lease lapsed. Nobody
 	// else has been granted yet, but soon may be.
@@ -23,15 +24,17 @@ var (
 	ErrClosed = core.ErrClosed
 )
 
-// Why a call fails. Test with [errors.Is].
+// These errors say why a call has failed. Test for them with [errors.Is].
 var (
-	// ErrLocked says that a try or a wait with a limit did not get the lock.
+	// ErrLocked says that [Lock.TryAcquire], or a wait under [WithMaxWait], did not get the lock.
 	ErrLocked = core.ErrLocked
 	// ErrInterrupted says that the work ran, but exclusion was in doubt meanwhile.
 	ErrInterrupted = errors.New("tenure: interrupted")
-	// ErrAlreadyHeld says that the context's own hold is in the way; see [Reentrant].
+	// ErrAlreadyHeld says that the call would wait for a hold that its own context
+	// descends from; see [Reentrant].
 	ErrAlreadyHeld = errors.New("tenure: already held by this context")
-	// ErrUpgrade says that a writer would wait for the context's own reader.
+	// ErrUpgrade says that a writer would wait for a reader's hold that its own
+	// context descends from.
 	ErrUpgrade = errors.New("tenure: cannot upgrade a read lock")
 	// ErrNoLeader says that an election has no candidate.
 	ErrNoLeader = errors.New("tenure: no leader")
@@ -42,13 +45,15 @@ var (
 	ErrInvalidOption = errors.New("tenure: invalid option")
 	// ErrNoAuth says that the server refused our credentials or an ACL forbids the call.
 	ErrNoAuth = core.ErrNoAuth
-	// ErrTooLarge says that a path is over 4 KiB, an ID over 64 KiB, a
-	// transaction over 1,000,000 bytes or a reply over 16 MiB; that the server
-	// would have to log over 2,000,000 bytes, for a transaction or for the paths of
-	// the session's nodes; or that a request was too much for a narrow link twice.
+	// ErrTooLarge says that one of these limits was passed. A path may have 4 KiB,
+	// an ID 64 KiB, a transaction 1,000,000 bytes, and a reply 16 MiB. The record
+	// that the server logs for a transaction, or for the paths of the session's
+	// nodes, may have 2,000,000 bytes. It also says that a request or its reply was
+	// so large that it broke a slow connection twice.
 	ErrTooLarge = core.ErrTooLarge
 	// ErrSequenceExhausted says that the path has had 2³¹−1 contenders, so that
-	// the server can no longer order them. It is cured by remaking the path.
+	// the server can no longer order them. To cure it, delete the path and let it be
+	// made again.
 	ErrSequenceExhausted = core.ErrSequenceExhausted
 	// ErrNoNode says that a node does not exist.
 	ErrNoNode = core.ErrNoNode

@@ -5,18 +5,18 @@ import (
 	"time"
 )
 
-// Kind says what an [Event] tells of.
+// Kind says what an [Event] reports.
 type Kind int
 
 // The first four kinds are the session's, the next four a claim's, and the last
 // an observer's.
 const (
-	// Connected starts a subscription to a session that is connected.
+	// Connected is the first event of a subscription, if the session is connected.
 	Connected Kind = iota + 1
 	// Suspended says that the connection broke or the lease lapsed. Holds have
 	// ended already, unless they tolerate reconnects.
 	Suspended
-	// Reconnected follows Suspended, or Lost on a new ZooKeeper session.
+	// Reconnected follows Suspended or Lost. After Lost, the ZooKeeper session is a new one.
 	Reconnected
 	// Lost says that a server reported the session expired, or that a suspension
 	// has lasted the session timeout. Waiting claims rejoin by themselves.
@@ -31,7 +31,7 @@ const (
 	// Ended follows each Granted, once the hold's context has ended. On an
 	// observer's stream it is the last event, and Err says what was refused.
 	Ended
-	// LeaderChanged says who leads now, or under what new ID.
+	// LeaderChanged says that the leader has changed, or that the leader's ID has.
 	LeaderChanged
 )
 
@@ -51,11 +51,11 @@ func (k Kind) String() string {
 
 // An Event is one item of a stream.
 //
-// Safety never rests on a stream being read. A reader that is slow or gone
-// blocks nothing and costs bounded memory. One that falls more than 64 events
-// behind loses older ones, but always gets the latest state. If it loses a
-// Granted, it also loses the other events of that hold. If it gets a Granted,
-// it also gets that hold's Ended.
+// Safety never depends on a stream being read. A reader that is slow or gone
+// blocks nothing, and costs only a bounded amount of memory. A reader that falls
+// more than 64 events behind loses older ones, but always gets the latest state.
+// The events of one hold stay consistent: a reader that loses its Granted loses
+// its other events too, and one that gets its Granted also gets its Ended.
 type Event struct {
 	Kind   Kind
 	Time   time.Time

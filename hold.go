@@ -28,11 +28,11 @@ type term struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 
-	received bool // Await has returned the hold; guarded by claim.mu
-	released atomic.Bool
-	revoked  chan struct{}
-	settled  chan struct{}
-	doubt    error // set before settled is closed
+	received bool          // Await has returned the hold; guarded by claim.mu
+	released atomic.Bool   // set by Release, or when the term ends before anyone has received it
+	revoked  chan struct{} // closed by revoke
+	settled  chan struct{} // closed by settle, when Release may return
+	doubt    error         // what Release returns; set before settled is closed
 }
 
 type holdKey struct{}
@@ -65,12 +65,15 @@ func (h *Hold) Context() context.Context {
 	return h.term.ctx
 }
 
-// Token returns the fencing token. It rises strictly from one exclusive node of
-// a path to the next, also when the path is deleted and remade, but not across a
-// wipe of the ensemble or a restore from a backup.
-// A resumed term repeats its token, so a store should
+// Token returns the fencing token, by which a store can refuse the writes of an
+// earlier holder. Each new exclusive node of a path has a higher token than the
+// last, even if the path is deleted and made again. Tokens can fall only after the
+// ensemble is wiped or restored from a backup.
+//
+// A term that resumes after a suspension repeats its token, so a store should
 // accept a token that is at least the highest it has seen. The tokens of readers
-// and semaphores do not fence, and a MultiLock's is zero; see [Hold.Parts].
+// and semaphores cannot be used for fencing. A MultiLock's token is zero; see
+// [Hold.Parts].
 func (h *Hold) Token() int64 { return h.node.Token }
 
 // Node returns the full path of the hold's node, without the chroot. A
@@ -88,9 +91,9 @@ func (h *Hold) Node() string {
 // releases all.
 func (h *Hold) Parts() []*Hold { return slices.Clone(h.parts) }
 
-// Err returns nil while the hold is live, and then the cause of its end. It
-// does no I/O but reads the clock, so unlike the context it is right just after
-// a pause of the process.
+// Err returns nil while the hold is live, and afterwards the cause of its end. It
+// does no I/O, but it checks the lease against the clock. So it is right even just
+// after a pause of the process, when the context may not have been cancelled yet.
 func (h *Hold) Err() error {
 	h.requireMade()
 	return h.term.err()
@@ -111,8 +114,8 @@ func (t *term) err() error {
 	return context.Cause(t.ctx)
 }
 
-// Revoked is closed when someone asks the hold to let go, with [Session.Revoke]
-// or Curator's Revoker. The hold goes on until it is released.
+// Revoked returns a channel that is closed when someone asks the holder to let go,
+// with [Session.Revoke] or Curator's Revoker. The hold goes on until it is released.
 func (h *Hold) Revoked() <-chan struct{} {
 	h.requireMade()
 	return h.term.revoked

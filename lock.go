@@ -14,10 +14,11 @@ import (
 // share. Callers are served in order, whether or not they share a Lock or a
 // Session.
 //
-// A context that descends from an unreleased hold owns that hold. Taking the
-// same lock with it gives [ErrAlreadyHeld] and no deadlock; see [Reentrant]. So
-// does waiting for another recipe that the hold blocks, or for a semaphore whose
-// every lease the context owns.
+// A context owns a hold if it descends from the hold's context and the hold has not
+// been released. A call that would wait for a hold that its own context owns
+// returns [ErrAlreadyHeld] instead of deadlocking. That covers taking the same lock
+// again (but see [Reentrant]), waiting for another kind of lock or an election that
+// the hold blocks, and waiting for a semaphore whose every permit the context owns.
 type Lock struct{ set recipeSet }
 
 // Mutex returns the exclusive lock at path. It contends with Curator's
@@ -51,19 +52,20 @@ func (s *Session) RWMutex(path string, opts ...ClaimOption) *RWMutex {
 	}
 }
 
-// Reader returns the shared side. Taking it with the context of one's own
-// writer is a downgrade: it is granted ahead of all who wait, and keeps writers
-// out after that writer's release.
+// Reader returns the shared side. Taking it with a context that owns the writer's
+// hold is a downgrade: the reader is granted ahead of all who wait, and goes on
+// keeping writers out after that writer's hold is released.
 func (rw *RWMutex) Reader() *Lock { return &rw.reader }
 
-// Writer returns the exclusive side. Taking it with the context of one's own
-// reader would deadlock, and gives [ErrUpgrade].
+// Writer returns the exclusive side. Taking it with a context that owns a reader's
+// hold would deadlock, so it gives [ErrUpgrade].
 func (rw *RWMutex) Writer() *Lock { return &rw.writer }
 
-// MultiLock returns a lock on all of locks or none. They must be of one Session
-// and on distinct paths. They are taken in path order, so two MultiLocks cannot
-// deadlock. If a part is lost before the grant, it lets all go and starts again;
-// after the grant, that ends the whole hold.
+// MultiLock returns a lock that holds all of locks or none of them. They must be of
+// one Session and on distinct paths. They are taken in path order, so two
+// MultiLocks cannot deadlock. If a part is lost before the grant, the MultiLock
+// lets the others go and starts again. If a part is lost after the grant, the whole
+// hold ends.
 //
 // It waits as long as the part with the shortest [WithMaxWait], has the longest
 // grace of any part, and tolerates reconnects only if every part does.
@@ -100,21 +102,22 @@ func combine(locks []*Lock) (recipeSet, error) {
 	return all, nil
 }
 
-// Join gets in line and returns without waiting. ctx scopes the whole claim,
-// its hold included.
+// Join gets in line and returns without waiting. ctx is the scope of the whole
+// claim, so when it ends, the hold ends too.
 func (l *Lock) Join(ctx context.Context) (*Claim, error) {
 	return l.set.join(ctx, joinMode{public: true})
 }
 
-// Acquire waits for the lock. ctx bounds only the wait, so a timeout on it never
-// ends the hold; its values pass to the hold's context. Success means held. An
-// error means that no node is left, or that the session will remove it.
+// Acquire waits for the lock. ctx limits only the wait, so a timeout on it never
+// ends the hold. The hold's context inherits ctx's values. If the error is nil, the
+// lock is held. Otherwise no node is left in line, or the session will remove it.
 func (l *Lock) Acquire(ctx context.Context) (*Hold, error) {
 	return l.set.acquire(ctx, joinMode{detached: true})
 }
 
-// TryAcquire is like Acquire, but gives [ErrLocked] if someone is in the way. It
-// does wait for a server's answer, and so for a suspension to end.
+// TryAcquire is like Acquire, but gives [ErrLocked] if it would have to wait for
+// another contender. It does wait for a server's answer, so during a suspension it
+// waits until the session has reconnected.
 func (l *Lock) TryAcquire(ctx context.Context) (*Hold, error) {
 	return l.set.acquire(ctx, joinMode{detached: true, try: true})
 }
@@ -129,8 +132,8 @@ func (l *Lock) Do(ctx context.Context, work func(ctx context.Context) error) err
 	return l.set.do(ctx, work)
 }
 
-// Participants returns the holders and waiters in order, other clients' too. A
-// MultiLock returns those of each part in turn.
+// Participants returns the holders and waiters in order, including those of other
+// clients. A MultiLock returns those of each part in turn.
 func (l *Lock) Participants(ctx context.Context) ([]Participant, error) {
 	return l.set.participants(ctx)
 }

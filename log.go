@@ -12,9 +12,9 @@ import (
 
 const (
 	logBacklog = 256
-	// Debug records may fill only this much of it, so they crowd out no warning.
+	// Debug records may fill only this much of the backlog, which leaves room for warnings.
 	debugBacklog = 192
-	// Failed dials are logged once an outage is longer than a blip, and then each minute.
+	// Failed dials are logged once an outage has lasted a few seconds, and then each minute.
 	firstComplaint = 3 * time.Second
 	nextComplaint  = time.Minute
 )
@@ -22,7 +22,7 @@ const (
 // logger runs the handler, which is user code, on a goroutine of its own. If
 // the handler falls behind, records are dropped.
 type logger struct {
-	to      *slog.Logger // nil: warnings go to slog.Default
+	to      *slog.Logger // if nil, only warnings are logged, to slog.Default
 	records chan slog.Record
 	done    chan struct{}
 	quiet   atomic.Pointer[time.Time] // until when failed dials go unlogged

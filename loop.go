@@ -75,7 +75,7 @@ func (lp *loop) run() {
 
 func (lp *loop) carryOut(effects []core.Effect) {
 	// Contexts are cancelled before anything else. Work is thus told to stop before a
-	// delete is sent, a successor is granted, or an event tells of the cause.
+	// delete is sent, a successor is granted, or an event reports the cause.
 	for _, e := range effects {
 		if e, ok := e.(core.Ended); ok {
 			if t := lp.terms[e.Term]; t != nil {

@@ -7,7 +7,8 @@ import (
 )
 
 // message is what the session goroutine receives. Either field may be nil. The command
-// runs first, so that a handle is on the books before the input has any effect.
+// runs first, so that a claim, call or observer is registered before the input has any
+// effect on it.
 type message struct {
 	command command
 	input   core.Input
@@ -23,7 +24,8 @@ type mailbox struct {
 	closed   bool // the last message has been put
 }
 
-// put reports false if it comes after the last message.
+// put adds m, and closes the mailbox if last is set. It reports false if the mailbox was
+// already closed.
 func (b *mailbox) put(m message, last bool) bool {
 	b.mu.Lock()
 	if b.closed {
@@ -39,7 +41,8 @@ func (b *mailbox) put(m message, last bool) bool {
 	return true
 }
 
-// take empties the mailbox, which reuses spent for its next messages.
+// take returns all waiting messages, and whether they are the last. spent is the slice
+// from the previous call, which the mailbox reuses.
 func (b *mailbox) take(spent []message) (messages []message, last bool) {
 	clear(spent)
 	b.mu.Lock()

@@ -11,8 +11,8 @@ import (
 	"github.com/tenure-go/tenure/internal/zkpath"
 )
 
-// Get returns a node's data and version, or [ErrNoNode]. It is the read that
-// goes with [Hold.Txn]. During a suspension it waits.
+// Get returns a node's data and version, or [ErrNoNode]. Use it to read what
+// [Hold.Txn] writes. During a suspension it waits until the session has reconnected.
 func (s *Session) Get(ctx context.Context, path string) (data []byte, version int32, err error) {
 	if err := checkPath(path); err != nil {
 		return nil, 0, err
@@ -40,10 +40,10 @@ func (s *Session) Children(ctx context.Context, path string) ([]string, error) {
 	return reply.Children, err
 }
 
-// Revoke asks the contender at node, a [Participant.Node], to let go, as
-// Curator's Revoker does. It overwrites that contender's ID with a marker. The
-// holder learns of it through [Hold.Revoked], writes its ID back, and is free to
-// go on. A node in [LatchLayout] is refused, and so is a persistent one.
+// Revoke asks a contender to let go, as Curator's Revoker does. node is the
+// contender's [Participant.Node]. Revoke overwrites the contender's ID with a marker.
+// The holder learns of it through [Hold.Revoked], writes its ID back, and is free to
+// go on. Revoke refuses a node in [LatchLayout], and a persistent node.
 func (s *Session) Revoke(ctx context.Context, node string) error {
 	name, stat, err := s.findContender(ctx, node)
 	if err != nil {
@@ -68,7 +68,7 @@ func errLatch(call string) error {
 	return invalid(call + " cannot change a node in LatchLayout, since that stalls Curator's LeaderLatch")
 }
 
-// Evict deletes the contender's node at node, a [Participant.Node], and refuses
+// Evict deletes a contender's node, given as its [Participant.Node], and refuses
 // any other kind of node. The successor is granted without waiting for the
 // evicted holder's work to stop, so only fencing keeps the two apart.
 //
@@ -83,7 +83,8 @@ func (s *Session) Evict(ctx context.Context, node string) error {
 		return fmt.Errorf("%w %q: it has children, which no contender's node has", ErrInvalidPath, node)
 	}
 	answers, err := s.ask(ctx, wire.Request{Op: wire.OpDelete, Path: s.chroot + node, Version: wire.AnyVersion})
-	// It was there just now. If it is gone, our own first attempt may have done it.
+	// The node was there just now. If it is gone, an attempt of ours whose answer was lost
+	// may have deleted it, so that counts as success.
 	if err == nil && answers[0].Reply.Code != wire.OK && answers[0].Reply.Code != wire.NoNode {
 		err = core.Refusal("evict", node, answers[0].Reply.Code)
 	}

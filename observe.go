@@ -12,7 +12,7 @@ type observer struct {
 	core.Observe
 	scope        context.Context
 	stream       *eventStream
-	first        chan error // gets the outcome of the first look at the path
+	first        chan error // gets the outcome of the first read of the path
 	unwatchScope func() bool
 }
 
@@ -32,7 +32,7 @@ func (s *Session) observe(ctx context.Context, path string) (<-chan Event, error
 	if !up {
 		return events, nil
 	}
-	// Waiting for the first look turns a refusal into an error.
+	// Wait for the first read, so that Observe can return the server's refusal as its error.
 	var err error
 	select {
 	case err = <-o.first:
@@ -50,7 +50,7 @@ func (s *Session) observe(ctx context.Context, path string) (<-chan Event, error
 	return events, nil
 }
 
-// looked ends the wait for the first look. Only the first call counts.
+// looked ends the wait for the first read. Only the first call counts.
 func (o *observer) looked(err error) {
 	select {
 	case o.first <- err:

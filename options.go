@@ -60,8 +60,8 @@ func positive(option string, d time.Duration) error {
 }
 
 // WithSessionTimeout asks the server for a session timeout. The default is 10 s.
-// The server may grant another; [Session.Timeout] tells which, and every
-// deadline follows that one.
+// The server may grant a different one. [Session.Timeout] returns what it
+// granted, and all of the session's deadlines are based on that.
 func WithSessionTimeout(d time.Duration) Option {
 	return func(c *sessionConfig) error {
 		c.Timeout = min(d, math.MaxInt32*time.Millisecond)
@@ -81,8 +81,8 @@ func WithLogger(l *slog.Logger) Option {
 	}
 }
 
-// WithDialer opens connections with dial, which gets each server's host:port
-// unresolved, and must return when its context ends.
+// WithDialer opens connections with dial. It is given each server's host:port with
+// the name unresolved, and must return when its context ends.
 func WithDialer(dial func(ctx context.Context, network, addr string) (net.Conn, error)) Option {
 	return func(c *sessionConfig) error {
 		if c.Dial = dial; dial == nil {
@@ -117,9 +117,9 @@ func WithTLSFunc(config func() *tls.Config) Option {
 }
 
 // WithDigestAuth authenticates every connection with ZooKeeper's digest scheme,
-// which sends the password in the clear unless there is TLS. It restricts
-// nothing by itself; see [WithACL]. A server accepts any password, so a wrong
-// one shows as [ErrNoAuth] from the first call that needs it.
+// which sends the password in the clear unless there is TLS. By itself it does not
+// protect any node; see [WithACL]. A server accepts any password, so a wrong one
+// shows only as [ErrNoAuth] from the first call that an ACL forbids.
 func WithDigestAuth(user, password string) Option {
 	return func(c *sessionConfig) error {
 		_, err := digest(user, password)
@@ -130,8 +130,8 @@ func WithDigestAuth(user, password string) Option {
 
 // WithDigestAuthFunc is [WithDigestAuth] for credentials that can change. It calls
 // credentials before each attempt to connect, so that function must return quickly.
-// Another password is another identity to the server, so an ACL must name both
-// while they change over.
+// To the server, a new password is a new identity. So while a password is being
+// changed, an ACL must name both the old identity and the new.
 func WithDigestAuthFunc(credentials func() (user, password string)) Option {
 	return func(c *sessionConfig) error {
 		if credentials == nil {
@@ -167,8 +167,8 @@ type ACL struct {
 	Perms  int32
 }
 
-// The permissions of an [ACL]. A contender needs read, create and delete, and
-// write to proclaim or revoke.
+// The permissions of an [ACL]. A contender needs read, create and delete. To
+// proclaim or revoke, it also needs write.
 const (
 	PermRead = 1 << iota
 	PermWrite

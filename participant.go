@@ -18,7 +18,7 @@ const readBatch = 64
 type Participant struct {
 	ID      string    // the node's data
 	Node    string    // its full path, without the chroot
-	Token   int64     // the transaction that created it
+	Token   int64     // its fencing token: the ID of the transaction that created it
 	Holding bool      // nobody blocks it
 	Joined  time.Time // by the server's clock
 
@@ -60,7 +60,8 @@ func (rs *recipeSet) participants(ctx context.Context) ([]Participant, error) {
 
 // semaphoreLine returns the permits, and then those who wait at the gate.
 func (s *Session) semaphoreLine(ctx context.Context, path string, permits int) ([]contender, error) {
-	// The gate is read first, so that one who passes it meanwhile is not missed.
+	// The gate is read first, so that a contender who moves from it to a permit between the
+	// two reads is not missed.
 	gate, err := s.line(ctx, path+seqnode.GateDir, 1)
 	if err != nil {
 		return nil, err

@@ -26,7 +26,8 @@ func (s *Session) ownHolds(ctx context.Context, path string) iter.Seq2[*term, *r
 	}
 }
 
-// heldBy returns the claim whose node r may share or downgrade from.
+// heldBy returns the claim of ctx's own hold, if r may share its node or downgrade from
+// it, and otherwise zero. It fails if r would wait for that hold.
 func (s *Session) heldBy(ctx context.Context, r *recipe) (core.ClaimID, error) {
 	if r.family == semaphoreFamily {
 		return 0, nil // it just takes another permit
@@ -56,8 +57,8 @@ func (s *Session) heldBy(ctx context.Context, r *recipe) (core.ClaimID, error) {
 }
 
 // checkDeadlock returns an error if a new node for r would wait for the holds
-// of ctx itself. A semaphore's permits stand in one line, and all the other
-// recipes of a path share another, where any hold blocks a different recipe.
+// of ctx itself. A path has two lines: one for a semaphore's permits, and one that
+// all other recipes share. In the second, any hold blocks a different recipe.
 func (s *Session) checkDeadlock(ctx context.Context, r *recipe) error {
 	free := max(r.permits, 1)
 	for t, held := range s.ownHolds(ctx, r.path) {

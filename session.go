@@ -28,9 +28,9 @@ const (
 // A Session is a connection to a ZooKeeper ensemble, shared by any number of
 // locks and elections. It is safe for concurrent use.
 //
-// It outlives ZooKeeper's sessions. A broken connection gives the events
-// [Suspended] and [Reconnected]. An expiry gives Suspended, [Lost] and
-// Reconnected, the last on a new ZooKeeper session.
+// A Session reconnects by itself, and opens a new ZooKeeper session when the old
+// one expires. A broken connection gives the events [Suspended] and [Reconnected].
+// An expiry gives Suspended, [Lost] and then Reconnected.
 type Session struct {
 	chroot    string
 	aclSize   int
@@ -52,8 +52,8 @@ type Session struct {
 	timeout     time.Duration
 	linkChanged chan struct{} // closed and replaced when stats.Connected changes
 
-	drained   chan struct{} // no claim is left after Shutdown
-	stopped   chan struct{} // the session goroutine has returned
+	drained   chan struct{} // closed once no claim is left after Shutdown
+	stopped   chan struct{} // closed when the session goroutine returns
 	closeOnce sync.Once
 }
 
@@ -109,8 +109,8 @@ func Connect(ctx context.Context, servers string, opts ...Option) (*Session, err
 	return nil, fmt.Errorf("tenure: connect: %w", err)
 }
 
-// Timeout returns the session timeout that the server granted. If a reconnect was
-// granted another for the same ZooKeeper session, it is the smallest of them.
+// Timeout returns the session timeout that the server granted. If reconnects to the
+// same ZooKeeper session were granted different ones, it returns the smallest.
 func (s *Session) Timeout() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -131,9 +131,9 @@ func (s *Session) Subscribe(ctx context.Context) <-chan Event {
 	return events
 }
 
-// Shutdown cancels every hold, and waits until they are released or ctx ends.
-// Either way it then closes the session. It returns ctx's error if it did not
-// wait for them all.
+// Shutdown cancels every hold's context, and waits until the holds are released or
+// ctx ends. Either way it then closes the session. It returns ctx's error if ctx
+// ended before all were released.
 func (s *Session) Shutdown(ctx context.Context) (err error) {
 	requireContext(ctx)
 	s.requireMade()
@@ -158,9 +158,9 @@ func (s *Session) Shutdown(ctx context.Context) (err error) {
 	return err
 }
 
-// Close cancels every hold and closes the session at once, so successors may
-// start while our work is still stopping; [Session.Shutdown] waits for it. Close
-// is idempotent, and returns nil.
+// Close cancels every hold's context and closes the session at once. Successors may
+// therefore start while this process's work is still stopping. To wait for that
+// work, use [Session.Shutdown]. Close is idempotent, and returns nil.
 func (s *Session) Close() error {
 	s.requireMade()
 	s.close(closeWait)

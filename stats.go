@@ -17,7 +17,8 @@ type Stats struct {
 	Holds   int // live now
 	Waiters int // claims in line now
 	// LeaseRemaining is how long a hold would last if no write succeeded from
-	// now on. A session that neither holds nor is next lets it run down to zero.
+	// now on. A session renews its lease only while it holds or is next in line,
+	// and otherwise lets this run down to zero.
 	LeaseRemaining time.Duration
 }
 

@@ -8,13 +8,14 @@ import (
 
 type eventStream = stream.Stream[Event]
 
-// newStreamHub tracks grants, since a hold whose Granted was never read needs no release.
+// newStreamHub returns a hub whose streams remember the last Granted that was read. A hold
+// whose Granted was never read has no work, so nobody waits for its release.
 func newStreamHub() *stream.Hub[Event] {
 	return &stream.Hub[Event]{Shed: shed, Tracked: func(ev Event) bool { return ev.Kind == Granted }}
 }
 
 // shed drops the oldest event that a later one makes out of date. If that is a Granted,
-// the other events about its hold go with it.
+// the other events about its hold are dropped too.
 func shed(backlog []Event) []Event {
 	i := 0
 	for !outdated(backlog[i].Kind, backlog[i+1:]) {
@@ -34,8 +35,9 @@ func shed(backlog []Event) []Event {
 }
 
 // outdated reports whether a later event replaces one of this kind. The session's four
-// kinds replace each other. An event about a hold goes only with its Granted. So only a
-// few events are never outdated, and a full backlog always has one that is.
+// kinds replace each other. RevokeRequested and Ended are dropped only along with their
+// Granted. Only a few events can be up to date at once, so a full backlog always has one
+// that is outdated.
 func outdated(kind Kind, later []Event) bool {
 	return kind != RevokeRequested && kind != Ended && slices.ContainsFunc(later, func(ev Event) bool {
 		return ev.Kind == kind || ev.Kind <= Lost && kind <= Lost

@@ -60,8 +60,8 @@ func (h *Hold) Verify(ctx context.Context) error {
 	return h.term.transact(ctx, nil, true, h.term.multi(nil))
 }
 
-// Proclaim changes the ID that others see for this hold's node. It lasts as
-// long as that node. It is refused in [LatchLayout].
+// Proclaim changes the ID that others see for this hold's node. The new ID lasts as
+// long as that node does. Proclaim is refused in [LatchLayout].
 func (h *Hold) Proclaim(ctx context.Context, id string) error {
 	h.requireMade()
 	if err := checkID(id); err != nil {
@@ -94,8 +94,9 @@ func (t *term) multi(steps []wire.Request) func(int, core.CallID) core.Input {
 	}
 }
 
-// transact has input carry out steps under t's guard. A repeatable transaction is
-// sent again if its answer is lost.
+// transact runs a transaction that takes effect only while t's nodes exist. input makes
+// the request, and steps are its operations, which are used here for the size limit and
+// for errors. A repeatable transaction is sent again if its answer is lost.
 func (t *term) transact(ctx context.Context, steps []wire.Request, repeatable bool, input func(int, core.CallID) core.Input) error {
 	s := t.claim.s
 	if size := t.txnSize(steps); size > maxTxn {
