@@ -69,7 +69,7 @@ func interruptible(signals <-chan os.Signal, work func(context.Context) error) e
 		case sig := <-signals:
 			if slices.Contains(supervise.EndSignals, sig) {
 				cancel()
-				<-done
+				<-done //nolint:errcheck // the signal decides the exit code, whatever work returns
 				return exitWith(supervise.SignalStatus(sig))
 			}
 		}
