@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/testkit/serverwire"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -29,7 +30,7 @@ func TestRequestsRepliesAndWatchEventsKeepTheirOrder(t *testing.T) {
 				if !reflect.DeepEqual(got, *want) {
 					t.Errorf("request %d: got %+v, want %+v", i, got, *want)
 				}
-				stream = slices.Concat(stream, answer(wire.Header{Xid: xid, Zxid: int64(100 + i), Code: code}, want), wire.WatchEvent{Change: wire.Deleted, Path: "/n"}.Frame())
+				stream = slices.Concat(stream, answer(wire.Header{Xid: xid, Zxid: int64(100 + i), Code: code}, want), serverwire.WatchEventFrame(wire.WatchEvent{Change: wire.Deleted, Path: "/n"}))
 			}
 			b.write(conn, stream)
 
@@ -143,7 +144,7 @@ func FuzzLink(f *testing.F) {
 		var stream []byte
 		for i, req := range everyCall {
 			f.Add(uint8(i), answer(wire.Header{Xid: 1, Code: code}, req))
-			stream = slices.Concat(stream, answer(wire.Header{Xid: int32(1 + i), Code: code}, req), wire.WatchEvent{Path: "/n"}.Frame())
+			stream = slices.Concat(stream, answer(wire.Header{Xid: int32(1 + i), Code: code}, req), serverwire.WatchEventFrame(wire.WatchEvent{Path: "/n"}))
 		}
 		f.Add(uint8(0), stream)
 	}

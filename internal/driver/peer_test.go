@@ -9,6 +9,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/testkit/serverwire"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -54,7 +55,7 @@ func newBench(t *testing.T, servers ...string) *bench {
 func (b *bench) greet(session int64) (net.Conn, wire.Hello) {
 	b.t.Helper()
 	conn := <-b.conns
-	hello, err := wire.ParseHello(b.read(conn))
+	hello, err := serverwire.ParseHello(b.read(conn))
 	b.check(err)
 	b.write(conn, wire.Welcome{Timeout: timeout, Session: session, Password: []byte("0123456789abcdef")}.Frame())
 	return conn, hello
@@ -78,7 +79,9 @@ func (b *bench) read(conn net.Conn) (body []byte) {
 func (b *bench) request(conn net.Conn) (xid int32, req wire.Request) {
 	b.t.Helper()
 	d := wire.NewDecoder(b.read(conn))
-	return d.Int32(), d.Request(wire.Op(d.Int32()))
+	xid = d.Int32()
+	req, _ = serverwire.ReadRequest(d, wire.Op(d.Int32())) // the caller compares what was read
+	return xid, req
 }
 
 func (b *bench) write(conn net.Conn, frame []byte) {
@@ -129,9 +132,9 @@ func answer(h wire.Header, req *wire.Request) []byte {
 	var e wire.Encoder
 	if req.Op == wire.OpMulti {
 		e.Header(wire.Header{Xid: h.Xid, Zxid: h.Zxid})
-		e.MultiResult(req.Ops, wire.Reply{Code: h.Code, Failed: 2}, []wire.Reply{result, result, result, result})
+		serverwire.WriteMultiResult(&e, req.Ops, wire.Reply{Code: h.Code, Failed: 2}, []wire.Reply{result, result, result, result})
 	} else if e.Header(h); h.Code == wire.OK {
-		e.Result(req.Op, result)
+		serverwire.WriteResult(&e, req.Op, result)
 	}
 	return e.Frame()
 }

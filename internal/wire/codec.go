@@ -102,6 +102,15 @@ func (d *Decoder) Count() int {
 	return n
 }
 
+// Texts reads a vector of strings.
+func (d *Decoder) Texts() []string {
+	var texts []string
+	for range d.Count() {
+		texts = append(texts, d.Text())
+	}
+	return texts
+}
+
 // Stat reads a node's metadata.
 func (d *Decoder) Stat() Stat {
 	return Stat{
@@ -157,19 +166,4 @@ func (e *Encoder) Bytes(b []byte) {
 func (e *Encoder) Text(s string) {
 	e.Int32(int32(len(s)))
 	e.buf = append(e.buf, s...)
-}
-
-// Stat writes a node's metadata.
-func (e *Encoder) Stat(s Stat) {
-	e.Int64(s.Czxid)
-	e.Int64(s.Mzxid)
-	e.Int64(s.Ctime)
-	e.Int64(s.Mtime)
-	e.Int32(s.Version)
-	e.Int32(s.Cversion)
-	e.Int32(s.Aversion)
-	e.Int64(s.EphemeralOwner)
-	e.Int32(s.DataLength)
-	e.Int32(s.NumChildren)
-	e.Int64(s.Pzxid)
 }

@@ -25,14 +25,6 @@ func (h Hello) Frame() []byte {
 	return e.Frame()
 }
 
-// ParseHello decodes a frame's body.
-func ParseHello(body []byte) (Hello, error) {
-	d := NewDecoder(body)
-	d.Int32()
-	h := Hello{LastZxid: d.Int64(), Timeout: millis(d.Int32()), Session: d.Int64(), Password: d.Bytes()}
-	return h, d.Err()
-}
-
 // Welcome answers a Hello. A Session of zero says that the session has expired.
 type Welcome struct {
 	Timeout  time.Duration

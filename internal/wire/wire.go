@@ -22,7 +22,6 @@ const (
 	OpMulti           Op = 14
 	OpCreateContainer Op = 19
 	OpAuth            Op = 100
-	OpSetWatches      Op = 101
 	OpEphemerals      Op = 103 // the session's ephemeral nodes under a prefix; from ZooKeeper 3.6 on
 	OpClose           Op = -11
 )
@@ -45,7 +44,6 @@ type Code int32
 // The server's result codes.
 const (
 	OK                      Code = 0
-	RuntimeInconsistency    Code = -2 // in a multi: a step after the one that failed
 	ConnectionLoss          Code = -4
 	Marshalling             Code = -5
 	Unimplemented           Code = -6

@@ -1,4 +1,4 @@
-package wire
+package wire_test
 
 import (
 	"bytes"
@@ -9,13 +9,16 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/tenure-go/tenure/internal/testkit/serverwire"
+	"github.com/tenure-go/tenure/internal/wire"
 )
 
 func TestFramesHaveTheProtocolsBytes(t *testing.T) {
 	for want, got := range map[string][]byte{
-		"0000001f 00000000 0000000000000005 00002710 0000000000000007 00000002 7077 00": Hello{LastZxid: 5, Timeout: 10 * time.Second, Session: 7, Password: []byte("pw")}.Frame(),
-		"00000015 00000000 00002710 0000000000000007 ffffffff 00":                       Welcome{Timeout: 10 * time.Second, Session: 7}.Frame(),
-		"0000001e ffffffff ffffffffffffffff 00000000 00000002 00000003 00000002 2f61":   WatchEvent{Change: Deleted, Path: "/a"}.Frame(),
+		"0000001f 00000000 0000000000000005 00002710 0000000000000007 00000002 7077 00": wire.Hello{LastZxid: 5, Timeout: 10 * time.Second, Session: 7, Password: []byte("pw")}.Frame(),
+		"00000015 00000000 00002710 0000000000000007 ffffffff 00":                       wire.Welcome{Timeout: 10 * time.Second, Session: 7}.Frame(),
+		"0000001e ffffffff ffffffffffffffff 00000000 00000002 00000003 00000002 2f61":   serverwire.WatchEventFrame(wire.WatchEvent{Change: wire.Deleted, Path: "/a"}),
 	} {
 		if hex.EncodeToString(got) != strings.ReplaceAll(want, " ", "") {
 			t.Errorf("got %x, want %s", got, want)
@@ -29,10 +32,10 @@ func TestReadFrameRefusesWhatIsShortOrOverItsLimit(t *testing.T) {
 		"\x00\x00":              io.ErrUnexpectedEOF,
 		"\x00\x00\x00\x04abc":   io.ErrUnexpectedEOF,
 		"\x00\x00\x00\x04abcde": nil,
-		"\x00\x00\x00\x05abcde": ErrMalformed,
-		"\xff\xff\xff\xff":      ErrMalformed,
+		"\x00\x00\x00\x05abcde": wire.ErrMalformed,
+		"\xff\xff\xff\xff":      wire.ErrMalformed,
 	} {
-		frame, err := ReadFrame(strings.NewReader(stream), 4)
+		frame, err := wire.ReadFrame(strings.NewReader(stream), 4)
 		if !errors.Is(err, want) || err == nil && string(frame) != stream[:8] {
 			t.Errorf("%q: got %q and %v, want %v", stream, frame, err, want)
 		}
@@ -40,40 +43,40 @@ func TestReadFrameRefusesWhatIsShortOrOverItsLimit(t *testing.T) {
 }
 
 func TestWelcomeNeedsVersionZeroAndATimeout(t *testing.T) {
-	otherVersion := Welcome{Timeout: time.Second, Session: 1}.Frame()
+	otherVersion := wire.Welcome{Timeout: time.Second, Session: 1}.Frame()
 	otherVersion[7] = 1
-	for _, frame := range [][]byte{otherVersion, Welcome{Session: 1}.Frame(), Welcome{Session: 1, Timeout: -time.Second}.Frame()} {
-		if w, err := ParseWelcome(frame[4:]); err == nil {
+	for _, frame := range [][]byte{otherVersion, wire.Welcome{Session: 1}.Frame(), wire.Welcome{Session: 1, Timeout: -time.Second}.Frame()} {
+		if w, err := wire.ParseWelcome(frame[4:]); err == nil {
 			t.Errorf("accepted %+v", w)
 		}
 	}
-	if _, err := ParseWelcome(Welcome{}.Frame()[4:]); err != nil {
+	if _, err := wire.ParseWelcome(wire.Welcome{}.Frame()[4:]); err != nil {
 		t.Errorf("an expiry: %v", err)
 	}
 }
 
 var (
-	txn      = Request{Op: OpMulti, Ops: []Request{{Op: OpCheck}, {Op: OpCreate}, {Op: OpSetData}, {Op: OpDelete}}}
-	requests = []Request{{Op: OpCreate}, {Op: OpSync}, {Op: OpExists}, {Op: OpSetData}, {Op: OpGetData}, {Op: OpChildren}, txn}
+	txn      = wire.Request{Op: wire.OpMulti, Ops: []wire.Request{{Op: wire.OpCheck}, {Op: wire.OpCreate}, {Op: wire.OpSetData}, {Op: wire.OpDelete}}}
+	requests = []wire.Request{{Op: wire.OpCreate}, {Op: wire.OpSync}, {Op: wire.OpExists}, {Op: wire.OpSetData}, {Op: wire.OpGetData}, {Op: wire.OpChildren}, txn}
 )
 
 // result returns what follows the header in the reply to req.
-func result(req Request, whole Reply) []byte {
-	r := Reply{Path: "/a", Data: []byte("data"), Children: []string{"x", ""}}
-	var e Encoder
-	if req.Op == OpMulti {
-		e.MultiResult(req.Ops, whole, []Reply{r, r, r, r})
+func result(req wire.Request, whole wire.Reply) []byte {
+	r := wire.Reply{Path: "/a", Data: []byte("data"), Children: []string{"x", ""}}
+	var e wire.Encoder
+	if req.Op == wire.OpMulti {
+		serverwire.WriteMultiResult(&e, req.Ops, whole, []wire.Reply{r, r, r, r})
 	} else {
-		e.Result(req.Op, r)
+		serverwire.WriteResult(&e, req.Op, r)
 	}
 	return e.Frame()[4:]
 }
 
 func TestCheckReplyAcceptsAWholeReplyAndNoPartOfIt(t *testing.T) {
 	for _, req := range requests {
-		body := result(req, Reply{})
+		body := result(req, wire.Reply{})
 		for n := range len(body) + 1 {
-			if code, _, err := CheckReply(&req, body[:n]); code != OK || (err == nil) != (n == len(body)) {
+			if code, _, err := wire.CheckReply(&req, body[:n]); code != wire.OK || (err == nil) != (n == len(body)) {
 				t.Errorf("opcode %d, %d of %d bytes: %v, %v", req.Op, n, len(body), code, err)
 			}
 		}
@@ -82,7 +85,7 @@ func TestCheckReplyAcceptsAWholeReplyAndNoPartOfIt(t *testing.T) {
 
 func TestCheckReplyFindsTheStepThatFailed(t *testing.T) {
 	for want := range txn.Ops {
-		if code, step, err := CheckReply(&txn, result(txn, Reply{Code: BadVersion, Failed: want})); code != BadVersion || step != want || err != nil {
+		if code, step, err := wire.CheckReply(&txn, result(txn, wire.Reply{Code: wire.BadVersion, Failed: want})); code != wire.BadVersion || step != want || err != nil {
 			t.Errorf("step %d: got %v, %d, %v", want, code, step, err)
 		}
 	}
@@ -92,19 +95,19 @@ func TestCheckReplyRefusesWhatTheDriverWouldMisread(t *testing.T) {
 	const stat = 68
 	padded := func(s string) []byte { return append([]byte(s), make([]byte, stat)...) }
 	for name, c := range map[string]struct {
-		req  Request
+		req  wire.Request
 		body []byte
 	}{
-		"huge count":     {Request{Op: OpChildren}, padded("\x7f\xff\xff\xff")},
-		"null vector":    {Request{Op: OpChildren}, padded("\xff\xff\xff\xff")},
-		"null name":      {Request{Op: OpChildren}, padded("\x00\x00\x00\x01\xff\xff\xff\xff")},
-		"negative data":  {Request{Op: OpGetData}, padded("\xff\xff\xff\xfe")},
-		"too few steps":  {txn, result(Request{Op: OpMulti, Ops: txn.Ops[:3]}, Reply{})},
-		"too many steps": {Request{Op: OpMulti, Ops: txn.Ops[:3]}, result(txn, Reply{})},
-		"another step":   {Request{Op: OpMulti, Ops: txn.Ops[3:]}, result(Request{Op: OpMulti, Ops: txn.Ops[:1]}, Reply{})},
-		"no failed step": {txn, result(txn, Reply{Code: NoNode, Failed: len(txn.Ops)})},
+		"huge count":     {wire.Request{Op: wire.OpChildren}, padded("\x7f\xff\xff\xff")},
+		"null vector":    {wire.Request{Op: wire.OpChildren}, padded("\xff\xff\xff\xff")},
+		"null name":      {wire.Request{Op: wire.OpChildren}, padded("\x00\x00\x00\x01\xff\xff\xff\xff")},
+		"negative data":  {wire.Request{Op: wire.OpGetData}, padded("\xff\xff\xff\xfe")},
+		"too few steps":  {txn, result(wire.Request{Op: wire.OpMulti, Ops: txn.Ops[:3]}, wire.Reply{})},
+		"too many steps": {wire.Request{Op: wire.OpMulti, Ops: txn.Ops[:3]}, result(txn, wire.Reply{})},
+		"another step":   {wire.Request{Op: wire.OpMulti, Ops: txn.Ops[3:]}, result(wire.Request{Op: wire.OpMulti, Ops: txn.Ops[:1]}, wire.Reply{})},
+		"no failed step": {txn, result(txn, wire.Reply{Code: wire.NoNode, Failed: len(txn.Ops)})},
 	} {
-		if _, _, err := CheckReply(&c.req, c.body); !errors.Is(err, ErrMalformed) {
+		if _, _, err := wire.CheckReply(&c.req, c.body); !errors.Is(err, wire.ErrMalformed) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
@@ -113,13 +116,13 @@ func TestCheckReplyRefusesWhatTheDriverWouldMisread(t *testing.T) {
 // FuzzCheckReply checks that a failed step is one of the request's, since callers index with it.
 func FuzzCheckReply(f *testing.F) {
 	for i, req := range requests {
-		f.Add(uint8(i), result(req, Reply{}))
-		f.Add(uint8(i), result(req, Reply{Code: NoNode, Failed: 1}))
+		f.Add(uint8(i), result(req, wire.Reply{}))
+		f.Add(uint8(i), result(req, wire.Reply{Code: wire.NoNode, Failed: 1}))
 	}
 	f.Fuzz(func(t *testing.T, i uint8, body []byte) {
 		req := requests[int(i)%len(requests)]
-		code, step, err := CheckReply(&req, body)
-		if code != OK && (err != nil || step < 0 || step >= len(req.Ops)) {
+		code, step, err := wire.CheckReply(&req, body)
+		if code != wire.OK && (err != nil || step < 0 || step >= len(req.Ops)) {
 			t.Errorf("opcode %d: %v at step %d, with the error %v", req.Op, code, step, err)
 		}
 	})
@@ -127,35 +130,35 @@ func FuzzCheckReply(f *testing.F) {
 
 // FuzzFrames checks that what is parsed survives being encoded and parsed again.
 func FuzzFrames(f *testing.F) {
-	f.Add(Hello{LastZxid: 5, Timeout: time.Second, Session: 7, Password: []byte("pw")}.Frame())
-	f.Add(Welcome{Timeout: time.Second, Session: 7}.Frame())
-	f.Add(WatchEvent{Change: Deleted, Path: "/a"}.Frame())
+	f.Add(wire.Hello{LastZxid: 5, Timeout: time.Second, Session: 7, Password: []byte("pw")}.Frame())
+	f.Add(wire.Welcome{Timeout: time.Second, Session: 7}.Frame())
+	f.Add(serverwire.WatchEventFrame(wire.WatchEvent{Change: wire.Deleted, Path: "/a"}))
 	f.Add([]byte("HTTP/1.1 200 OK\r\n"))
 	f.Fuzz(func(t *testing.T, stream []byte) {
-		frame, err := ReadFrame(bytes.NewReader(stream), MaxHandshake)
+		frame, err := wire.ReadFrame(bytes.NewReader(stream), wire.MaxHandshake)
 		if err != nil {
 			return
 		}
-		if !bytes.HasPrefix(stream, frame) || len(frame) > 4+MaxHandshake {
+		if !bytes.HasPrefix(stream, frame) || len(frame) > 4+wire.MaxHandshake {
 			t.Fatalf("the frame is %x", frame)
 		}
-		roundTrip(t, frame, 4, ParseHello)
-		roundTrip(t, frame, 4, ParseWelcome)
-		roundTrip(t, frame, 4+HeaderSize, ParseWatchEvent)
+		roundTrip(t, frame, 4, serverwire.ParseHello, wire.Hello.Frame)
+		roundTrip(t, frame, 4, wire.ParseWelcome, wire.Welcome.Frame)
+		roundTrip(t, frame, 4+wire.HeaderSize, wire.ParseWatchEvent, serverwire.WatchEventFrame)
 
-		d := NewDecoder(frame[4:])
-		if req := d.Request(Op(d.Int32())); len(req.Path)+len(req.Data)+len(req.ACL)+len(req.Ops) > len(frame) {
+		d := wire.NewDecoder(frame[4:])
+		if req, _ := serverwire.ReadRequest(d, wire.Op(d.Int32())); len(req.Path)+len(req.Data)+len(req.ACL)+len(req.Ops) > len(frame) {
 			t.Errorf("%d bytes gave %+v", len(frame), req)
 		}
 	})
 }
 
-func roundTrip[T interface{ Frame() []byte }](t *testing.T, frame []byte, skip int, parse func([]byte) (T, error)) {
+func roundTrip[T any](t *testing.T, frame []byte, skip int, parse func([]byte) (T, error), encode func(T) []byte) {
 	first, err := parse(frame[min(skip, len(frame)):])
 	if err != nil {
 		return
 	}
-	if second, err := parse(first.Frame()[skip:]); err != nil || !reflect.DeepEqual(first, second) {
+	if second, err := parse(encode(first)[skip:]); err != nil || !reflect.DeepEqual(first, second) {
 		t.Errorf("%+v became %+v, %v", first, second, err)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tenure-go/tenure/internal/testkit/serverwire"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -41,7 +42,7 @@ func (ln *lane) describe(body []byte, arrived time.Time) Frame {
 	case f.Handshake:
 	case f.Dir == ToServer:
 		f.Xid, f.Op = d.Int32(), wire.Op(d.Int32())
-		req := d.Request(f.Op)
+		req, _ := serverwire.ReadRequest(d, f.Op)
 		if f.Path, f.Steps = req.Path, req.Ops; len(f.Steps) > 0 {
 			f.Path = f.Steps[0].Path
 		}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/tenure-go/tenure/internal/testkit/serverwire"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -113,12 +114,12 @@ func (c *Conn) Auth(scheme, credentials string) (Answer, error) {
 }
 
 // SetWatches replays watches.
-func (c *Conn) SetWatches(r wire.Replay) (Answer, error) {
-	e := c.begin(wire.OpSetWatches)
+func (c *Conn) SetWatches(r serverwire.Replay) (Answer, error) {
+	e := c.begin(serverwire.OpSetWatches)
 	e.Int64(r.Since)
-	e.Texts(r.Data)
-	e.Texts(r.Exist)
-	e.Texts(r.Children)
+	serverwire.WriteTexts(e, r.Data)
+	serverwire.WriteTexts(e, r.Exist)
+	serverwire.WriteTexts(e, r.Children)
 	return c.exchange(e)
 }
 
@@ -143,10 +144,10 @@ func (c *Conn) exchange(e *wire.Encoder) (Answer, error) {
 
 func encode(e *wire.Encoder, req wire.Request) {
 	switch req.Op {
-	case wire.OpCreate, wire.OpCreateStat, wire.OpCreateContainer:
+	case wire.OpCreate, serverwire.OpCreateStat, wire.OpCreateContainer:
 		e.Text(req.Path)
 		e.Bytes(req.Data)
-		e.ACLs(req.ACL)
+		serverwire.WriteACLs(e, req.ACL)
 		e.Int32(req.Flags)
 	case wire.OpDelete, wire.OpCheck:
 		e.Text(req.Path)
@@ -155,21 +156,21 @@ func encode(e *wire.Encoder, req wire.Request) {
 		e.Text(req.Path)
 		e.Bytes(req.Data)
 		e.Int32(req.Version)
-	case wire.OpSetACL:
+	case serverwire.OpSetACL:
 		e.Text(req.Path)
-		e.ACLs(req.ACL)
+		serverwire.WriteACLs(e, req.ACL)
 		e.Int32(req.Version)
-	case wire.OpExists, wire.OpGetData, wire.OpChildren, wire.OpChildrenOnly:
+	case wire.OpExists, wire.OpGetData, wire.OpChildren, serverwire.OpChildrenOnly:
 		e.Text(req.Path)
 		e.Bool(req.Watch)
-	case wire.OpSync, wire.OpGetACL, wire.OpEphemerals:
+	case wire.OpSync, serverwire.OpGetACL, wire.OpEphemerals:
 		e.Text(req.Path)
 	case wire.OpMulti:
 		for _, step := range req.Ops {
-			e.StepHeader(step.Op, false, -1)
+			serverwire.WriteStepHeader(e, step.Op, false, -1)
 			encode(e, step)
 		}
-		e.StepHeader(wire.OpError, true, -1)
+		serverwire.WriteStepHeader(e, wire.OpError, true, -1)
 	default:
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure/internal/testkit/memnet"
+	"github.com/tenure-go/tenure/internal/testkit/serverwire"
 	"github.com/tenure-go/tenure/internal/testkit/zktree"
 	"github.com/tenure-go/tenure/internal/wire"
 )
@@ -71,7 +72,7 @@ func (c *conn) serve() {
 func (c *conn) handle(body []byte) bool {
 	s := c.server
 	if c.session == nil {
-		hello, err := wire.ParseHello(body)
+		hello, err := serverwire.ParseHello(body)
 		return err == nil && s.greet(c, hello)
 	}
 	c.session.touch()
@@ -87,8 +88,8 @@ func (c *conn) handle(body []byte) bool {
 		s.endSession(c.session)
 		c.send(header(xid, s.tree.Zxid(), wire.OK).Frame())
 		return false
-	case wire.OpSetWatches:
-		replay := d.Replay()
+	case serverwire.OpSetWatches:
+		replay := serverwire.ReadReplay(d)
 		if d.Err() != nil {
 			return false
 		}
@@ -96,8 +97,8 @@ func (c *conn) handle(body []byte) bool {
 		c.send(header(xid, s.tree.Zxid(), wire.OK).Frame())
 		return true
 	default:
-		req := d.Request(op)
-		if d.Err() != nil {
+		req, err := serverwire.ReadRequest(d, op)
+		if err != nil {
 			return false
 		}
 		c.send(c.apply(xid, req).Frame())
@@ -129,14 +130,14 @@ func (c *conn) apply(xid int32, req wire.Request) *wire.Encoder {
 		reply, results, fired := s.tree.Multi(caller, req.Ops, time.Now())
 		s.notify(fired)
 		e := header(xid, reply.Zxid, wire.OK)
-		e.MultiResult(req.Ops, reply, results)
+		serverwire.WriteMultiResult(e, req.Ops, reply, results)
 		return e
-	case wire.OpGetACL:
+	case serverwire.OpGetACL:
 		reply, acl := s.tree.ACL(caller, req.Path)
 		e := header(xid, reply.Zxid, reply.Code)
 		if reply.Code == wire.OK {
-			e.ACLs(acl)
-			e.Stat(reply.Stat)
+			serverwire.WriteACLs(e, acl)
+			serverwire.WriteStat(e, reply.Stat)
 		}
 		return e
 	default:
@@ -144,7 +145,7 @@ func (c *conn) apply(xid int32, req wire.Request) *wire.Encoder {
 		s.notify(fired)
 		e := header(xid, reply.Zxid, reply.Code)
 		if reply.Code == wire.OK {
-			e.Result(req.Op, reply)
+			serverwire.WriteResult(e, req.Op, reply)
 		}
 		return e
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure/internal/testkit/rawzk"
+	"github.com/tenure-go/tenure/internal/testkit/serverwire"
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 	"github.com/tenure-go/tenure/internal/wire"
@@ -178,20 +179,20 @@ func (s *side) result(d *wire.Decoder, op wire.Op) string {
 	switch op {
 	case wire.OpCreate, wire.OpSync:
 		return fmt.Sprintf("%q", d.Text())
-	case wire.OpCreateStat, wire.OpCreateContainer:
+	case serverwire.OpCreateStat, wire.OpCreateContainer:
 		return fmt.Sprintf("%q %s", d.Text(), s.stat(d))
-	case wire.OpExists, wire.OpSetData, wire.OpSetACL:
+	case wire.OpExists, wire.OpSetData, serverwire.OpSetACL:
 		return s.stat(d)
 	case wire.OpGetData:
 		return fmt.Sprintf("%#v %s", d.Bytes(), s.stat(d))
-	case wire.OpGetACL:
-		acl := d.ACLs() // a real server expands the scheme "auth" in hash order
+	case serverwire.OpGetACL:
+		acl := serverwire.ReadACLs(d) // a real server expands the scheme "auth" in hash order
 		slices.SortFunc(acl, func(a, b wire.ACL) int { return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
 		return fmt.Sprintf("%v %s", acl, s.stat(d))
-	case wire.OpChildrenOnly, wire.OpEphemerals:
+	case serverwire.OpChildrenOnly, wire.OpEphemerals:
 		return fmt.Sprintf("%q", slices.Sorted(slices.Values(d.Texts())))
 	case wire.OpChildren:
-		return s.result(d, wire.OpChildrenOnly) + s.stat(d)
+		return s.result(d, serverwire.OpChildrenOnly) + s.stat(d)
 	case wire.OpError:
 		return wire.Code(d.Int32()).String()
 	default:
@@ -205,8 +206,8 @@ func (s *side) multiResult(d *wire.Decoder, steps []wire.Request) (text string) 
 		if done {
 			return text + fmt.Sprintf("[%d %d] ", op, code)
 		}
-		if s.statInMulti && op != wire.OpError && steps[i].Op == wire.OpCreateStat && steps[i].Flags != wire.FlagContainer {
-			if op != wire.OpCreateStat {
+		if s.statInMulti && op != wire.OpError && steps[i].Op == serverwire.OpCreateStat && steps[i].Flags != wire.FlagContainer {
+			if op != serverwire.OpCreateStat {
 				s.t.Fatalf("%s answered a create2 step with opcode %d", s.server.Addr, op)
 			}
 			text += fmt.Sprintf("[%d %d] %s", wire.OpCreate, code, s.result(d, wire.OpCreate))

@@ -3,6 +3,7 @@ package zkserver_test
 import (
 	"math/rand/v2"
 
+	"github.com/tenure-go/tenure/internal/testkit/serverwire"
 	"github.com/tenure-go/tenure/internal/testkit/zktree"
 	"github.com/tenure-go/tenure/internal/wire"
 )
@@ -12,7 +13,7 @@ import (
 type action struct {
 	client      int
 	credentials string
-	replay      *wire.Replay
+	replay      *serverwire.Replay
 	behind      int64 // transactions that the replaying client has missed
 	req         wire.Request
 }
@@ -42,9 +43,9 @@ func (g generator) action(clients int) action {
 	case n < 6:
 		a.credentials = pick(g, "ann:secret", "ann:wrong", "bob:secret")
 	case n < 10 && !g.secrets:
-		a.replay, a.behind = &wire.Replay{Data: g.nodes(), Exist: g.nodes(), Children: g.nodes()}, g.Int64N(20)
+		a.replay, a.behind = &serverwire.Replay{Data: g.nodes(), Exist: g.nodes(), Children: g.nodes()}, g.Int64N(20)
 	case n < 12:
-		a.req = wire.Request{Op: wire.OpSetACL, Path: g.path(), ACL: g.acl(), Version: g.version()}
+		a.req = wire.Request{Op: serverwire.OpSetACL, Path: g.path(), ACL: g.acl(), Version: g.version()}
 	case n < 24:
 		a.req = wire.Request{Op: wire.OpMulti}
 		for range g.IntN(4) {
@@ -66,7 +67,7 @@ func (g generator) read() wire.Request {
 	if g.rarely() { // the prefix is plain text, so it need not be a whole path
 		return wire.Request{Op: wire.OpEphemerals, Path: pick(g, "/", g.root, g.root+"/", g.root[:3], g.node())}
 	}
-	op := pick(g, wire.OpGetData, wire.OpChildren, wire.OpChildrenOnly, wire.OpGetACL)
+	op := pick(g, wire.OpGetData, wire.OpChildren, serverwire.OpChildrenOnly, serverwire.OpGetACL)
 	if (!g.secrets || !g.strict) && g.IntN(3) == 0 {
 		op = wire.OpExists
 	}
@@ -82,7 +83,7 @@ func (g generator) write() wire.Request {
 	case 3:
 		req.Op, req.Version = wire.OpSetData, g.version()
 	default:
-		req.Op, req.ACL = pick(g, wire.OpCreate, wire.OpCreateStat), zktree.OpenACL()
+		req.Op, req.ACL = pick(g, wire.OpCreate, serverwire.OpCreateStat), zktree.OpenACL()
 		req.Flags = pick(g, 0, 0, 0, wire.FlagEphemeral, wire.FlagEphemeral, wire.FlagEphemeral|wire.FlagSequence)
 		if g.rarely() {
 			req.Flags = pick(g, wire.FlagSequence, wire.FlagContainer)

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"time"
 
+	"github.com/tenure-go/tenure/internal/testkit/serverwire"
 	"github.com/tenure-go/tenure/internal/testkit/zktree"
 	"github.com/tenure-go/tenure/internal/wire"
 )
@@ -80,6 +81,6 @@ func (s *Server) endSession(sess *session) {
 // notify relies on a watch never outliving the connection that set it.
 func (s *Server) notify(fired []zktree.Notification) {
 	for _, n := range fired {
-		s.sessions[n.Session].conn.send(n.Frame())
+		s.sessions[n.Session].conn.send(serverwire.WatchEventFrame(n.WatchEvent))
 	}
 }

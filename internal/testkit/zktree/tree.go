@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tenure-go/tenure/internal/testkit/serverwire"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -90,7 +91,7 @@ func (t *Tree) Apply(c Caller, req wire.Request, now time.Time) (wire.Reply, []N
 	case wire.OpMulti:
 		reply, _, fired := t.Multi(c, req.Ops, now)
 		return reply, fired
-	case wire.OpCreate, wire.OpCreateStat, wire.OpCreateContainer, wire.OpDelete, wire.OpSetData, wire.OpSetACL:
+	case wire.OpCreate, serverwire.OpCreateStat, wire.OpCreateContainer, wire.OpDelete, wire.OpSetData, serverwire.OpSetACL:
 		tx := t.begin(now)
 		reply := tx.write(c, req)
 		reply.Zxid = t.zxid
@@ -137,7 +138,7 @@ func (t *Tree) read(c Caller, req wire.Request) wire.Reply {
 			t.addWatch(c, watch{path: req.Path})
 		}
 		return wire.Reply{Data: n.data, Stat: n.stat()}
-	case wire.OpChildren, wire.OpChildrenOnly:
+	case wire.OpChildren, serverwire.OpChildrenOnly:
 		n, code := t.open(c, req.Path, permRead)
 		if code != wire.OK {
 			return wire.Reply{Code: code}

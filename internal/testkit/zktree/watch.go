@@ -3,6 +3,7 @@ package zktree
 import (
 	"slices"
 
+	"github.com/tenure-go/tenure/internal/testkit/serverwire"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -80,7 +81,7 @@ func (t *Tree) DropWatches(session int64) {
 
 // SetWatches sets again the watches of a session that has reconnected. Those
 // whose node has changed meanwhile fire instead.
-func (t *Tree) SetWatches(c Caller, r wire.Replay) []Notification {
+func (t *Tree) SetWatches(c Caller, r serverwire.Replay) []Notification {
 	var fired []Notification
 	tell := func(change wire.Change, path string) {
 		fired = append(fired, Notification{c.Session, wire.WatchEvent{Change: change, Path: path}})

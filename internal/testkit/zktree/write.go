@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure-go/tenure/internal/testkit/serverwire"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -53,13 +54,13 @@ func (tx *txn) changed(how wire.Change, path string, n *node) {
 
 func (tx *txn) write(c Caller, req wire.Request) wire.Reply {
 	switch req.Op {
-	case wire.OpCreate, wire.OpCreateStat, wire.OpCreateContainer:
+	case wire.OpCreate, serverwire.OpCreateStat, wire.OpCreateContainer:
 		return tx.create(c, req)
 	case wire.OpDelete:
 		return wire.Reply{Code: tx.delete(c, req)}
 	case wire.OpSetData:
 		return tx.setData(c, req)
-	case wire.OpSetACL:
+	case serverwire.OpSetACL:
 		return tx.setACL(c, req)
 	case wire.OpCheck:
 		_, code := tx.openVersion(c, req, permRead)
