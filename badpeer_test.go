@@ -13,7 +13,7 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 	"github.com/tenure-go/tenure/internal/wire"
 )
@@ -181,7 +181,7 @@ func reply(xid int32, code wire.Code, body ...int32) []byte {
 
 func inProcess(t *testing.T) *fixture {
 	t.Parallel()
-	return newFixture(t, testenv.InProcess(t, zkserver.Config{}))
+	return newFixture(t, suite.InProcess(t, zkserver.Config{}))
 }
 
 func TestBadReplyCostsTheConnectionButNotTheSession(t *testing.T) {
@@ -280,12 +280,12 @@ func TestRefusedSearchForALostCreateIsRepeated(t *testing.T) {
 	cut := f.Proxy(s).CutAt(proxy.Reply(wire.OpCreate))
 	claim, err := s.Mutex(f.Path).Join(f.ctx)
 	f.ok(err)
-	testenv.Receive(f, "the cut", cut)
+	suite.Receive(f, "the cut", cut)
 	f.ok(claim.Close())
 	equal(f, "nodes", len(f.Admin.Children(f.Path)), 1)
 
 	listing.left.Store(1)
 	f.Heal(s)
-	testenv.Eventually(f, "the node to go", func() bool { return len(f.Admin.Children(f.Path)) == 0 })
+	suite.Eventually(f, "the node to go", func() bool { return len(f.Admin.Children(f.Path)) == 0 })
 	equal(f, "whether a listing followed the refused one", listing.left.Load() < 0, true)
 }

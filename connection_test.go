@@ -16,7 +16,7 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 )
@@ -65,7 +65,7 @@ func newCA(t *testing.T) *zkreal.CA {
 func TestTLSChecksBothSides(t *testing.T) {
 	t.Parallel()
 	ca := newCA(t)
-	f := newFixture(t, testenv.Private(t, zkreal.Config{TLS: ca}))
+	f := newFixture(t, suite.Private(t, zkreal.Config{TLS: ca}))
 	addr, good, stranger := f.Cluster.Servers[0].TLSAddr(), f.clientTLS(ca), f.clientTLS(newCA(t))
 	h := f.acquire(f.ctx, f.connect(addr, tenure.WithTLS(good)).Mutex(f.Path))
 
@@ -101,7 +101,7 @@ func TestTLSChecksBothSides(t *testing.T) {
 // Hard quotas came with ZooKeeper 3.7. An older server ignores them.
 func TestQuotaRefusalEndsTheClaim(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, testenv.Private(t, zkreal.Config{JVMFlags: []string{"-Dzookeeper.enforceQuota=true"}}))
+	f := newFixture(t, suite.Private(t, zkreal.Config{JVMFlags: []string{"-Dzookeeper.enforceQuota=true"}}))
 	f.Admin.Create(f.Path, "")
 	f.Admin.Create("/zookeeper/quota"+f.Path+"/zookeeper_limits", "count=-1,bytes=-1=;byteHardLimit=-1;countHardLimit=2")
 	f.Admin.Create("/zookeeper/quota"+f.Path+"/zookeeper_stats", "count=0,bytes=0")
@@ -163,7 +163,7 @@ func resolveWith(t *testing.T, addresses func() byte) {
 func TestAddressesOfOneNameAreTakenInTurn(t *testing.T) {
 	const addresses, rounds = 3, 7
 	resolveWith(t, func() byte { return addresses })
-	f := newFixture(t, testenv.Shared(t))
+	f := newFixture(t, suite.Shared(t))
 	type arrival struct {
 		address int
 		conn    net.Conn
@@ -195,7 +195,7 @@ func TestAddressesOfOneNameAreTakenInTurn(t *testing.T) {
 	f.expect(events, tenure.Connected)
 	var order []int
 	for i := range rounds * addresses {
-		a := testenv.Receive(f, "a connection", arrivals)
+		a := suite.Receive(f, "a connection", arrivals)
 		if order = append(order, a.address); slices.Contains(order[max(i+1-addresses, 0):i], a.address) {
 			t.Fatalf("the addresses were dialled in the order %v", order)
 		}
@@ -215,7 +215,7 @@ func TestNamesAreResolvedAtEachDial(t *testing.T) {
 		return 0
 	})
 
-	f := newFixture(t, testenv.InProcess(t, zkserver.Config{}))
+	f := newFixture(t, suite.InProcess(t, zkserver.Config{}))
 	known.Store(true)
 	s := f.connect(strings.Replace(f.Addr(), "127.0.0.1", "zk.test.", 1))
 	events := s.Subscribe(f.ctx)
@@ -225,7 +225,7 @@ func TestNamesAreResolvedAtEachDial(t *testing.T) {
 	f.Stop()
 	f.Start()
 	f.expect(events, tenure.Suspended)
-	testenv.Eventually(f, "more lookups", func() bool { return denials.Load() > 4 })
+	suite.Eventually(f, "more lookups", func() bool { return denials.Load() > 4 })
 	equal(f, "connected while the name is unknown", s.Stats().Connected, false)
 	known.Store(true)
 	f.expect(events, tenure.Reconnected)

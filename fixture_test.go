@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) { suite.Main(m) }
 
 const (
 	// realTimeout is so long that a busy machine suspends no session.
@@ -34,13 +34,13 @@ var (
 // on the test's own goroutine.
 type fixture struct {
 	*testing.T
-	*testenv.Env
+	*suite.Env
 	ctx     context.Context // ends if the test is stuck
 	timeout time.Duration
 }
 
-func newFixture(t *testing.T, env *testenv.Env) *fixture {
-	ctx, cancel := context.WithTimeout(t.Context(), 2*testenv.Patience)
+func newFixture(t *testing.T, env *suite.Env) *fixture {
+	ctx, cancel := context.WithTimeout(t.Context(), 2*suite.Patience)
 	t.Cleanup(cancel)
 	return &fixture{T: t, Env: env, ctx: ctx, timeout: realTimeout}
 }
@@ -48,7 +48,7 @@ func newFixture(t *testing.T, env *testenv.Env) *fixture {
 // onBoth runs test on the in-process server and on the real one.
 func onBoth(t *testing.T, test func(*fixture)) {
 	t.Parallel()
-	testenv.Both(t, func(t *testing.T, env *testenv.Env) { test(newFixture(t, env)) })
+	suite.Both(t, func(t *testing.T, env *suite.Env) { test(newFixture(t, env)) })
 }
 
 // inBubble runs test on a virtual clock, where a round trip takes no time.
@@ -57,7 +57,7 @@ func inBubble(t *testing.T, test func(*fixture)) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 		defer cancel()
-		test(&fixture{T: t, Env: testenv.InMemory(t, zkserver.Config{}), ctx: ctx, timeout: bubbleTimeout})
+		test(&fixture{T: t, Env: suite.InMemory(t, zkserver.Config{}), ctx: ctx, timeout: bubbleTimeout})
 	})
 }
 
@@ -68,7 +68,7 @@ func inBubbleAndOnReal(t *testing.T, test func(*fixture)) {
 	t.Run("bubble", func(t *testing.T) { inBubble(t, test) })
 	t.Run("real", func(t *testing.T) {
 		t.Parallel()
-		f := newFixture(t, testenv.Shared(t))
+		f := newFixture(t, suite.Shared(t))
 		f.timeout = 4 * time.Second
 		test(f)
 	})
@@ -161,7 +161,7 @@ func (f *fixture) lineIs(c contest, want string) {
 
 func (f *fixture) awaitLine(c contest, n int) {
 	f.Helper()
-	testenv.Eventually(f, "the line to reach its length", func() bool { return len(f.line(c)) == n })
+	suite.Eventually(f, "the line to reach its length", func() bool { return len(f.line(c)) == n })
 }
 
 func (f *fixture) nodeStays(h *tenure.Hold) {
@@ -186,7 +186,7 @@ func (f *fixture) waits(s *tenure.Session, c *tenure.Claim) {
 // ends waits for the end of h, and checks its cause.
 func (f *fixture) ends(h *tenure.Hold, cause error) {
 	f.Helper()
-	testenv.Receive(f, "the hold to end", h.Context().Done())
+	suite.Receive(f, "the hold to end", h.Context().Done())
 	f.is(context.Cause(h.Context()), cause)
 	f.is(h.Err(), cause)
 }
@@ -194,7 +194,7 @@ func (f *fixture) ends(h *tenure.Hold, cause error) {
 // done waits for the end of c, and returns its error.
 func (f *fixture) done(c *tenure.Claim) error {
 	f.Helper()
-	testenv.Receive(f, "the claim to end", c.Done())
+	suite.Receive(f, "the claim to end", c.Done())
 	return c.Err()
 }
 
@@ -205,7 +205,7 @@ const closed tenure.Kind = 0
 func (f *fixture) expect(events <-chan tenure.Event, kinds ...tenure.Kind) (ev tenure.Event) {
 	f.Helper()
 	for i, kind := range kinds {
-		if ev = testenv.Receive(f, kind.String(), events); ev.Kind != kind {
+		if ev = suite.Receive(f, kind.String(), events); ev.Kind != kind {
 			f.Fatalf("event %d of %v is %v (%v)", i, kinds, ev.Kind, ev.Err)
 		}
 	}
@@ -216,14 +216,14 @@ func (f *fixture) expect(events <-chan tenure.Event, kinds ...tenure.Kind) (ev t
 func (f *fixture) cut(s *tenure.Session) {
 	f.Helper()
 	f.Cut(s)
-	testenv.Eventually(f, "the suspension", func() bool { return !s.Stats().Connected })
+	suite.Eventually(f, "the suspension", func() bool { return !s.Stats().Connected })
 }
 
 // heal returns once s has reconnected.
 func (f *fixture) heal(s *tenure.Session) {
 	f.Helper()
 	f.Heal(s)
-	testenv.Eventually(f, "the reconnection", func() bool { return s.Stats().Connected })
+	suite.Eventually(f, "the reconnection", func() bool { return s.Stats().Connected })
 }
 
 // start runs call in the background, and returns a way to wait for its result.
@@ -232,7 +232,7 @@ func (f *fixture) start(call func() error) (wait func() error) {
 	go func() { result <- call() }()
 	return func() error {
 		f.Helper()
-		return testenv.Receive(f, "a call to return", result)
+		return suite.Receive(f, "a call to return", result)
 	}
 }
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 	"github.com/tenure-go/tenure/internal/wire"
 )
@@ -35,7 +35,7 @@ func TestHoldFromFindsTheInnermostHold(t *testing.T) {
 
 // It is not parallel, since AllocsPerRun counts every goroutine's allocations.
 func TestErrAllocatesNothing(t *testing.T) {
-	f := newFixture(t, testenv.InProcess(t, zkserver.Config{}))
+	f := newFixture(t, suite.InProcess(t, zkserver.Config{}))
 	h := f.acquire(f.ctx, f.mutex())
 	var err error
 	equal(f, "allocations while live", testing.AllocsPerRun(10_000, func() { err = h.Err() }), 0)
@@ -165,7 +165,7 @@ func TestTxnWithoutAnAnswerHasAnUnknownOutcomeAndIsNotRepeated(t *testing.T) {
 		ctx, end := f.scope()
 		held, resume := f.Proxy(s).HoldUp(txnReply)
 		txn := f.start(func() error { return h.Txn(ctx, set) })
-		testenv.Receive(f, "the reply", held)
+		suite.Receive(f, "the reply", held)
 		end()
 		f.is(txn(), tenure.ErrUnknownOutcome, context.Canceled)
 		resume()
@@ -173,7 +173,7 @@ func TestTxnWithoutAnAnswerHasAnUnknownOutcomeAndIsNotRepeated(t *testing.T) {
 
 		held, _ = f.Proxy(s).HoldUp(txnReply)
 		txn = f.start(func() error { return h.Txn(f.ctx, set) })
-		testenv.Receive(f, "the reply", held)
+		suite.Receive(f, "the reply", held)
 		f.ok(s.Close())
 		f.is(txn(), tenure.ErrUnknownOutcome)
 	})
@@ -185,7 +185,7 @@ func TestProclaimIsRepeatedIfItsAnswerIsLost(t *testing.T) {
 		h := f.acquire(f.ctx, s.Mutex(f.Path, tenure.TolerateReconnects()))
 		cut := f.Proxy(s).CutAt(func(fr proxy.Frame) bool { return fr.IsRequest() && isTxn(fr) })
 		proclaim := f.start(func() error { return h.Proclaim(f.ctx, "b") })
-		testenv.Receive(f, "the cut", cut)
+		suite.Receive(f, "the cut", cut)
 		f.Heal(s)
 		f.ok(proclaim())
 		f.lineIs(s.Mutex(f.Path), "b*")

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 )
 
@@ -45,7 +45,7 @@ func (b *logBook) count(text string) int { return strings.Count(b.String(), text
 func (b *logBook) await(f *fixture, text string) {
 	f.Helper()
 	for start := time.Now(); b.count(text) == 0; time.Sleep(time.Millisecond) {
-		if time.Since(start) > testenv.Patience {
+		if time.Since(start) > suite.Patience {
 			f.Fatalf("the log lacks %s:\n%s", text, b)
 		}
 	}
@@ -87,7 +87,7 @@ func TestDefaultLogHasOnlyWarnings(t *testing.T) {
 	book := new(logBook)
 	slog.SetDefault(book.logger())
 
-	f := newFixture(t, testenv.InProcess(t, zkserver.Config{}))
+	f := newFixture(t, suite.InProcess(t, zkserver.Config{}))
 	s := f.Connect(f)
 	f.ok(s.Mutex(f.Path).Do(f.ctx, noWork))
 	f.cut(s)

@@ -8,13 +8,13 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 )
 
 func TestASessionCannotMakeMoreNodesThanAServerCanLog(t *testing.T) {
 	t.Parallel()
-	env := testenv.Private(t, zkreal.Config{})
+	env := suite.Private(t, zkreal.Config{})
 	s := env.Connect(t, tenure.WithSessionTimeout(time.Minute))
 	long := env.Path + "/" + strings.Repeat("x", 4000)
 	var last *tenure.Hold
@@ -37,14 +37,14 @@ func TestASessionCannotMakeMoreNodesThanAServerCanLog(t *testing.T) {
 
 	// The server must be able to read back the transaction that ends the session.
 	_ = s.Close()
-	testenv.Eventually(t, "the nodes to go", func() bool { return len(env.Admin.Children(long+"0")) == 0 })
+	suite.Eventually(t, "the nodes to go", func() bool { return len(env.Admin.Children(long+"0")) == 0 })
 	env.Stop()
 	env.Start()
 }
 
 func TestTxnIsNoLargerThanAServerCanLog(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, testenv.Private(t, zkreal.Config{}))
+	f := newFixture(t, suite.Private(t, zkreal.Config{}))
 	creates := func(prefix string, n int) (ops []tenure.Op) {
 		for i := range n {
 			ops = append(ops, tenure.OpCreate(fmt.Sprintf("/%s%04x", prefix, i), nil))

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -35,7 +35,7 @@ func TestReadWaitsOutABreakUnlessItsContextEnds(t *testing.T) {
 		s := f.session()
 		cut := f.Proxy(s).CutAt(proxy.Reply(wire.OpChildren))
 		read := f.start(func() error { return errOf(s.Children(f.ctx, "/")) })
-		testenv.Receive(f, "the cut", cut)
+		suite.Receive(f, "the cut", cut)
 		ctx, end := f.scope()
 		cancelled := f.start(func() error { return errOf(s.Children(ctx, "/")) })
 		end()
@@ -59,9 +59,9 @@ func TestRevokeOnlyAsks(t *testing.T) {
 		for range 2 {
 			f.ok(s.Revoke(f.ctx, f.line(lock)[0].Node))
 		}
-		testenv.Receive(f, "the revocation", h.Revoked())
+		suite.Receive(f, "the revocation", h.Revoked())
 		equal(f, "whether the event has the hold", f.expect(claim.Events(), tenure.RevokeRequested).Hold == h, true)
-		testenv.Eventually(f, "the ID to be written back", func() bool { return f.line(lock)[0].ID == id })
+		suite.Eventually(f, "the ID to be written back", func() bool { return f.line(lock)[0].ID == id })
 		f.ok(h.Verify(f.ctx))
 		f.ok(h.Release())
 		f.expect(claim.Events(), tenure.Ended)

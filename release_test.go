@@ -7,7 +7,7 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -236,7 +236,7 @@ func TestReleaseWhileCutOffLeavesTheNodeToTheSession(t *testing.T) {
 		f.is(f.done(claim), tenure.ErrSuspended)
 		f.nodeStays(h)
 		f.heal(s)
-		testenv.Eventually(f, "the node to go", func() bool { return !f.Admin.Exists(h.Node()) })
+		suite.Eventually(f, "the node to go", func() bool { return !f.Admin.Exists(h.Node()) })
 	})
 }
 

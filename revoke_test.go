@@ -6,7 +6,7 @@ import (
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -14,7 +14,7 @@ import (
 
 func (f *fixture) awaitID(node, want string) {
 	f.Helper()
-	testenv.Eventually(f, "the ID "+want, func() bool {
+	suite.Eventually(f, "the ID "+want, func() bool {
 		id, _ := f.Admin.Get(node)
 		return id == want
 	})
@@ -35,12 +35,12 @@ func TestRevokeIsHeardThoughAProclaimIsOnItsWay(t *testing.T) {
 				}
 				held, release := f.Proxy(s).HoldUp(proxy.Request(wire.OpMulti))
 				proclaim := f.start(func() error { return h.Proclaim(f.ctx, "new") })
-				testenv.Receive(f, "the request", held)
+				suite.Receive(f, "the request", held)
 				f.ok(revoker.Revoke(f.ctx, node))
 				release()
 
 				f.ok(proclaim())
-				testenv.Receive(f, "the revocation", h.Revoked())
+				suite.Receive(f, "the revocation", h.Revoked())
 				f.awaitID(node, "new")
 				f.ok(h.Release())
 			}
@@ -57,14 +57,14 @@ func TestRevokedContenderWritesItsIDBack(t *testing.T) {
 			f.ok(revoker.Revoke(f.ctx, p.Node))
 			f.awaitID(p.Node, p.ID)
 		}
-		testenv.Receive(f, "the revocation", h.Revoked())
+		suite.Receive(f, "the revocation", h.Revoked())
 
 		f.ok(h.Proclaim(f.ctx, "moved"))
 		f.ok(revoker.Revoke(f.ctx, h.Node()))
 		f.awaitID(h.Node(), "moved")
 
 		f.ok(h.Release())
-		testenv.Receive(f, "the waiter's revocation", f.granted(waiter).Revoked())
+		suite.Receive(f, "the waiter's revocation", f.granted(waiter).Revoked())
 	})
 }
 

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 )
 
 // These tests grant only the rights that docs/guide.md lists for each call.
@@ -102,6 +102,6 @@ func TestReleaseWithoutTheRightToDeleteWarnsAndTriesAgain(t *testing.T) {
 		book.await(f, "cannot delete our node")
 		f.nodeStays(h)
 		f.allow(f.Path, tenure.PermAll)
-		testenv.Eventually(f, "the node to go", func() bool { return !f.Admin.Exists(h.Node()) })
+		suite.Eventually(f, "the node to go", func() bool { return !f.Admin.Exists(h.Node()) })
 	})
 }

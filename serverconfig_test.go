@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 )
 
@@ -13,7 +13,7 @@ import (
 
 func configured(t *testing.T, cfg zkreal.Config) *fixture {
 	t.Parallel()
-	return newFixture(t, testenv.Private(t, cfg))
+	return newFixture(t, suite.Private(t, cfg))
 }
 
 // With this setting a server sends a refusal ahead of the replies to earlier requests.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -20,7 +20,7 @@ const allButRead = tenure.PermAll &^ tenure.PermRead
 // awaitReplies waits until the server has answered n requests with op on path.
 func (f *fixture) awaitReplies(sent *proxy.Recorder, n int, op wire.Op, path string) {
 	f.Helper()
-	testenv.Eventually(f, "the watch on "+path, func() bool {
+	suite.Eventually(f, "the watch on "+path, func() bool {
 		return len(sent.Frames(func(fr proxy.Frame) bool { return fr.IsReply() && fr.Op == op && fr.Path == path })) >= n
 	})
 }

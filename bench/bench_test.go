@@ -8,13 +8,13 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure/bench/internal/work"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 )
 
 func TestMain(m *testing.M) {
 	work.RelayMain()
-	testenv.Main(m)
+	suite.Main(m)
 }
 
 func BenchmarkAcquire(b *testing.B)      { measure(b, work.Acquire) }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -37,8 +37,8 @@ func TestUncontendedAcquireIsACreateAndAListingInOneRoundTrip(t *testing.T) {
 					_, answer := p.HoldUp(proxy.Reply(wire.OpCreate))
 					defer answer()
 					claim, err := recipe(s, path).Join(w.t.Context())
-					w.check(err)
-					testenv.Eventually(w.t, "a listing while the create is unanswered", func() bool {
+					suite.Must(w.t, err)
+					suite.Eventually(w.t, "a listing while the create is unanswered", func() bool {
 						return len(sent.Frames(proxy.Request(wire.OpChildren))) > 0
 					})
 					answer()
@@ -57,7 +57,7 @@ func TestOnlyALongHoldWatchesItsNode(t *testing.T) {
 			return func() {
 				hold := w.acquire(lock)
 				time.Sleep(d)
-				w.check(hold.Release())
+				suite.Must(w.t, hold.Release())
 				time.Sleep(time.Second)
 			}
 		}
@@ -70,7 +70,7 @@ func TestReleaseIsOneDelete(t *testing.T) {
 	everywhere(t, func(w world) {
 		s := w.session()
 		hold := w.acquire(s.Mutex(w.warm("")))
-		w.costs(s, func() { w.check(hold.Release()) }, 1, "delete")
+		w.costs(s, func() { suite.Must(w.t, hold.Release()) }, 1, "delete")
 	})
 }
 
@@ -84,7 +84,7 @@ func TestWaiterWatchesItsNodeAndTheTwoAhead(t *testing.T) {
 		s := w.session()
 		w.costs(s, func() {
 			_, err := s.Mutex(path).Join(w.t.Context())
-			w.check(err)
+			suite.Must(w.t, err)
 			time.Sleep(time.Second)
 		}, 2, "create", "list", "watch", "watch", "watch")
 	})
@@ -105,7 +105,7 @@ func TestHandoffBetweenSessionsNeedsNoRequestOfTheSuccessor(t *testing.T) {
 				hold := w.await(claims[0], tenure.Granted).Hold
 				handOver := func(i int) {
 					defer w.gag(sessions[i])()
-					w.check(hold.Release())
+					suite.Must(w.t, hold.Release())
 					hold = w.await(claims[i], tenure.Granted).Hold
 				}
 				// The third is silent through both handoffs.
@@ -137,7 +137,7 @@ func TestHandoffWithinASessionNeedsNoReply(t *testing.T) {
 			}
 			w.Proxy(s).Heal()
 			for range claims {
-				w.check(testenv.Receive(w.t, "a release", released))
+				suite.Must(w.t, suite.Receive(w.t, "a release", released))
 			}
 		}
 		// Waiters past the second put off their listing. One, sent as the line
@@ -197,7 +197,7 @@ func TestSemaphoreIsOneRoundTripForItsGateAndOneForItsLease(t *testing.T) {
 			if took := time.Since(start); w.exact && took != 2*roundTrip {
 				w.t.Errorf("the acquire took %v, want two round trips of %v", took, roundTrip)
 			}
-			testenv.Eventually(w.t, "the gate's delete", func() bool { return len(gone.Frames(proxy.Reply(wire.OpDelete))) > 0 })
+			suite.Eventually(w.t, "the gate's delete", func() bool { return len(gone.Frames(proxy.Reply(wire.OpDelete))) > 0 })
 		}, 3, "create", "list", "create", "list", "delete")
 	})
 }
@@ -208,7 +208,7 @@ func TestMultiLockIsOneRoundTripForEachPartAndOneToRelease(t *testing.T) {
 		lock := tenure.MultiLock(s.Mutex(w.warm("/a")), s.Mutex(w.warm("/b")))
 		var hold *tenure.Hold
 		w.costs(s, func() { hold = w.acquire(lock) }, 2, "create", "list", "create", "list")
-		w.costs(s, func() { w.check(hold.Release()) }, 1, "delete", "delete")
+		w.costs(s, func() { suite.Must(w.t, hold.Release()) }, 1, "delete", "delete")
 	})
 }
 
@@ -220,7 +220,7 @@ func TestOneBeatServesEveryHeldLock(t *testing.T) {
 		}
 		start, sent := time.Now(), w.Proxy(s).Record()
 		beats := func() int { return len(sent.Frames(proxy.Request(wire.OpMulti))) }
-		testenv.Eventually(w.t, "two beats", func() bool { return beats() >= 2 })
+		suite.Eventually(w.t, "two beats", func() bool { return beats() >= 2 })
 		// Two more: one on its way when the count began, and one due just after.
 		if got, most := beats(), 2+int(time.Since(start)/(s.Timeout()/6)); got > most {
 			w.t.Errorf("got %d beats in %v, want at most %d", got, time.Since(start), most)
@@ -241,7 +241,7 @@ func TestIdleCandidatesPastTheSecondSendOnlyPings(t *testing.T) {
 			if i < 2 {
 				want = wire.OpMulti
 			}
-			testenv.Eventually(w.t, "a sign of life", func() bool { return len(rec.Frames(proxy.Request(want))) > 0 })
+			suite.Eventually(w.t, "a sign of life", func() bool { return len(rec.Frames(proxy.Request(want))) > 0 })
 		}
 		if w.exact {
 			time.Sleep(5 * time.Minute)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 	"github.com/tenure-go/tenure/internal/wire"
 )
@@ -17,7 +17,7 @@ const roundTrip = 2 * time.Millisecond
 
 // world is one test's server.
 type world struct {
-	*testenv.Env
+	*suite.Env
 	t *testing.T
 	// exact says that the clock is virtual. On a real one a busy machine can make
 	// any hold long enough to watch its node, and any reply overtake a request.
@@ -28,11 +28,11 @@ type world struct {
 func everywhere(t *testing.T, test func(w world)) {
 	t.Parallel()
 	t.Run("virtual", func(t *testing.T) { virtually(t, test) })
-	testenv.Both(t, func(t *testing.T, env *testenv.Env) { test(world{env, t, false}) })
+	suite.Both(t, func(t *testing.T, env *suite.Env) { test(world{env, t, false}) })
 }
 
 func virtually(t *testing.T, test func(w world)) {
-	synctest.Test(t, func(t *testing.T) { test(world{testenv.InMemory(t, zkserver.Config{}), t, true}) })
+	synctest.Test(t, func(t *testing.T) { test(world{suite.InMemory(t, zkserver.Config{}), t, true}) })
 }
 
 // session returns one whose beats are too rare to be seen.
@@ -48,17 +48,10 @@ func (w world) warm(below string) string {
 	return w.Path + below
 }
 
-func (w world) check(err error) {
-	w.t.Helper()
-	if err != nil {
-		w.t.Fatal(err)
-	}
-}
-
 func (w world) acquire(lock *tenure.Lock) *tenure.Hold {
 	w.t.Helper()
 	hold, err := lock.Acquire(w.t.Context())
-	w.check(err)
+	suite.Must(w.t, err)
 	return hold
 }
 
@@ -66,7 +59,7 @@ func (w world) acquire(lock *tenure.Lock) *tenure.Hold {
 func (w world) await(claim *tenure.Claim, kind tenure.Kind) tenure.Event {
 	w.t.Helper()
 	for {
-		switch ev := testenv.Receive(w.t, kind.String(), claim.Events()); ev.Kind {
+		switch ev := suite.Receive(w.t, kind.String(), claim.Events()); ev.Kind {
 		case kind:
 			return ev
 		case 0:
@@ -79,7 +72,7 @@ func (w world) await(claim *tenure.Claim, kind tenure.Kind) tenure.Event {
 func (w world) queue(s *tenure.Session, recipe joiner) *tenure.Claim {
 	w.t.Helper()
 	claim, err := recipe.Join(w.t.Context())
-	w.check(err)
+	suite.Must(w.t, err)
 	w.await(claim, tenure.Queued)
 	w.rest(s)
 	return claim
@@ -89,12 +82,12 @@ func (w world) queue(s *tenure.Session, recipe joiner) *tenure.Claim {
 // back behind every earlier reply, and a second goes out behind what those caused.
 func (w world) rest(s *tenure.Session) {
 	w.t.Helper()
-	testenv.Eventually(w.t, "the session to come to rest", func() bool {
+	suite.Eventually(w.t, "the session to come to rest", func() bool {
 		rec := w.Proxy(s).Record()
 		defer rec.Stop()
 		for range 2 {
 			_, err := s.Children(w.t.Context(), "/")
-			w.check(err)
+			suite.Must(w.t, err)
 		}
 		return !slices.ContainsFunc(rec.Requests(), func(f proxy.Frame) bool { return f.Path != "/" })
 	})

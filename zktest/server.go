@@ -21,8 +21,8 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/testkit/fixture"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/rig"
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 )
@@ -40,12 +40,8 @@ type TB interface {
 // to 10 minutes. Its methods are safe for concurrent use, and those that take a
 // session need one from its own Connect.
 type Server struct {
-	t   TB
-	rig *rig.Rig
-
-	// One of these is set.
-	inProcess *zkserver.Server
-	cluster   *zkreal.Cluster
+	t       TB
+	fixture *fixture.Fixture
 }
 
 // NewServer starts a server in this process, on a loopback port. It has sessions,
@@ -53,80 +49,66 @@ type Server struct {
 // digest ACLs.
 func NewServer(t TB) *Server {
 	t.Helper()
-	server := inProcess(t)
-	return &Server{t: t, rig: rig.OnLoopback(t, server), inProcess: server}
+	return &Server{t, fixture.InProcess(t, zkserver.Config{})}
 }
 
 // NewMemoryServer is NewServer without a socket, so only Connect can reach it.
 // Called inside a testing/synctest bubble it runs on the bubble's clock, and a
 // session of any length expires in no real time.
 func NewMemoryServer(t TB) *Server {
-	server := inProcess(t)
-	return &Server{t: t, rig: rig.InMemory(t, server), inProcess: server}
-}
-
-func inProcess(t TB) *zkserver.Server {
-	server := zkserver.New(zkserver.Config{})
-	t.Cleanup(server.Close)
-	return server
+	return &Server{t, fixture.InMemory(t, zkserver.Config{})}
 }
 
 // NewZooKeeper starts a real ZooKeeper server, which takes about a second.
 func NewZooKeeper(t TB) *Server {
 	t.Helper()
-	return startReal(t, zkreal.Config{})
-}
-
-func startReal(t TB, cfg zkreal.Config) *Server {
-	t.Helper()
-	cluster := zkreal.ForTest(t, cfg)
-	return &Server{t: t, rig: rig.New(t, cluster.Addrs()...), cluster: cluster}
+	return &Server{t, fixture.Real(t, zkreal.Config{})}
 }
 
 // Addr returns a connect string for any ZooKeeper client. Of the faults below,
 // only Restart touches the clients that use it.
-func (srv *Server) Addr() string { return srv.rig.Addr() }
+func (srv *Server) Addr() string { return srv.fixture.Addr() }
 
 // Connect opens a session with a network of its own, which the methods below
 // can break. To that end it overrides any [tenure.WithDialer] in opts.
 func (srv *Server) Connect(t TB, opts ...tenure.Option) *tenure.Session {
 	t.Helper()
-	return srv.rig.Connect(t, opts...)
+	return srv.fixture.Connect(t, opts...)
 }
 
 // Cut closes the connection of s, and refuses new ones until Heal. The session
 // is suspended at once, and lost if the cut outlasts its timeout.
-func (srv *Server) Cut(s *tenure.Session) { srv.rig.Cut(s) }
+func (srv *Server) Cut(s *tenure.Session) { srv.fixture.Cut(s) }
 
 // Blackhole leaves the connection of s open, but passes nothing until Heal. The
 // session has only its own clock to tell it so.
-func (srv *Server) Blackhole(s *tenure.Session) { srv.rig.Blackhole(s) }
+func (srv *Server) Blackhole(s *tenure.Session) { srv.fixture.Blackhole(s) }
 
 // Delay adds roundTrip to every round trip of s until Heal, half of it each way.
 // It replaces any earlier delay. Requests that are sent together still arrive together.
 func (srv *Server) Delay(s *tenure.Session, roundTrip time.Duration) {
-	srv.rig.Proxy(s).SetDelay(roundTrip)
+	srv.fixture.Proxy(s).SetDelay(roundTrip)
 }
 
 // Throttle limits the connection of s to bytesPerSecond each way until Heal. A
 // large request or reply trickles through, and holds up those behind it. A rate
 // of zero lifts the limit.
 func (srv *Server) Throttle(s *tenure.Session, bytesPerSecond int) {
-	srv.rig.Proxy(s).Throttle(proxy.BothWays, bytesPerSecond)
+	srv.fixture.Proxy(s).Throttle(proxy.BothWays, bytesPerSecond)
 }
 
 // Heal undoes Cut, Blackhole, Delay and Throttle, and ends the silence after
 // ExpireSilently. It does not stop an Intercept or bring back an expired
 // ZooKeeper session, and it doesn't wait for s to reconnect.
 func (srv *Server) Heal(s *tenure.Session) {
-	srv.rig.Proxy(s).FullSpeed()
-	srv.rig.Heal(s)
+	srv.fixture.Proxy(s).FullSpeed()
+	srv.fixture.Heal(s)
 }
 
 // Expire has the server end the ZooKeeper session of s, and returns once its
 // nodes are gone. The session's events are Suspended, Lost and Reconnected. A
 // session that is cut off stays so until Heal.
-func (srv *Server) Expire(s *tenure.Session) { srv.rig.Expire(s) }
+func (srv *Server) Expire(s *tenure.Session) { srv.fixture.Expire(s) }
 
 // ExpireSilently is Expire, except that s is not told until Heal. Its holds go on
 // looking live while others are granted, like those of a process that is paused
@@ -134,7 +116,7 @@ func (srv *Server) Expire(s *tenure.Session) { srv.rig.Expire(s) }
 //
 // As in a Blackhole, s still has its clock, which ends its holds within half its
 // timeout. Give it a timeout that is long enough for the test.
-func (srv *Server) ExpireSilently(s *tenure.Session) { srv.rig.ExpireSilently(s) }
+func (srv *Server) ExpireSilently(s *tenure.Session) { srv.fixture.ExpireSilently(s) }
 
 // Restart stops the server as a crash would, waits for downtime, and returns once
 // it serves again. It keeps its nodes and sessions, and gives each session its
@@ -145,22 +127,7 @@ func (srv *Server) ExpireSilently(s *tenure.Session) { srv.rig.ExpireSilently(s)
 // ensemble's servers all restart together, which ends with [Ensemble.Restore].
 func (srv *Server) Restart(downtime time.Duration) {
 	srv.t.Helper()
-	if srv.inProcess != nil {
-		srv.inProcess.Stop()
-		time.Sleep(downtime)
-		srv.inProcess.Start()
-		return
-	}
-	for _, s := range srv.cluster.Servers {
-		s.Kill()
-	}
+	srv.fixture.Stop()
 	time.Sleep(downtime)
-	srv.check(srv.cluster.Restore())
-}
-
-func (srv *Server) check(err error) {
-	srv.t.Helper()
-	if err != nil {
-		srv.t.Fatalf("zktest: %v", err)
-	}
+	srv.fixture.Start()
 }

@@ -7,16 +7,16 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/zktest"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) { suite.Main(m) }
 
 func wantEvents(t *testing.T, events <-chan tenure.Event, kinds ...tenure.Kind) {
 	t.Helper()
 	for _, want := range kinds {
-		if got := testenv.Receive(t, want.String(), events).Kind; got != want {
+		if got := suite.Receive(t, want.String(), events).Kind; got != want {
 			t.Fatalf("got %v, want %v", got, want)
 		}
 	}
@@ -45,11 +45,11 @@ func checkFaults(t *testing.T, srv *zktest.Server) {
 	}
 
 	hold, err := s.Mutex("/m").Acquire(t.Context())
-	check(t, err)
+	suite.Must(t, err)
 	srv.ExpireSilently(s)
 	_, err = bystander.Mutex("/m").TryAcquire(t.Context())
-	check(t, err)
-	check(t, hold.Err())
+	suite.Must(t, err)
+	suite.Must(t, hold.Err())
 	wantNoEvent(t, "the session that expired silently", events)
 	srv.Heal(s)
 	wantEvents(t, events, tenure.Suspended, tenure.Lost, tenure.Reconnected)
@@ -66,13 +66,6 @@ func wantNoEvent(t *testing.T, who string, events <-chan tenure.Event) {
 	case ev := <-events:
 		t.Errorf("%s got %v", who, ev.Kind)
 	default:
-	}
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 
@@ -110,13 +103,13 @@ func TestDelayAndThrottleSlowOneSessionUntilHealed(t *testing.T) {
 		srv := zktest.NewMemoryServer(t)
 		s, bystander := srv.Connect(t, tenure.WithSessionTimeout(time.Minute)), srv.Connect(t)
 		hold, err := bystander.Mutex("/m").Acquire(t.Context())
-		check(t, err)
-		check(t, hold.Txn(t.Context(), tenure.OpCreate("/data", make([]byte, 100_000))))
+		suite.Must(t, err)
+		suite.Must(t, hold.Txn(t.Context(), tenure.OpCreate("/data", make([]byte, 100_000))))
 		wantGetIn := func(s *tenure.Session, want time.Duration) {
 			t.Helper()
 			start := time.Now()
 			_, _, err := s.Get(t.Context(), "/data")
-			check(t, err)
+			suite.Must(t, err)
 			// Headers add a few milliseconds on a throttled connection.
 			if took := time.Since(start).Truncate(10 * time.Millisecond); took != want {
 				t.Errorf("Get took %v, want %v", took, want)
@@ -139,7 +132,7 @@ func TestRestartLosesOnlySessionsShorterThanItsDowntime(t *testing.T) {
 		srv := zktest.NewMemoryServer(t)
 		short, long := srv.Connect(t, tenure.WithSessionTimeout(downtime/2)), srv.Connect(t, tenure.WithSessionTimeout(3*downtime))
 		hold, err := long.Mutex("/m", tenure.TolerateReconnects()).Acquire(t.Context())
-		check(t, err)
+		suite.Must(t, err)
 		shortEvents, longEvents, start := subscribe(t, short), subscribe(t, long), time.Now()
 
 		srv.Restart(downtime)
@@ -149,7 +142,7 @@ func TestRestartLosesOnlySessionsShorterThanItsDowntime(t *testing.T) {
 		}
 		wantEvents(t, shortEvents, tenure.Suspended, tenure.Lost, tenure.Reconnected)
 		wantEvents(t, longEvents, tenure.Suspended, tenure.Reconnected)
-		check(t, hold.Verify(t.Context()))
+		suite.Must(t, hold.Verify(t.Context()))
 	})
 }
 
@@ -167,7 +160,7 @@ func TestInterceptCutsAtTheFrameThatItRefuses(t *testing.T) {
 			return true
 		})
 		go func() { _, _, _ = s.Get(t.Context(), "/config") }() // only its frames matter
-		if f := testenv.Receive(t, "the reply", lost); f.Path != "/config" {
+		if f := suite.Receive(t, "the reply", lost); f.Path != "/config" {
 			t.Errorf("intercepted %+v, want the request's path", f)
 		}
 		wantEvents(t, events, tenure.Suspended)

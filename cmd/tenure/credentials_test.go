@@ -18,7 +18,7 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 )
@@ -32,15 +32,15 @@ type identity struct {
 func newIdentity(t *testing.T) identity {
 	t.Helper()
 	ca, err := zkreal.NewCA()
-	must(t, err)
+	suite.Must(t, err)
 	cert, key, err := ca.Issue("client")
-	must(t, err)
+	suite.Must(t, err)
 	return identity{ca, string(cert), string(key)}
 }
 
 func rewrite(t *testing.T, name, text string) {
 	t.Helper()
-	must(t, os.WriteFile(name, []byte(text), 0o600))
+	suite.Must(t, os.WriteFile(name, []byte(text), 0o600))
 }
 
 // reconnects breaks the connection of a process that has --verbose, and waits
@@ -91,13 +91,13 @@ func movableTLSServer(t *testing.T, first, second identity) (network *proxy.Prox
 	})
 	t.Cleanup(network.Close)
 	addr, err := network.Listen(from)
-	must(t, err)
+	suite.Must(t, err)
 	return network, addr, func() { target.Store(&to) }
 }
 
 // watchPrivately watches a path that only one user may read. The function that it
 // returns fails the test unless the watcher's next connection is as that user.
-func watchPrivately(t *testing.T, env *testenv.Env, file, password string, before func()) (p *process, staysAuthorized func()) {
+func watchPrivately(t *testing.T, env *suite.Env, file, password string, before func()) (p *process, staysAuthorized func()) {
 	t.Helper()
 	env.Admin.Create(env.Path, "")
 	network, addr := behindProxy(t, env)
@@ -106,24 +106,24 @@ func watchPrivately(t *testing.T, env *testenv.Env, file, password string, befor
 	before()
 	p.reconnects(network)
 	_, err := env.Admin.Conn().SetACL(env.Path, zk.DigestACL(zk.PermAll, "ops", password), -1)
-	must(t, err)
+	suite.Must(t, err)
 	owner := env.Connect(t, tenure.WithDigestAuth("ops", password))
 	return p, func() {
 		t.Helper()
 		p.reconnects(network)
 		hold := acquire(t, owner.Mutex(env.Path))
 		p.out.await(t, fmt.Sprintf("token %d\n", hold.Token()))
-		must(t, hold.Release())
+		suite.Must(t, hold.Release())
 	}
 }
 
 func makePipe(t *testing.T, name string) {
 	t.Helper()
-	must(t, syscall.Mkfifo(name, 0o600))
+	suite.Must(t, syscall.Mkfifo(name, 0o600))
 }
 
 func TestDigestFileIsReadAtEachDialAndKeepsItsLastGoodValue(t *testing.T) {
-	onBoth(t, func(t *testing.T, env *testenv.Env) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
 		file := writeFile(t, "ops:old-s3cret\n", 0o600)
 		p, staysAuthorized := watchPrivately(t, env, file, "new-s3cret", func() { rewrite(t, file, "ops:new-s3cret\n") })
 		staysAuthorized()
@@ -131,7 +131,7 @@ func TestDigestFileIsReadAtEachDialAndKeepsItsLastGoodValue(t *testing.T) {
 			rewrite(t, file, halfWritten)
 			staysAuthorized()
 		}
-		must(t, os.Remove(file))
+		suite.Must(t, os.Remove(file))
 		staysAuthorized()
 		makePipe(t, file)
 		staysAuthorized()
@@ -142,12 +142,12 @@ func TestDigestFileIsReadAtEachDialAndKeepsItsLastGoodValue(t *testing.T) {
 }
 
 func TestPipeIsReadOnce(t *testing.T) {
-	onBoth(t, func(t *testing.T, env *testenv.Env) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
 		pipe := filepath.Join(t.TempDir(), "pipe")
 		makePipe(t, pipe)
 		written := make(chan error, 1)
 		go func() { written <- os.WriteFile(pipe, []byte("ops:s3cret"), 0o600) }()
-		p, staysAuthorized := watchPrivately(t, env, pipe, "s3cret", func() { must(t, <-written) })
+		p, staysAuthorized := watchPrivately(t, env, pipe, "s3cret", func() { suite.Must(t, <-written) })
 		if staysAuthorized(); strings.Contains(p.err.String(), "--digest-file") {
 			t.Errorf("a pipe is no cause for a warning: %s", &p.err)
 		}
@@ -162,7 +162,7 @@ func TestReloadThatHangsHoldsUpNoDial(t *testing.T) {
 		}
 		return texts[0], nil
 	}, credentialFile{"--flag", file})
-	must(t, err)
+	suite.Must(t, err)
 	rewrite(t, file, "new")
 	for range 3 {
 		if got := current(); got != "old" {
@@ -170,12 +170,12 @@ func TestReloadThatHangsHoldsUpNoDial(t *testing.T) {
 		}
 	}
 	close(stuck)
-	testenv.Eventually(t, "the new value", func() bool { return current() == "new" })
+	suite.Eventually(t, "the new value", func() bool { return current() == "new" })
 }
 
 func TestEncryptedKeySaysHowToDecryptIt(t *testing.T) {
 	withBinary(t)
-	env, id := testenv.InProcess(t, zkserver.Config{}), newIdentity(t)
+	env, id := suite.InProcess(t, zkserver.Config{}), newIdentity(t)
 	for _, block := range []*pem.Block{
 		{Type: "ENCRYPTED PRIVATE KEY", Bytes: []byte("ciphertext")},
 		{Type: "EC PRIVATE KEY", Headers: map[string]string{"Proc-Type": "4,ENCRYPTED", "DEK-Info": "AES-128-CBC,00"}, Bytes: []byte("ciphertext")},

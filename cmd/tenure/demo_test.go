@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 )
@@ -19,7 +19,7 @@ const (
 
 func TestDemoNeedsNoServer(t *testing.T) {
 	withBinary(t)
-	env := testenv.InProcess(t, zkserver.Config{})
+	env := suite.InProcess(t, zkserver.Config{})
 	network, addr := behindProxy(t, env)
 	start(t, addr, "demo").exits(0).out.await(t, demoOpening+demoExpiry)
 	if network.Session().Server != "" {
@@ -29,7 +29,7 @@ func TestDemoNeedsNoServer(t *testing.T) {
 
 func TestDemoLeavesAStockServerAsItWas(t *testing.T) {
 	withBinary(t)
-	env := testenv.Private(t, zkreal.Config{Tick: 2 * time.Second, ReapInterval: time.Hour})
+	env := suite.Private(t, zkreal.Config{Tick: 2 * time.Second, ReapInterval: time.Hour})
 	bystander := env.Connect(t)
 	// On an overloaded machine the demo drops its last act to end in time.
 	start(t, "", "demo", "--servers", env.Addr()).exits(0).out.await(t, demoOpening+"("+demoExpiry+"|expiry is left out)")
@@ -40,7 +40,7 @@ func TestDemoLeavesAStockServerAsItWas(t *testing.T) {
 
 func TestDemoTidiesUpWhenInterruptedOrSessionsAreLong(t *testing.T) {
 	withBinary(t)
-	env := testenv.InProcess(t, zkserver.Config{MinSession: time.Minute, ReapInterval: time.Hour})
+	env := suite.InProcess(t, zkserver.Config{MinSession: time.Minute, ReapInterval: time.Hour})
 	whole, cut := start(t, "", "demo", "--servers", env.Addr()), start(t, "", "demo", "--servers", env.Addr())
 	cut.out.await(t, "resigns")
 	cut.send(syscall.SIGTERM)

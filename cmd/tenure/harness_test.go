@@ -21,7 +21,7 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 )
 
 // built is the binary that the running tests share. The last one removes it.
@@ -53,7 +53,7 @@ func useBinary(t *testing.T) {
 		return
 	}
 	dir, err := os.MkdirTemp("", "tenure-command")
-	must(t, err)
+	suite.Must(t, err)
 	built.file = filepath.Join(dir, "tenure")
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
@@ -63,17 +63,10 @@ func useBinary(t *testing.T) {
 }
 
 // onBoth tests the binary against the in-process server and a real one.
-func onBoth(t *testing.T, test func(*testing.T, *testenv.Env)) {
+func onBoth(t *testing.T, test func(*testing.T, *suite.Env)) {
 	t.Helper()
 	withBinary(t)
-	testenv.Both(t, test)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	suite.Both(t, test)
 }
 
 // output can be read while a process writes it.
@@ -103,7 +96,7 @@ func (o *output) await(t *testing.T, pattern string) string {
 			t.Logf("the output so far: %q", o)
 		}
 	}()
-	testenv.Eventually(t, "output that matches "+pattern, func() bool {
+	suite.Eventually(t, "output that matches "+pattern, func() bool {
 		found = re.FindStringSubmatch(o.String())
 		return found != nil
 	})
@@ -132,9 +125,9 @@ func (p *process) start() *process {
 	if p.Stdin == nil {
 		var err error
 		p.in, err = p.StdinPipe()
-		must(p.t, err)
+		suite.Must(p.t, err)
 	}
-	must(p.t, p.Start())
+	suite.Must(p.t, p.Start())
 	go func() {
 		defer close(p.done)
 		_ = p.Wait() // the status is in ProcessState
@@ -154,7 +147,7 @@ func start(t *testing.T, servers string, args ...string) *process {
 // exits waits for the end, and checks the code and what stderr mentions.
 func (p *process) exits(code int, mentions ...string) *process {
 	p.t.Helper()
-	testenv.Receive(p.t, "the end of "+strings.Join(p.Args[1:], " "), p.done)
+	suite.Receive(p.t, "the end of "+strings.Join(p.Args[1:], " "), p.done)
 	missing := slices.ContainsFunc(mentions, func(m string) bool { return !strings.Contains(p.err.String(), m) })
 	if got := p.ProcessState.ExitCode(); got != code || missing {
 		p.t.Fatalf("%q: exit code %d, want %d and a mention of %q\nstdout: %s\nstderr: %s", p.Args[1:], got, code, mentions, &p.out, &p.err)
@@ -164,7 +157,7 @@ func (p *process) exits(code int, mentions ...string) *process {
 
 func (p *process) send(sig syscall.Signal) {
 	p.t.Helper()
-	must(p.t, p.Process.Signal(sig))
+	suite.Must(p.t, p.Process.Signal(sig))
 }
 
 // Scripts for sh. Each prints its process group once it is ready for signals.
@@ -179,26 +172,26 @@ const (
 func (p *process) group() int {
 	p.t.Helper()
 	group, err := strconv.Atoi(p.out.await(p.t, `group (\d+)\.`))
-	must(p.t, err)
+	suite.Must(p.t, err)
 	return group
 }
 
 func empty(group int) bool { return errors.Is(syscall.Kill(-group, 0), syscall.ESRCH) }
 
 // behindProxy returns an address for the server that the test can break.
-func behindProxy(t *testing.T, env *testenv.Env) (*proxy.Proxy, string) {
+func behindProxy(t *testing.T, env *suite.Env) (*proxy.Proxy, string) {
 	t.Helper()
 	p := proxy.New(nil)
 	t.Cleanup(p.Close)
 	addr, err := p.Listen(env.Addr())
-	must(t, err)
+	suite.Must(t, err)
 	return p, addr
 }
 
 func acquire(t *testing.T, l *tenure.Lock) *tenure.Hold {
 	t.Helper()
 	hold, err := l.Acquire(t.Context())
-	must(t, err)
+	suite.Must(t, err)
 	return hold
 }
 
@@ -206,10 +199,10 @@ func acquire(t *testing.T, l *tenure.Lock) *tenure.Hold {
 func queue(t *testing.T, l *tenure.Lock) *tenure.Claim {
 	t.Helper()
 	before, err := l.Participants(t.Context())
-	must(t, err)
+	suite.Must(t, err)
 	claim, err := l.Join(t.Context())
-	must(t, err)
-	testenv.Eventually(t, "a place in line", func() bool {
+	suite.Must(t, err)
+	suite.Eventually(t, "a place in line", func() bool {
 		now, _ := l.Participants(t.Context())
 		return len(now) > len(before)
 	})
@@ -219,7 +212,7 @@ func queue(t *testing.T, l *tenure.Lock) *tenure.Claim {
 func granted(t *testing.T, claim *tenure.Claim) *tenure.Hold {
 	t.Helper()
 	for {
-		switch ev := testenv.Receive(t, "a grant", claim.Events()); ev.Kind {
+		switch ev := suite.Receive(t, "a grant", claim.Events()); ev.Kind {
 		case tenure.Granted:
 			return ev.Hold
 		case 0:
@@ -229,9 +222,9 @@ func granted(t *testing.T, claim *tenure.Claim) *tenure.Hold {
 	}
 }
 
-func awaitContenders(t *testing.T, env *testenv.Env, n int) {
+func awaitContenders(t *testing.T, env *suite.Env, n int) {
 	t.Helper()
-	testenv.Eventually(t, strconv.Itoa(n)+" contenders", func() bool { return len(env.Admin.Children(env.Path)) == n })
+	suite.Eventually(t, strconv.Itoa(n)+" contenders", func() bool { return len(env.Admin.Children(env.Path)) == n })
 }
 
 func writeFile(t *testing.T, text string, mode os.FileMode) string {
@@ -240,6 +233,6 @@ func writeFile(t *testing.T, text string, mode os.FileMode) string {
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
 	name := filepath.Join(t.TempDir(), "file")
-	must(t, os.WriteFile(name, []byte(text), mode))
+	suite.Must(t, os.WriteFile(name, []byte(text), mode))
 	return name
 }

@@ -11,12 +11,12 @@ import (
 	"testing"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 )
 
 func TestCommandGetsItsArgumentsInputAndHold(t *testing.T) {
-	onBoth(t, func(t *testing.T, env *testenv.Env) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
 		script := `read line; echo "$line|$1|$TENURE_TOKEN|$TENURE_NODE|${TENURE_DIGEST-unset}"; exit 3`
 		p := prepare(t, env.Addr(), "lock", env.Path, "--id", "me", "--", "sh", "-c", script, "sh", "$HOME; -n *")
 		p.Env = append(p.Env, digestVar+"=user:secret", tokenVar+"=stale")
@@ -36,7 +36,7 @@ func TestCommandGetsItsArgumentsInputAndHold(t *testing.T) {
 }
 
 func TestCommandsNeverOverlap(t *testing.T) {
-	onBoth(t, func(t *testing.T, env *testenv.Env) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
 		witness := filepath.Join(t.TempDir(), "held")
 		var all []*process
 		for range 4 {
@@ -49,7 +49,7 @@ func TestCommandsNeverOverlap(t *testing.T) {
 }
 
 func TestBusyLockHasItsOwnCode(t *testing.T) {
-	onBoth(t, func(t *testing.T, env *testenv.Env) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
 		hold := acquire(t, env.Connect(t).Mutex(env.Path, tenure.WithID("rival")))
 		lock := func(flags ...string) *process {
 			return start(t, env.Addr(), append(append([]string{"lock", env.Path}, flags...), "echo", "ran")...)
@@ -62,13 +62,13 @@ func TestBusyLockHasItsOwnCode(t *testing.T) {
 		}
 		patient := lock("-w", "1m", "--verbose")
 		patient.err.await(t, "waiting for .*, held by rival")
-		must(t, hold.Release())
+		suite.Must(t, hold.Release())
 		patient.exits(0).out.await(t, "ran")
 	})
 }
 
 func TestReadersAndLeasesShare(t *testing.T) {
-	onBoth(t, func(t *testing.T, env *testenv.Env) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
 		lock := func(path string, args ...string) *process {
 			return start(t, env.Addr(), append([]string{"lock", "-n", env.Path + path}, args...)...)
 		}
@@ -83,7 +83,7 @@ func TestReadersAndLeasesShare(t *testing.T) {
 }
 
 func TestSignalsReachTheCommandOrEndTheWait(t *testing.T) {
-	onBoth(t, func(t *testing.T, env *testenv.Env) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
 		holder := start(t, env.Addr(), "lock", env.Path, "sh", "-c", `trap 'echo USR1' USR1; echo "group $$."; while :; do read line; done`)
 		holder.group()
 		waiter := start(t, env.Addr(), "lock", env.Path, "echo", "ran")
@@ -102,10 +102,10 @@ func TestSignalsReachTheCommandOrEndTheWait(t *testing.T) {
 }
 
 func TestLockLastsUntilTheGroupIsGone(t *testing.T) {
-	onBoth(t, func(t *testing.T, env *testenv.Env) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
 		p := start(t, env.Addr(), "lock", env.Path, "sh", "-c", `exec 3<&0; (read line <&3; echo finished) & echo "group $$."; exit 4`)
 		group := p.group()
-		testenv.Eventually(t, "the command's end", func() bool { return syscall.Kill(group, 0) != nil })
+		suite.Eventually(t, "the command's end", func() bool { return syscall.Kill(group, 0) != nil })
 		start(t, env.Addr(), "lock", "-n", env.Path, "true").exits(exitBusy)
 		fmt.Fprintln(p.in)
 		p.exits(4).out.await(t, "finished")
@@ -114,7 +114,7 @@ func TestLockLastsUntilTheGroupIsGone(t *testing.T) {
 
 func TestUnrunnableCommandFailsBeforeAnyWait(t *testing.T) {
 	withBinary(t)
-	env := testenv.InProcess(t, zkserver.Config{})
+	env := suite.InProcess(t, zkserver.Config{})
 	hold := acquire(t, env.Connect(t).Mutex(env.Path))
 	lock := func(program string) *process { return prepare(t, env.Addr(), "lock", env.Path, "--", program) }
 	plain := writeFile(t, "#!/bin/sh\n", 0o644)
@@ -129,7 +129,7 @@ func TestUnrunnableCommandFailsBeforeAnyWait(t *testing.T) {
 	onPath.start().exits(exitCannotRun)
 
 	// Only the kernel can tell these.
-	must(t, hold.Release())
+	suite.Must(t, hold.Release())
 	lock(writeFile(t, "echo hello\n", 0o755)).start().exits(exitCannotRun, "#!")
 	lock(writeFile(t, "#!/bin/sh\r\n", 0o755)).start().exits(exitNotFound, "interpreter")
 	awaitContenders(t, env, 0)
@@ -137,7 +137,7 @@ func TestUnrunnableCommandFailsBeforeAnyWait(t *testing.T) {
 
 func TestUsageErrorsNameTheirCause(t *testing.T) {
 	withBinary(t)
-	env := testenv.InProcess(t, zkserver.Config{})
+	env := suite.InProcess(t, zkserver.Config{})
 	start(t, "", "status", "/a").exits(exitUsage, serversVar)
 	for line, mention := range map[string]string{
 		"":                          "Usage:",
@@ -157,7 +157,7 @@ func TestUsageErrorsNameTheirCause(t *testing.T) {
 
 func TestOversizedInputIsAUsageErrorAndIsNotQuotedWhole(t *testing.T) {
 	withBinary(t)
-	env := testenv.InProcess(t, zkserver.Config{})
+	env := suite.InProcess(t, zkserver.Config{})
 	path, id := "/"+strings.Repeat("p", 4<<10-1), strings.Repeat("i", 64<<10)
 	start(t, env.Addr()+path, "lock", "--id", id, path, "true").exits(0)
 	for _, p := range []*process{

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 )
 
@@ -30,7 +30,7 @@ func TestGroupIsDeadBeforeTheSuccessorIsGranted(t *testing.T) {
 	withBinary(t)
 	for name, outage := range outages {
 		t.Run(name, func(t *testing.T) {
-			onBoth(t, func(t *testing.T, env *testenv.Env) {
+			onBoth(t, func(t *testing.T, env *suite.Env) {
 				network, addr := behindProxy(t, env)
 				p := start(t, addr, "lock", expiring, env.Path, "--", "sh", "-c", stubborn)
 				group := p.group()
@@ -48,7 +48,7 @@ func TestGroupIsDeadBeforeTheSuccessorIsGranted(t *testing.T) {
 }
 
 func TestBlipDoesNotDisturbTheCommand(t *testing.T) {
-	onBoth(t, func(t *testing.T, env *testenv.Env) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
 		network, addr := behindProxy(t, env)
 		p := start(t, addr, "lock", "--verbose", "--session-timeout=30", env.Path, "sh", "-c", obedient)
 		p.group()
@@ -60,7 +60,7 @@ func TestBlipDoesNotDisturbTheCommand(t *testing.T) {
 }
 
 func TestEvictionKillsAtOnce(t *testing.T) {
-	onBoth(t, func(t *testing.T, env *testenv.Env) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
 		// At this timeout, any grace would be longer than the test waits.
 		p := start(t, env.Addr(), "lock", "--session-timeout=10m", "--id=victim", env.Path, "sh", "-c", stubborn)
 		group := p.group()
@@ -75,7 +75,7 @@ func TestGroupDiesWhenTenureIsKilledOrStopped(t *testing.T) {
 	withBinary(t)
 	for _, sig := range []syscall.Signal{syscall.SIGKILL, syscall.SIGSTOP} {
 		t.Run(sig.String(), func(t *testing.T) {
-			onBoth(t, func(t *testing.T, env *testenv.Env) {
+			onBoth(t, func(t *testing.T, env *suite.Env) {
 				// Nobody may reap the dead here, so the sign of life is an open pipe.
 				p := prepare(t, env.Addr(), "lock", expiring, env.Path, "sh", "-c", `exec 3>"$LIFELINE"; `+stubborn)
 				alive := lifeline(t, p)
@@ -102,7 +102,7 @@ func TestGroupDiesWhenTenureIsKilledOrStopped(t *testing.T) {
 
 func TestUnreachableServerHasItsOwnCode(t *testing.T) {
 	withBinary(t)
-	env := testenv.InProcess(t, zkserver.Config{})
+	env := suite.InProcess(t, zkserver.Config{})
 	var all []*process
 	for _, outage := range outages {
 		network, addr := behindProxy(t, env)
@@ -117,7 +117,7 @@ func TestUnreachableServerHasItsOwnCode(t *testing.T) {
 }
 
 func TestOutageEndsTheWaitForALock(t *testing.T) {
-	onBoth(t, func(t *testing.T, env *testenv.Env) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
 		acquire(t, env.Connect(t).Mutex(env.Path))
 		network, addr := behindProxy(t, env)
 		forever := start(t, addr, "lock", expiring, env.Path, "true")
@@ -130,7 +130,7 @@ func TestOutageEndsTheWaitForALock(t *testing.T) {
 }
 
 func TestElectStandsAgainAfterAnOutage(t *testing.T) {
-	onBoth(t, func(t *testing.T, env *testenv.Env) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
 		network, addr := behindProxy(t, env)
 		p := start(t, addr, "elect", expiring, env.Path, "sh", "-c", `echo "token $TENURE_TOKEN."; `+obedient)
 		group := p.group()
@@ -142,7 +142,7 @@ func TestElectStandsAgainAfterAnOutage(t *testing.T) {
 		}
 		network.Heal()
 		awaitContenders(t, env, 2)
-		must(t, hold.Release())
+		suite.Must(t, hold.Release())
 		if token, _ := strconv.ParseInt(p.out.await(t, `(?s)group.*token (\d+)\.`), 10, 64); token <= hold.Token() {
 			t.Errorf("token %d follows %d", token, hold.Token())
 		}
@@ -152,7 +152,7 @@ func TestElectStandsAgainAfterAnOutage(t *testing.T) {
 }
 
 func TestElectHandsOverWhenAskedAndLeavesWithItsCommand(t *testing.T) {
-	onBoth(t, func(t *testing.T, env *testenv.Env) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
 		elect := func(id string) *process {
 			return start(t, env.Addr(), "elect", "--id", id, env.Path, "sh", "-c", `sleep 600 & `+obedient+`; exit 5`)
 		}
@@ -178,9 +178,9 @@ func TestElectHandsOverWhenAskedAndLeavesWithItsCommand(t *testing.T) {
 func lifeline(t *testing.T, p *process) (alive func() bool) {
 	t.Helper()
 	fifo := filepath.Join(t.TempDir(), "lifeline")
-	must(t, syscall.Mkfifo(fifo, 0o600))
+	suite.Must(t, syscall.Mkfifo(fifo, 0o600))
 	fd, err := syscall.Open(fifo, syscall.O_RDONLY|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
-	must(t, err)
+	suite.Must(t, err)
 	t.Cleanup(func() { _ = syscall.Close(fd) })
 	p.Env = append(p.Env, "LIFELINE="+fifo)
 	p.start()

@@ -7,13 +7,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 )
 
 func TestNestingFailsOnlyWhereItWouldDeadlock(t *testing.T) {
-	onBoth(t, func(t *testing.T, env *testenv.Env) {
-		elsewhere := testenv.InProcess(t, zkserver.Config{}).Addr()
+	onBoth(t, func(t *testing.T, env *suite.Env) {
+		elsewhere := suite.InProcess(t, zkserver.Config{}).Addr()
 		// Each > runs the rest of the line as the command.
 		for line, code := range map[string]int{
 			"lock P > lock P":                                           exitFailure,
@@ -53,7 +53,7 @@ func TestNestingFailsOnlyWhereItWouldDeadlock(t *testing.T) {
 }
 
 func TestNestedReaderDoesNotWaitBehindAWriter(t *testing.T) {
-	onBoth(t, func(t *testing.T, env *testenv.Env) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
 		p := start(t, env.Addr(), "lock", "-s", env.Path, "sh", "-c", obedient+`; exec "$0" lock -s "$1" true`, built.file, env.Path)
 		p.group()
 		writer := queue(t, env.Connect(t).RWMutex(env.Path).Writer())
@@ -64,14 +64,14 @@ func TestNestedReaderDoesNotWaitBehindAWriter(t *testing.T) {
 }
 
 func TestEnvironmentOfAFinishedCommandWaitsLikeAnyOther(t *testing.T) {
-	onBoth(t, func(t *testing.T, env *testenv.Env) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
 		stale := start(t, env.Addr(), "lock", env.Path, "env").exits(0).out.String()
 		hold := acquire(t, env.Connect(t).Mutex(env.Path))
 		p := prepare(t, env.Addr(), "lock", env.Path, "true")
 		p.Env = strings.Split(strings.TrimSpace(stale), "\n")
 		p.start()
 		awaitContenders(t, env, 2)
-		must(t, hold.Release())
+		suite.Must(t, hold.Release())
 		p.exits(0)
 	})
 }

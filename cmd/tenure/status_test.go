@@ -14,33 +14,33 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 )
 
-func status(t *testing.T, env *testenv.Env, args ...string) (entries []entry) {
+func status(t *testing.T, env *suite.Env, args ...string) (entries []entry) {
 	t.Helper()
 	p := start(t, env.Addr(), append([]string{"status", "--json"}, args...)...).exits(0)
-	must(t, json.Unmarshal([]byte(p.out.String()), &entries))
+	suite.Must(t, json.Unmarshal([]byte(p.out.String()), &entries))
 	return entries
 }
 
 func TestStatusShowsEveryRecipeInOrder(t *testing.T) {
-	onBoth(t, func(t *testing.T, env *testenv.Env) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
 		s := env.Connect(t)
 		for _, id := range []string{"a", "b", "c", "d"} {
 			queue(t, s.Semaphore(env.Path+"/pool", 2, tenure.WithID(id)))
 			if id == "c" {
-				testenv.Eventually(t, "a pending lease", func() bool { return len(env.Admin.Children(env.Path+"/pool/leases")) == 3 })
+				suite.Eventually(t, "a pending lease", func() bool { return len(env.Admin.Children(env.Path+"/pool/leases")) == 3 })
 			}
 		}
 		queue(t, s.RWMutex(env.Path+"/rw", tenure.WithID("r1")).Reader())
 		queue(t, s.RWMutex(env.Path+"/rw", tenure.WithID("r2")).Reader())
 		queue(t, s.RWMutex(env.Path+"/rw", tenure.WithID("w")).Writer())
 		queue(t, s.Mutex(env.Path+"/x/leases", tenure.WithID("no semaphore")))
-		must(t, zk.NewLock(env.Admin.Conn(), env.Path+"/foreign", zk.WorldACL(zk.PermAll)).LockWithData([]byte("zk.Lock")))
+		suite.Must(t, zk.NewLock(env.Admin.Conn(), env.Path+"/foreign", zk.WorldACL(zk.PermAll)).LockWithData([]byte("zk.Lock")))
 		_, err := env.Admin.Conn().Create(env.Path+"/foreign/"+strings.Repeat("0f", 16)+"__lock__", []byte("kazoo"), zk.FlagEphemeral|zk.FlagSequence, zk.WorldACL(zk.PermAll))
-		must(t, err)
+		suite.Must(t, err)
 
 		var got []string
 		for _, e := range status(t, env, "-r", env.Path) {
@@ -62,12 +62,12 @@ func TestStatusShowsEveryRecipeInOrder(t *testing.T) {
 }
 
 func TestStatusShowsHoldersThatDoNotExcludeEachOther(t *testing.T) {
-	onBoth(t, func(t *testing.T, env *testenv.Env) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
 		s := env.Connect(t)
 		mutex := acquire(t, s.Mutex(env.Path, tenure.WithID("mutex")))
 		lease := acquire(t, s.Semaphore(env.Path, 1, tenure.WithID("lease")))
 		stranger, err := env.Admin.Conn().Create(env.Path+"/lock-", []byte("stranger"), zk.FlagEphemeral|zk.FlagSequence, zk.WorldACL(zk.PermAll))
-		must(t, err)
+		suite.Must(t, err)
 		env.Admin.Create(env.Path+"/config", "no contender")
 
 		start(t, env.Addr(), "status", env.Path).exits(0, "do not exclude each other", "unknown client").out.await(t,
@@ -79,7 +79,7 @@ func TestStatusShowsHoldersThatDoNotExcludeEachOther(t *testing.T) {
 }
 
 func TestPersistentContenderIsMarkedAndEvicted(t *testing.T) {
-	onBoth(t, func(t *testing.T, env *testenv.Env) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
 		node := env.Path + "/_c_00000000-0000-4000-8000-000000000000-lock-0000000000"
 		env.Admin.Create(node+"/child", "")
 		waiter := queue(t, env.Connect(t).Mutex(env.Path))
@@ -94,7 +94,7 @@ func TestPersistentContenderIsMarkedAndEvicted(t *testing.T) {
 }
 
 func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
-	onBoth(t, func(t *testing.T, env *testenv.Env) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
 		const controls = "\x1b\x07\r\x7f\u009b\u202e\u2066\U000e0041"
 		id, path := "é"+controls+"\xff\n", env.Path+"/\u202e"
 		acquire(t, env.Connect(t).Mutex(path, tenure.WithID(id)))
@@ -110,7 +110,7 @@ func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
 				p.out.await(t, "\n")
 				p.send(syscall.SIGTERM)
 			}
-			testenv.Receive(t, "the end", p.done)
+			suite.Receive(t, "the end", p.done)
 			if text := p.out.String() + p.err.String(); strings.ContainsAny(text, controls) || !utf8.ValidString(text) || !strings.Contains(text, "é") {
 				t.Errorf("%q printed %q", args, text)
 			}
@@ -119,7 +119,7 @@ func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
 }
 
 func TestWatchFollowsTheLeader(t *testing.T) {
-	onBoth(t, func(t *testing.T, env *testenv.Env) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
 		s := env.Connect(t)
 		text, machine := start(t, env.Addr(), "watch", env.Path), start(t, env.Addr(), "watch", env.Path, "--json")
 		text.out.await(t, "no leader\n")
@@ -128,7 +128,7 @@ func TestWatchFollowsTheLeader(t *testing.T) {
 			hold := acquire(t, s.Mutex(env.Path, tenure.WithID(id)))
 			text.out.await(t, fmt.Sprintf("%s leads with token %d\n", id, hold.Token()))
 			machine.out.await(t, fmt.Sprintf(`"leader":\{"path":%q,"node":%q,"id":%q,"token":%d,"holding":true,"joined":"[^"]+Z"\}\}\n`, env.Path, hold.Node(), id, hold.Token()))
-			must(t, hold.Release())
+			suite.Must(t, hold.Release())
 		}
 		text.send(syscall.SIGTERM)
 		text.exits(128 + 15)
@@ -136,14 +136,14 @@ func TestWatchFollowsTheLeader(t *testing.T) {
 }
 
 func TestRevokeAndEvictNeedOneTarget(t *testing.T) {
-	onBoth(t, func(t *testing.T, env *testenv.Env) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
 		reader := env.Connect(t).RWMutex(env.Path).Reader()
 		a, b := acquire(t, reader), acquire(t, reader)
 		env.Admin.Create(env.Path+"/data", "precious")
 		start(t, env.Addr(), "evict", env.Path).exits(exitFailure, "2 holders")
 		start(t, env.Addr(), "evict", env.Path+"/data").exits(exitFailure, "nobody holds")
 		start(t, env.Addr(), "revoke", a.Node()).exits(0, a.Node())
-		testenv.Receive(t, "the revocation", a.Revoked())
+		suite.Receive(t, "the revocation", a.Revoked())
 		start(t, env.Addr(), "evict", b.Node()).exits(0, b.Node())
 		if !env.Admin.Exists(a.Node()) || env.Admin.Exists(b.Node()) || !env.Admin.Exists(env.Path+"/data") {
 			t.Errorf("left %v", env.Admin.Children(env.Path))
@@ -152,7 +152,7 @@ func TestRevokeAndEvictNeedOneTarget(t *testing.T) {
 }
 
 func TestCredentialsProtectALockAndStaySecret(t *testing.T) {
-	onBoth(t, func(t *testing.T, env *testenv.Env) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
 		with := func(digest string, args ...string) *process {
 			p := prepare(t, env.Addr(), args...)
 			p.Env = append(p.Env, digestVar+"="+digest)
@@ -181,11 +181,11 @@ func TestCredentialsProtectALockAndStaySecret(t *testing.T) {
 func TestTLSChecksBothEnds(t *testing.T) {
 	withBinary(t)
 	ca, err := zkreal.NewCA()
-	must(t, err)
+	suite.Must(t, err)
 	stranger, err := zkreal.NewCA()
-	must(t, err)
+	suite.Must(t, err)
 	cert, key, err := ca.Issue("client")
-	must(t, err)
+	suite.Must(t, err)
 	addr := zkreal.ForTest(t, zkreal.Config{TLS: ca}).Servers[0].TLSAddr()
 	file := func(pem ...[]byte) string { return writeFile(t, string(slices.Concat(pem...)), 0o600) }
 

@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 )
 
@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 		main()
 		return
 	}
-	testenv.Main(m)
+	suite.Main(m)
 }
 
 type replica struct {
@@ -52,7 +52,7 @@ func start(t *testing.T, servers, logFile string) *replica {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = cmd.Wait() })
-	testenv.Eventually(t, "the replica to listen", func() bool { return len(logged(t, logFile, listening)) > before })
+	suite.Eventually(t, "the replica to listen", func() bool { return len(logged(t, logFile, listening)) > before })
 	return &replica{Cmd: cmd, t: t, addr: logged(t, logFile, listening)[before]}
 }
 
@@ -69,7 +69,7 @@ func logged(t *testing.T, logFile, pattern string) (found []string) {
 }
 
 func (r *replica) get(path string) (status int, body string) {
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: testenv.Patience}
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: suite.Patience}
 	resp, err := client.Get("http://" + r.addr + path)
 	if err != nil {
 		r.t.Fatal(err)
@@ -83,7 +83,7 @@ func (r *replica) get(path string) (status int, body string) {
 }
 
 func (r *replica) awaitReadiness(status int, body string) {
-	testenv.Eventually(r.t, "/readyz to say "+body, func() bool {
+	suite.Eventually(r.t, "/readyz to say "+body, func() bool {
 		gotStatus, gotBody := r.get("/readyz")
 		return gotStatus == status && gotBody == body
 	})
@@ -99,14 +99,14 @@ func (r *replica) stats() tenure.Stats {
 }
 
 func TestSIGTERMHandsOverAfterTheJobHasStopped(t *testing.T) {
-	env, log := testenv.InProcess(t, zkserver.Config{}), filepath.Join(t.TempDir(), "log")
+	env, log := suite.InProcess(t, zkserver.Config{}), filepath.Join(t.TempDir(), "log")
 	const terms = `msg="?(leading|stepping down)`
 	a := start(t, env.Addr(), log)
 	a.awaitReadiness(http.StatusOK, "leader")
-	testenv.Eventually(t, "the job to run twice", func() bool { return len(logged(t, log, `(running the job)`)) >= 2 })
+	suite.Eventually(t, "the job to run twice", func() bool { return len(logged(t, log, `(running the job)`)) >= 2 })
 	b := start(t, env.Addr(), log)
 	b.awaitReadiness(http.StatusOK, "standby")
-	testenv.Eventually(t, "the standby to wait", func() bool { return b.stats().Waiters == 1 })
+	suite.Eventually(t, "the standby to wait", func() bool { return b.stats().Waiters == 1 })
 
 	if err := a.Process.Signal(syscall.SIGTERM); err != nil {
 		t.Fatal(err)
@@ -115,7 +115,7 @@ func TestSIGTERMHandsOverAfterTheJobHasStopped(t *testing.T) {
 		t.Errorf("the leader's exit: %v", err)
 	}
 	b.awaitReadiness(http.StatusOK, "leader")
-	testenv.Eventually(t, "the second term", func() bool { return len(logged(t, log, terms)) >= 3 })
+	suite.Eventually(t, "the second term", func() bool { return len(logged(t, log, terms)) >= 3 })
 	if got := strings.Join(logged(t, log, terms), ", "); got != "leading, stepping down, leading" {
 		t.Errorf("the log has: %s", got)
 	}

@@ -5,13 +5,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tenure-go/tenure/internal/testkit/rawzk"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
+	"github.com/tenure-go/tenure/internal/testkit/zkclient"
 	"github.com/tenure-go/tenure/internal/wire"
 	"github.com/tenure-go/tenure/internal/zkpath"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) { suite.Main(m) }
 
 // verdicts maps a path to what its error must say, or to nothing if it is good.
 var verdicts = map[string]string{
@@ -55,13 +55,13 @@ func FuzzNameAgainstZooKeeper(f *testing.F) {
 	for _, name := range []string{"", ".", "..", "...", "订单", "a b", "\xff", "\xed\xa0\x80", "\xc0\xaf", `\`} {
 		f.Add(name)
 	}
-	testenv.Shared(f) // starts the server now, since the fuzzer allows an input only 10 s
+	suite.Shared(f) // starts the server now, since the fuzzer allows an input only 10 s
 	f.Fuzz(func(t *testing.T, name string) {
-		env := testenv.Shared(t)
-		conn := rawzk.Target{Addr: env.Addr()}.Open(t)
+		env := suite.Shared(t)
+		conn := zkclient.Target{Addr: env.Addr()}.Open(t)
 		p := env.Path + "/" + strings.ReplaceAll(name[:min(len(name), zkpath.MaxLen)], "/", "")
-		conn.Must(t, wire.OK, rawzk.Create(env.Path, 0))
-		answer, err := conn.Do(rawzk.Create(p, 0))
+		conn.Must(t, wire.OK, zkclient.Create(env.Path, 0))
+		answer, err := conn.Do(zkclient.Create(p, 0))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testkit/stock"
+	"github.com/tenure-go/tenure/internal/testkit/zkclient"
 )
 
 var openACL = zk.WorldACL(zk.PermAll)
@@ -87,10 +87,10 @@ func (s stockSession) contend(_ context.Context, path string, t *tally) error {
 	}, func() error { return s.Delete(node, -1) })
 }
 
-// connectStock waits for a session. Unlike stock.Connect it keeps the driver's
+// connectStock waits for a session. Unlike zkclient.ConnectStock it keeps the driver's
 // own choice of servers, whose pause before redialling is a thing to measure.
 func connectStock(ctx context.Context, server string) (*zk.Conn, <-chan zk.Event, error) {
-	conn, events, err := zk.Connect([]string{server}, stock.Timeout, zk.WithLogger(log.New(io.Discard, "", 0)))
+	conn, events, err := zk.Connect([]string{server}, zkclient.StockTimeout, zk.WithLogger(log.New(io.Discard, "", 0)))
 	if err != nil {
 		return nil, nil, err
 	}

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tenure-go/tenure/internal/testkit/peers"
+	"github.com/tenure-go/tenure/internal/testkit/zkclient"
 )
 
 // A peer's program answers "version" with its own. Any other line is a contest:
@@ -62,20 +62,13 @@ func (p Peers) Version(ctx context.Context, client Client) (string, error) {
 
 func peerCommand(client Client, dir string) (*exec.Cmd, error) {
 	if client == Kazoo {
-		python, err := peers.Python()
-		return exec.Command(python, "-c", kazooProgram), err
-	}
-	java, err := peers.Java()
-	if err != nil {
-		return nil, err
-	}
-	classPath, err := peers.CuratorClassPath()
-	if err != nil {
-		return nil, err
+		return zkclient.Kazoo("-c", kazooProgram)
 	}
 	source := filepath.Join(dir, "Peer.java")
-	return exec.Command(java, "-Xms512m", "-Xmx512m", "-XX:-UsePerfData", "-cp", classPath, source),
-		os.WriteFile(source, curatorProgram, 0o600)
+	if err := os.WriteFile(source, curatorProgram, 0o600); err != nil {
+		return nil, err
+	}
+	return zkclient.Curator("-Xms512m", "-Xmx512m", "-XX:-UsePerfData", source)
 }
 
 func (p Peers) contend(ctx context.Context, client Client, c contest) (Sample, error) {

@@ -2,20 +2,19 @@ package work
 
 import (
 	"errors"
-	"os"
 	"testing"
 	"time"
 
-	"github.com/tenure-go/tenure/internal/testkit/peers"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
+	"github.com/tenure-go/tenure/internal/testkit/zkclient"
 )
 
 func TestMain(m *testing.M) {
 	RelayMain()
-	testenv.Main(m)
+	suite.Main(m)
 }
 
-func newStage(t *testing.T, env *testenv.Env) *Stage {
+func newStage(t *testing.T, env *suite.Env) *Stage {
 	t.Helper()
 	st, err := NewStage(t.Context(), env.Addrs())
 	if err != nil {
@@ -49,7 +48,7 @@ func TestEveryRowWithoutAContestMeasuresSomething(t *testing.T) {
 	for _, row := range []Row{Reconnect, Waiters100, HoldErr, Held, Idle} {
 		t.Run(row.Name, func(t *testing.T) {
 			t.Parallel()
-			st := newStage(t, testenv.Shared(t))
+			st := newStage(t, suite.Shared(t))
 			for _, client := range row.Clients {
 				runSmall(t, st, row, client)
 			}
@@ -62,15 +61,11 @@ func TestEveryLockContendsAndIsCaughtIfItOverlaps(t *testing.T) {
 	for _, client := range locks {
 		t.Run(string(client), func(t *testing.T) {
 			t.Parallel()
-			env := testenv.Shared(t)
+			env := suite.Shared(t)
 			st := newStage(t, env)
 			if !client.IsGo() {
 				_, err := st.Peers.Version(t.Context(), client)
-				if errors.Is(err, peers.ErrNotInstalled) && os.Getenv("TENURE_REQUIRE_ZOOKEEPER") != "1" {
-					t.Skip(err)
-				} else if err != nil {
-					t.Fatal(err)
-				}
+				zkclient.Require(t, err)
 			}
 			for _, row := range []Row{Acquire, Handoff8, Shared64, Resign} {
 				runSmall(t, st, row, client)
@@ -79,7 +74,7 @@ func TestEveryLockContendsAndIsCaughtIfItOverlaps(t *testing.T) {
 			// Workers on two paths don't exclude each other.
 			split := contest{
 				servers: st.relayed, paths: []string{env.Path + "/a", env.Path + "/b"}, sessions: 1, workers: 2,
-				hold: 20 * time.Millisecond, length: testenv.Patience, // an overlap ends it
+				hold: 20 * time.Millisecond, length: suite.Patience, // an overlap ends it
 			}
 			for _, path := range split.paths {
 				env.Admin.Create(path, "")

@@ -15,7 +15,8 @@ import (
 
 	"github.com/tenure-go/tenure/internal/testkit/memnet"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/rawzk"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
+	"github.com/tenure-go/tenure/internal/testkit/zkclient"
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 	"github.com/tenure-go/tenure/internal/wire"
@@ -23,18 +24,11 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // scene is a server with a client behind a proxy, and a witness that is not.
 type scene struct {
 	*proxy.Proxy
-	through         rawzk.Target
-	client, witness *rawzk.Conn
+	through         zkclient.Target
+	client, witness *zkclient.Raw
 }
 
 func inBubble(t *testing.T, test func(*testing.T, scene)) {
@@ -43,8 +37,8 @@ func inBubble(t *testing.T, test func(*testing.T, scene)) {
 		defer server.Close()
 		p := proxy.New(server.Dial)
 		defer p.Close()
-		through := rawzk.Target{Dial: p.Dial}
-		test(t, scene{p, through, through.Open(t), rawzk.Target{Dial: server.Dial}.Open(t)})
+		through := zkclient.Target{Dial: p.Dial}
+		test(t, scene{p, through, through.Open(t), zkclient.Target{Dial: server.Dial}.Open(t)})
 	})
 }
 
@@ -52,7 +46,7 @@ func inBubble(t *testing.T, test func(*testing.T, scene)) {
 func (s scene) wantNode(t *testing.T, path string, want wire.Code) {
 	t.Helper()
 	synctest.Wait()
-	s.witness.Must(t, want, rawzk.Exists(path))
+	s.witness.Must(t, want, zkclient.Exists(path))
 }
 
 func (s scene) wantReceive(t *testing.T, want error) {
@@ -66,11 +60,11 @@ func TestCutClosesAndRefusesUntilHealed(t *testing.T) {
 	inBubble(t, func(t *testing.T, s scene) {
 		s.Cut()
 		s.wantReceive(t, io.EOF)
-		if _, err := s.through.Try(t, s.client.Resume()); !errors.Is(err, proxy.ErrCut) {
+		if _, err := s.through.TryHandshake(t, s.client.Resume()); !errors.Is(err, proxy.ErrCut) {
 			t.Errorf("got %v, want a refusal", err)
 		}
 		s.Heal()
-		s.through.Greet(t, s.client.Resume()).Must(t, wire.OK, rawzk.Exists("/"))
+		s.through.Handshake(t, s.client.Resume()).Must(t, wire.OK, zkclient.Exists("/"))
 	})
 }
 
@@ -80,7 +74,7 @@ func TestBlackholeHoldsBackOnlyItsDirection(t *testing.T) {
 	} {
 		inBubble(t, func(t *testing.T, s scene) {
 			s.Blackhole(dir)
-			check(t, s.client.Send(rawzk.Create("/n", 0)))
+			suite.Must(t, s.client.Send(zkclient.Create("/n", 0)))
 			s.wantReceive(t, os.ErrDeadlineExceeded)
 			s.wantNode(t, "/n", meanwhile)
 			s.Heal()
@@ -102,22 +96,22 @@ func TestBlackholeHidesTheServersClose(t *testing.T) {
 func TestHandshakeAbandonedInABlackholeNeverArrives(t *testing.T) {
 	inBubble(t, func(t *testing.T, s scene) {
 		s.Blackhole(proxy.BothWays)
-		if _, err := s.through.Try(t, s.client.Resume()); !errors.Is(err, os.ErrDeadlineExceeded) {
+		if _, err := s.through.TryHandshake(t, s.client.Resume()); !errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Fatalf("got %v, want a timeout", err)
 		}
 		synctest.Wait()
 		s.Heal()
 		synctest.Wait()
-		s.client.Must(t, wire.OK, rawzk.Exists("/")) // it would have lost its session to the other
+		s.client.Must(t, wire.OK, zkclient.Exists("/")) // it would have lost its session to the other
 	})
 }
 
 func TestCutAtLosesTheReplyButNotTheWork(t *testing.T) {
 	inBubble(t, func(t *testing.T, s scene) {
 		cut := s.CutAt(proxy.Nth(2, proxy.Reply(wire.OpCreate)))
-		s.client.Must(t, wire.OK, rawzk.Create("/first", 0))
-		s.client.Must(t, wire.OK, rawzk.Exists("/first"))
-		check(t, s.client.Send(rawzk.Create("/second", 0)))
+		s.client.Must(t, wire.OK, zkclient.Create("/first", 0))
+		s.client.Must(t, wire.OK, zkclient.Exists("/first"))
+		suite.Must(t, s.client.Send(zkclient.Create("/second", 0)))
 		<-cut
 		s.wantReceive(t, io.EOF)
 		s.wantNode(t, "/second", wire.OK)
@@ -127,8 +121,8 @@ func TestCutAtLosesTheReplyButNotTheWork(t *testing.T) {
 func TestHoldUpKeepsBackAFrameAndThoseBehindIt(t *testing.T) {
 	inBubble(t, func(t *testing.T, s scene) {
 		held, release := s.HoldUp(proxy.Request(wire.OpCreate))
-		check(t, s.client.Send(rawzk.Create("/held", 0)))
-		check(t, s.client.Send(rawzk.Create("/held/behind", 0)))
+		suite.Must(t, s.client.Send(zkclient.Create("/held", 0)))
+		suite.Must(t, s.client.Send(zkclient.Create("/held/behind", 0)))
 		<-held
 		s.wantNode(t, "/held", wire.NoNode)
 		release()
@@ -144,11 +138,11 @@ func TestVerdictsLoseTheFrame(t *testing.T) {
 	} {
 		inBubble(t, func(t *testing.T, s scene) {
 			remove := s.AddHook(func(context.Context, proxy.Frame) proxy.Verdict { return verdict })
-			check(t, s.client.Send(rawzk.Create("/n", 0)))
+			suite.Must(t, s.client.Send(zkclient.Create("/n", 0)))
 			s.wantReceive(t, want.receive)
 			s.wantNode(t, "/n", wire.NoNode)
 			remove()
-			if _, err := s.through.Try(t, s.client.Resume()); !errors.Is(err, want.redial) {
+			if _, err := s.through.TryHandshake(t, s.client.Resume()); !errors.Is(err, want.redial) {
 				t.Errorf("verdict %d: dialling again gave %v, want %v", verdict, err, want.redial)
 			}
 		})
@@ -157,14 +151,14 @@ func TestVerdictsLoseTheFrame(t *testing.T) {
 
 func TestFramesAreDescribedHoweverTheyAreSplit(t *testing.T) {
 	inBubble(t, func(t *testing.T, s scene) {
-		s.client.Must(t, wire.NoNode, rawzk.Watch("/big"))
+		s.client.Must(t, wire.NoNode, zkclient.Watch("/big"))
 		r := s.Record()
-		big := rawzk.Create("/big", 0)
+		big := zkclient.Create("/big", 0)
 		big.Data = make([]byte, 500_000)
 		s.client.Must(t, wire.OK, wire.Request{Op: wire.OpMulti, Ops: []wire.Request{big}})
 		s.client.Must(t, wire.OK, wire.Request{Op: wire.OpPing})
 		r.Stop()
-		s.client.Must(t, wire.OK, rawzk.Exists("/"))
+		s.client.Must(t, wire.OK, zkclient.Exists("/"))
 
 		for name, tc := range map[string]struct {
 			frames []proxy.Frame
@@ -186,13 +180,13 @@ func TestDelayKeepsPipelining(t *testing.T) {
 		s.SetDelay(10 * time.Millisecond)
 		r, start := s.Record(), time.Now()
 		for range 3 {
-			check(t, s.client.Send(rawzk.Exists("/")))
+			suite.Must(t, s.client.Send(zkclient.Exists("/")))
 			time.Sleep(time.Millisecond)
 		}
 		for range 3 {
 			s.wantReceive(t, nil)
 		}
-		s.client.Must(t, wire.OK, rawzk.Exists("/"))
+		s.client.Must(t, wire.OK, zkclient.Exists("/"))
 		if took, trips := time.Since(start), r.RoundTrips(); took != 22*time.Millisecond || trips != 2 {
 			t.Errorf("took %v and %d round trips, want 22ms and 2", took, trips)
 		}
@@ -204,7 +198,7 @@ func TestDelayHoldsBackOnlyItsDirection(t *testing.T) {
 		inBubble(t, func(t *testing.T, s scene) {
 			s.Delay(dir, time.Second)
 			start := time.Now()
-			check(t, s.client.Send(rawzk.Create("/n", 0)))
+			suite.Must(t, s.client.Send(zkclient.Create("/n", 0)))
 			s.wantNode(t, "/n", meanwhile)
 			s.wantReceive(t, nil)
 			if took := time.Since(start); took != time.Second {
@@ -219,7 +213,7 @@ func TestFullSpeedDeliversWhatIsOnItsWay(t *testing.T) {
 		s.Delay(proxy.ToServer, time.Hour)
 		s.Throttle(proxy.ToClient, 1)
 		start := time.Now()
-		check(t, s.client.Send(rawzk.Exists("/")))
+		suite.Must(t, s.client.Send(zkclient.Exists("/")))
 		time.Sleep(time.Second)
 		s.FullSpeed()
 		s.wantReceive(t, nil)
@@ -237,10 +231,10 @@ func TestThrottleTricklesInsideOneFrame(t *testing.T) {
 			}
 			const rate = 10_000
 			s.Throttle(proxy.ToClient, rate)
-			big := rawzk.Create("/big", 0)
+			big := zkclient.Create("/big", 0)
 			big.Data = make([]byte, 10*rate)
 			s.witness.Must(t, wire.OK, big)
-			check(t, s.client.Send(wire.Request{Op: wire.OpGetData, Path: "/big"}))
+			suite.Must(t, s.client.Send(wire.Request{Op: wire.OpGetData, Path: "/big"}))
 			wantSecondsWorth := func() {
 				t.Helper()
 				start := time.Now()
@@ -264,7 +258,7 @@ func TestThrottleQueuesFramesBehindEachOther(t *testing.T) {
 		s.Throttle(proxy.ToServer, 100_000)
 		start := time.Now()
 		for range 10 {
-			check(t, s.client.Send(wire.Request{Op: wire.OpSetData, Path: "/", Data: make([]byte, 50_000), Version: wire.AnyVersion}))
+			suite.Must(t, s.client.Send(wire.Request{Op: wire.OpSetData, Path: "/", Data: make([]byte, 50_000), Version: wire.AnyVersion}))
 		}
 		for range 10 {
 			s.wantReceive(t, nil)
@@ -282,10 +276,10 @@ func TestOtherProtocolsPassUnseen(t *testing.T) {
 		defer p.Close()
 		p.AddHook(func(context.Context, proxy.Frame) proxy.Verdict { return proxy.Cut })
 		client, err := p.Dial(t.Context(), "tcp", "")
-		check(t, err)
+		suite.Must(t, err)
 		const page = "HTTP/1.1 400 Bad Request\r\n\r\n"
 		_, err = io.WriteString(far, page)
-		check(t, errors.Join(err, far.Close()))
+		suite.Must(t, errors.Join(err, far.Close()))
 		if got, err := io.ReadAll(client); string(got) != page || err != nil {
 			t.Errorf("read %q, %v", got, err)
 		}
@@ -294,11 +288,11 @@ func TestOtherProtocolsPassUnseen(t *testing.T) {
 
 func TestExpireLeavesACutInPlace(t *testing.T) {
 	inBubble(t, func(t *testing.T, s scene) {
-		s.client.Must(t, wire.OK, rawzk.Create("/e", wire.FlagEphemeral))
+		s.client.Must(t, wire.OK, zkclient.Create("/e", wire.FlagEphemeral))
 		s.Cut()
-		check(t, s.Expire(t.Context(), "server"))
+		suite.Must(t, s.Expire(t.Context(), "server"))
 		s.wantNode(t, "/e", wire.NoNode)
-		if _, err := s.through.Try(t, s.client.Resume()); !errors.Is(err, proxy.ErrCut) {
+		if _, err := s.through.TryHandshake(t, s.client.Resume()); !errors.Is(err, proxy.ErrCut) {
 			t.Errorf("got %v, want a refusal", err)
 		}
 	})
@@ -308,29 +302,29 @@ func TestExpireEndsARealSession(t *testing.T) {
 	addr := zkreal.ForTest(t, zkreal.Config{}).Addr()
 	p := proxy.New(nil)
 	defer p.Close()
-	through, witness := rawzk.Target{Addr: addr, Dial: p.Dial}, rawzk.Target{Addr: addr}.Open(t)
+	through, witness := zkclient.Target{Addr: addr, Dial: p.Dial}, zkclient.Target{Addr: addr}.Open(t)
 	for range 10 {
 		client := through.Open(t)
-		client.Must(t, wire.OK, rawzk.Create("/e", wire.FlagEphemeral))
-		check(t, p.Expire(t.Context(), addr))
-		witness.Must(t, wire.NoNode, rawzk.Exists("/e"))
-		if again := through.Greet(t, client.Resume()); again.Session != 0 {
+		client.Must(t, wire.OK, zkclient.Create("/e", wire.FlagEphemeral))
+		suite.Must(t, p.Expire(t.Context(), addr))
+		witness.Must(t, wire.NoNode, zkclient.Exists("/e"))
+		if again := through.Handshake(t, client.Resume()); again.Session != 0 {
 			t.Fatalf("resumed %+v", again.Welcome)
 		}
 	}
 }
 
 // overSockets returns a client of an in-process server, behind a listening proxy.
-func overSockets(t testing.TB, delay time.Duration) *rawzk.Conn {
+func overSockets(t testing.TB, delay time.Duration) *zkclient.Raw {
 	server, p := zkserver.New(zkserver.Config{}), proxy.New(nil)
 	t.Cleanup(server.Close)
 	t.Cleanup(p.Close)
 	addr, err := server.Listen()
-	check(t, err)
+	suite.Must(t, err)
 	addr, err = p.Listen(addr)
-	check(t, err)
+	suite.Must(t, err)
 	p.SetDelay(delay)
-	return rawzk.Target{Addr: addr}.Open(t)
+	return zkclient.Target{Addr: addr}.Open(t)
 }
 
 // How far over the delay a trip runs depends on the machine: see the benchmark.
@@ -340,7 +334,7 @@ func TestDelayOverSocketsIsNeverShort(t *testing.T) {
 	var trips []time.Duration
 	for range 50 {
 		start := time.Now()
-		client.Must(t, wire.OK, rawzk.Exists("/"))
+		client.Must(t, wire.OK, zkclient.Exists("/"))
 		trips = append(trips, time.Since(start))
 	}
 	if fastest := slices.Min(trips); fastest < delay {
@@ -353,7 +347,7 @@ func BenchmarkRoundTrip(b *testing.B) {
 		b.Run(delay.String(), func(b *testing.B) {
 			client := overSockets(b, delay)
 			for b.Loop() {
-				client.Must(b, wire.OK, rawzk.Exists("/"))
+				client.Must(b, wire.OK, zkclient.Exists("/"))
 			}
 		})
 	}

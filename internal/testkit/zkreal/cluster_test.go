@@ -12,29 +12,23 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tenure-go/tenure/internal/testkit/rawzk"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
+	"github.com/tenure-go/tenure/internal/testkit/zkclient"
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func check(t *testing.T, err error) {
+func open(t *testing.T, s *zkreal.Server) *zkclient.Raw {
 	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func open(t *testing.T, s *zkreal.Server) *rawzk.Conn {
-	t.Helper()
-	return rawzk.Target{Addr: s.Addr()}.Open(t)
+	return zkclient.Target{Addr: s.Addr()}.Open(t)
 }
 
 func leader(t *testing.T, c *zkreal.Cluster) int {
 	t.Helper()
 	i, err := c.Leader()
-	check(t, err)
+	suite.Must(t, err)
 	return i
 }
 
@@ -51,7 +45,7 @@ func awaitMode(t *testing.T, s *zkreal.Server, want zkreal.Mode) {
 func TestOneServer(t *testing.T) {
 	t.Parallel()
 	ca, err := zkreal.NewCA()
-	check(t, err)
+	suite.Must(t, err)
 	c := zkreal.ForTest(t, zkreal.Config{MaxSession: 20 * time.Second, TLS: ca})
 	s := c.Servers[0]
 
@@ -62,22 +56,22 @@ func TestOneServer(t *testing.T) {
 	})
 	t.Run("TLS needs a client certificate", func(t *testing.T) {
 		cfg, err := ca.ClientConfig()
-		check(t, err)
-		server := rawzk.Target{Addr: s.TLSAddr(), Dial: (&tls.Dialer{Config: cfg}).DialContext}
-		server.Open(t).Must(t, wire.OK, rawzk.Exists("/"))
+		suite.Must(t, err)
+		server := zkclient.Target{Addr: s.TLSAddr(), Dial: (&tls.Dialer{Config: cfg}).DialContext}
+		server.Open(t).Must(t, wire.OK, zkclient.Exists("/"))
 		server.Dial = (&tls.Dialer{Config: &tls.Config{RootCAs: cfg.RootCAs}}).DialContext
-		if _, err := server.Try(t, wire.Hello{Timeout: time.Second}); err == nil {
+		if _, err := server.TryHandshake(t, wire.Hello{Timeout: time.Second}); err == nil {
 			t.Error("got a session without one")
 		}
 	})
 	t.Run("a restart keeps data and a wipe does not", func(t *testing.T) {
-		open(t, s).Must(t, wire.OK, rawzk.Create("/kept", 0))
+		open(t, s).Must(t, wire.OK, zkclient.Create("/kept", 0))
 		s.Kill()
-		check(t, c.Restore())
-		open(t, s).Must(t, wire.OK, rawzk.Exists("/kept"))
-		check(t, s.Wipe())
-		check(t, c.Restore())
-		open(t, s).Must(t, wire.NoNode, rawzk.Exists("/kept"))
+		suite.Must(t, c.Restore())
+		open(t, s).Must(t, wire.OK, zkclient.Exists("/kept"))
+		suite.Must(t, s.Wipe())
+		suite.Must(t, c.Restore())
+		open(t, s).Must(t, wire.NoNode, zkclient.Exists("/kept"))
 	})
 }
 
@@ -96,17 +90,17 @@ func TestEnsemble(t *testing.T) {
 	for name, fault := range faults {
 		t.Run("the leader is replaced when "+name, func(t *testing.T) {
 			old := leader(t, c)
-			check(t, fault(old))
+			suite.Must(t, fault(old))
 			next := leader(t, c)
 			if next == old {
 				t.Fatalf("server %d still leads", old)
 			}
-			open(t, c.Servers[next]).Must(t, wire.OK, rawzk.Create("/"+name, 0))
+			open(t, c.Servers[next]).Must(t, wire.OK, zkclient.Create("/"+name, 0))
 			awaitMode(t, c.Servers[old], zkreal.NotServing)
 
-			check(t, c.Restore())
+			suite.Must(t, c.Restore())
 			awaitMode(t, c.Servers[old], zkreal.Follower)
-			open(t, c.Servers[old]).Must(t, wire.OK, rawzk.Exists("/"+name))
+			open(t, c.Servers[old]).Must(t, wire.OK, zkclient.Exists("/"+name))
 		})
 	}
 	t.Run("a follower severed from its leader stops serving", func(t *testing.T) {
@@ -114,7 +108,7 @@ func TestEnsemble(t *testing.T) {
 		follower := (lead + 1) % 3
 		c.Sever(follower, lead)
 		awaitMode(t, c.Servers[follower], zkreal.NotServing)
-		open(t, c.Servers[lead]).Must(t, wire.OK, rawzk.Create("/severed", 0))
+		open(t, c.Servers[lead]).Must(t, wire.OK, zkclient.Create("/severed", 0))
 	})
 }
 
@@ -133,14 +127,14 @@ func checkCreateZxids(t *testing.T, c *zkreal.Cluster) {
 		conn := open(t, c.Servers[i%len(c.Servers)])
 		group.Go(func() error { return createInBursts(conn) })
 	}
-	check(t, group.Wait())
+	suite.Must(t, group.Wait())
 }
 
-func createInBursts(conn *rawzk.Conn) error {
+func createInBursts(conn *zkclient.Raw) error {
 	const bursts, burst = 20, 10
 	for range bursts {
 		for range burst {
-			if err := conn.Send(rawzk.Create("/n", wire.FlagEphemeral|wire.FlagSequence)); err != nil {
+			if err := conn.Send(zkclient.Create("/n", wire.FlagEphemeral|wire.FlagSequence)); err != nil {
 				return err
 			}
 		}
@@ -153,7 +147,7 @@ func createInBursts(conn *rawzk.Conn) error {
 			zxids[wire.NewDecoder(answer.Body).Text()] = answer.Zxid
 		}
 		for path, zxid := range zxids {
-			answer, err := conn.Do(rawzk.Exists(path))
+			answer, err := conn.Do(zkclient.Exists(path))
 			if err != nil {
 				return err
 			}

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tenure-go/tenure/internal/testkit/rawzk"
 	"github.com/tenure-go/tenure/internal/testkit/serverwire"
+	"github.com/tenure-go/tenure/internal/testkit/zkclient"
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 	"github.com/tenure-go/tenure/internal/wire"
@@ -31,7 +31,7 @@ func TestAnswersMatchARealServer(t *testing.T) {
 		t.Fatal(err)
 	}
 	strict := hasFix(version, 3, 4, 2) // about nodes that a client may not read
-	theirs := rawzk.Target{Addr: cluster.Addr()}
+	theirs := zkclient.Target{Addr: cluster.Addr()}
 	ours := listen(t, start(t, zkserver.Config{ReapInterval: never}))
 
 	for seed := range *seeds {
@@ -47,7 +47,7 @@ func TestAnswersMatchARealServer(t *testing.T) {
 						strings.Join(history[max(0, len(history)-10):], "\n"), want, got)
 				}
 			}
-			play(action{req: rawzk.Create(g.root, 0)})
+			play(action{req: zkclient.Create(g.root, 0)})
 			for range steps {
 				play(g.action(clients))
 			}
@@ -60,7 +60,7 @@ func TestAnswersMatchARealServer(t *testing.T) {
 	}
 
 	t.Run("newer releases refuse exists on an unreadable node", func(t *testing.T) {
-		secret := rawzk.Create("/secret", 0)
+		secret := zkclient.Create("/secret", 0)
 		secret.ACL[0].Perms = 0
 		want := wire.OK
 		if strict {
@@ -68,7 +68,7 @@ func TestAnswersMatchARealServer(t *testing.T) {
 		}
 		c := theirs.Open(t)
 		c.Must(t, wire.OK, secret)
-		c.Must(t, want, rawzk.Exists(secret.Path))
+		c.Must(t, want, zkclient.Exists(secret.Path))
 	})
 }
 
@@ -83,8 +83,8 @@ func hasFix(v zkreal.Version, in37, in38, in39 int) bool {
 // side is one server, with a connection for each client.
 type side struct {
 	t       *testing.T
-	server  rawzk.Target
-	clients []*rawzk.Conn
+	server  zkclient.Target
+	clients []*zkclient.Raw
 	owners  []int64 // session ids, in order of opening
 	zxid    int64
 
@@ -93,7 +93,7 @@ type side struct {
 	statInMulti bool
 }
 
-func newSide(t *testing.T, server rawzk.Target, clients int) *side {
+func newSide(t *testing.T, server zkclient.Target, clients int) *side {
 	s := &side{t: t, server: server}
 	for range clients {
 		s.clients = append(s.clients, s.open())
@@ -101,7 +101,7 @@ func newSide(t *testing.T, server rawzk.Target, clients int) *side {
 	return s
 }
 
-func (s *side) open() *rawzk.Conn {
+func (s *side) open() *zkclient.Raw {
 	c := s.server.Open(s.t)
 	s.owners = append(s.owners, c.Session)
 	return c
@@ -118,7 +118,7 @@ func (s *side) close() {
 func (s *side) play(a action) string {
 	c := s.clients[a.client]
 	var (
-		answer rawzk.Answer
+		answer zkclient.Answer
 		err    error
 	)
 	switch {
@@ -127,7 +127,7 @@ func (s *side) play(a action) string {
 	case a.replay != nil:
 		replay := *a.replay
 		replay.Since = s.zxid - a.behind
-		s.clients[a.client] = s.server.Greet(s.t, c.Resume())
+		s.clients[a.client] = s.server.Handshake(s.t, c.Resume())
 		answer, err = s.clients[a.client].SetWatches(replay)
 	default:
 		answer, err = c.Do(a.req)
@@ -142,13 +142,13 @@ func (s *side) play(a action) string {
 	}
 	for i, c := range s.clients {
 		// A server sends a session's notifications before any later reply.
-		s.zxid = c.Must(s.t, wire.OK, rawzk.Exists("/")).Zxid
+		s.zxid = c.Must(s.t, wire.OK, zkclient.Exists("/")).Zxid
 		text += fmt.Sprintf("client %d: %v\n", i, takeNotices(c, a))
 	}
 	return text
 }
 
-func takeNotices(c *rawzk.Conn, after action) []wire.WatchEvent {
+func takeNotices(c *zkclient.Raw, after action) []wire.WatchEvent {
 	notices := c.Notices
 	c.Notices = nil
 	if after.req.Op == wire.OpClose { // a real server deletes ephemerals in hash order
@@ -159,7 +159,7 @@ func takeNotices(c *rawzk.Conn, after action) []wire.WatchEvent {
 	return notices
 }
 
-func (s *side) describe(req wire.Request, answer rawzk.Answer) string {
+func (s *side) describe(req wire.Request, answer zkclient.Answer) string {
 	d := wire.NewDecoder(answer.Body)
 	var text string
 	switch {

@@ -13,8 +13,8 @@ import (
 	"github.com/go-zookeeper/zk"
 	"go.uber.org/goleak"
 
-	"github.com/tenure-go/tenure/internal/testkit/rawzk"
-	"github.com/tenure-go/tenure/internal/testkit/stock"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
+	"github.com/tenure-go/tenure/internal/testkit/zkclient"
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 	"github.com/tenure-go/tenure/internal/wire"
@@ -28,21 +28,14 @@ func start(t *testing.T, cfg zkserver.Config) *zkserver.Server {
 	return s
 }
 
-func listen(t *testing.T, s *zkserver.Server) rawzk.Target {
+func listen(t *testing.T, s *zkserver.Server) zkclient.Target {
 	t.Helper()
 	addr, err := s.Listen()
-	check(t, err)
-	return rawzk.Target{Addr: addr}
+	suite.Must(t, err)
+	return zkclient.Target{Addr: addr}
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantHangUp(t *testing.T, c *rawzk.Conn) {
+func wantHangUp(t *testing.T, c *zkclient.Raw) {
 	t.Helper()
 	if answer, err := c.Receive(); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Fatalf("got %+v and error %v, want the connection closed", answer, err)
@@ -50,72 +43,72 @@ func wantHangUp(t *testing.T, c *rawzk.Conn) {
 }
 
 // The rules of sessions and connections, which the differential test leaves out.
-var rules = map[string]func(*testing.T, rawzk.Target){
-	"the timeout is clamped": func(t *testing.T, server rawzk.Target) {
+var rules = map[string]func(*testing.T, zkclient.Target){
+	"the timeout is clamped": func(t *testing.T, server zkclient.Target) {
 		for asked, want := range map[time.Duration]time.Duration{
 			time.Millisecond: 200 * time.Millisecond, time.Second: time.Second, time.Hour: 10 * time.Minute,
 		} {
-			if got := server.Greet(t, wire.Hello{Timeout: asked}).Timeout; got != want {
+			if got := server.Handshake(t, wire.Hello{Timeout: asked}).Timeout; got != want {
 				t.Errorf("asked for %v and got %v, want %v", asked, got, want)
 			}
 		}
 	},
-	"a silent session expires": func(t *testing.T, server rawzk.Target) {
-		c := server.Greet(t, wire.Hello{Timeout: time.Second})
-		c.Must(t, wire.OK, rawzk.Create("/silent", wire.FlagEphemeral))
+	"a silent session expires": func(t *testing.T, server zkclient.Target) {
+		c := server.Handshake(t, wire.Hello{Timeout: time.Second})
+		c.Must(t, wire.OK, zkclient.Create("/silent", wire.FlagEphemeral))
 		wantHangUp(t, c)
-		if again := server.Greet(t, c.Resume()); again.Session != 0 {
+		if again := server.Handshake(t, c.Resume()); again.Session != 0 {
 			t.Errorf("resumed %+v", again.Welcome)
 		}
-		server.Open(t).Must(t, wire.NoNode, rawzk.Exists("/silent"))
+		server.Open(t).Must(t, wire.NoNode, zkclient.Exists("/silent"))
 	},
-	"a new connection takes a session over": func(t *testing.T, server rawzk.Target) {
+	"a new connection takes a session over": func(t *testing.T, server zkclient.Target) {
 		old := server.Open(t)
-		old.Must(t, wire.OK, rawzk.Create("/taken", wire.FlagEphemeral))
-		server.Greet(t, old.Resume()).Must(t, wire.OK, rawzk.Exists("/taken"))
+		old.Must(t, wire.OK, zkclient.Create("/taken", wire.FlagEphemeral))
+		server.Handshake(t, old.Resume()).Must(t, wire.OK, zkclient.Exists("/taken"))
 		wantHangUp(t, old)
 	},
-	"a wrong password looks like an expiry": func(t *testing.T, server rawzk.Target) {
+	"a wrong password looks like an expiry": func(t *testing.T, server zkclient.Target) {
 		hello := server.Open(t).Resume()
 		hello.Password = make([]byte, len(hello.Password))
-		if c := server.Greet(t, hello); c.Session != 0 {
+		if c := server.Handshake(t, hello); c.Session != 0 {
 			t.Errorf("resumed %+v", c.Welcome)
 		}
 	},
-	"a client from the future gets no answer": func(t *testing.T, server rawzk.Target) {
-		if _, err := server.Try(t, wire.Hello{Timeout: time.Second, LastZxid: math.MaxInt64}); !errors.Is(err, io.EOF) {
+	"a client from the future gets no answer": func(t *testing.T, server zkclient.Target) {
+		if _, err := server.TryHandshake(t, wire.Hello{Timeout: time.Second, LastZxid: math.MaxInt64}); !errors.Is(err, io.EOF) {
 			t.Errorf("got %v, want the connection closed", err)
 		}
 	},
-	"a huge request costs only the connection": func(t *testing.T, server rawzk.Target) {
+	"a huge request costs only the connection": func(t *testing.T, server zkclient.Target) {
 		c := server.Open(t)
-		req := rawzk.Create("/huge", wire.FlagEphemeral)
+		req := zkclient.Create("/huge", wire.FlagEphemeral)
 		req.Data = make([]byte, 1<<20-100)
 		c.Must(t, wire.OK, req)
 		req.Data = make([]byte, 1<<20)
 		if answer, err := c.Do(req); err == nil {
 			t.Fatalf("got the answer %+v", answer.Header)
 		}
-		server.Greet(t, c.Resume()).Must(t, wire.OK, rawzk.Exists("/huge"))
+		server.Handshake(t, c.Resume()).Must(t, wire.OK, zkclient.Exists("/huge"))
 	},
-	"an unknown way to authenticate ends the connection": func(t *testing.T, server rawzk.Target) {
+	"an unknown way to authenticate ends the connection": func(t *testing.T, server zkclient.Target) {
 		c := server.Open(t)
 		if answer, err := c.Auth("none", "x"); err != nil || answer.Code != wire.AuthFailed {
 			t.Errorf("got %v and error %v", answer.Code, err)
 		}
 		wantHangUp(t, c)
 	},
-	"the stock driver sees a used container reaped": func(t *testing.T, server rawzk.Target) {
-		c, err := stock.Connect([]string{server.Addr}, stock.Timeout, server.Dial)
-		check(t, err)
+	"the stock driver sees a used container reaped": func(t *testing.T, server zkclient.Target) {
+		c, err := zkclient.ConnectStock([]string{server.Addr}, zkclient.StockTimeout, server.Dial)
+		suite.Must(t, err)
 		defer c.Close()
 		_, err = c.CreateContainer("/box", nil, zk.FlagContainer, zk.WorldACL(zk.PermAll))
-		check(t, err)
+		suite.Must(t, err)
 		_, _, fired, err := c.ExistsW("/box")
-		check(t, err)
+		suite.Must(t, err)
 		lock := zk.NewLock(c.Conn, "/box", zk.WorldACL(zk.PermAll))
-		check(t, lock.Lock())
-		check(t, lock.Unlock())
+		suite.Must(t, lock.Lock())
+		suite.Must(t, lock.Unlock())
 		if ev := <-fired; ev.Type != zk.EventNodeDeleted {
 			t.Errorf("got %+v, want the container's deletion", ev)
 		}
@@ -127,12 +120,12 @@ func TestSessionRulesHoldOnBothServers(t *testing.T) {
 	for name, rule := range rules {
 		t.Run("in memory/"+name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				rule(t, rawzk.Target{Addr: "memory", Dial: start(t, zkserver.Config{}).Dial})
+				rule(t, zkclient.Target{Addr: "memory", Dial: start(t, zkserver.Config{}).Dial})
 			})
 		})
 	}
 	t.Run("real", func(t *testing.T) {
-		server := rawzk.Target{Addr: zkreal.ForTest(t, zkreal.Config{}).Addr()}
+		server := zkclient.Target{Addr: zkreal.ForTest(t, zkreal.Config{}).Addr()}
 		for name, rule := range rules {
 			t.Run(name, func(t *testing.T) { rule(t, server) })
 		}
@@ -141,8 +134,8 @@ func TestSessionRulesHoldOnBothServers(t *testing.T) {
 
 func TestPingsKeepASessionUntilExactlyItsTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		server := rawzk.Target{Dial: start(t, zkserver.Config{}).Dial}
-		c := server.Greet(t, wire.Hello{Timeout: 9 * time.Second})
+		server := zkclient.Target{Dial: start(t, zkserver.Config{}).Dial}
+		c := server.Handshake(t, wire.Hello{Timeout: 9 * time.Second})
 		for range 10 {
 			time.Sleep(8 * time.Second)
 			c.Must(t, wire.OK, wire.Request{Op: wire.OpPing})
@@ -158,44 +151,44 @@ func TestPingsKeepASessionUntilExactlyItsTimeout(t *testing.T) {
 func TestRestartKeepsSessionsAndWipeDoesNot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := start(t, zkserver.Config{})
-		server := rawzk.Target{Dial: s.Dial}
+		server := zkclient.Target{Dial: s.Dial}
 		c := server.Open(t)
-		c.Must(t, wire.OK, rawzk.Create("/kept", wire.FlagEphemeral))
-		c.Must(t, wire.OK, rawzk.Watch("/kept"))
+		c.Must(t, wire.OK, zkclient.Create("/kept", wire.FlagEphemeral))
+		c.Must(t, wire.OK, zkclient.Watch("/kept"))
 		if n := s.Watches(); n != 1 {
 			t.Errorf("%d watches are set, want 1", n)
 		}
 
 		s.Stop()
 		wantHangUp(t, c)
-		if _, err := server.Try(t, c.Resume()); !errors.Is(err, zkserver.ErrStopped) {
+		if _, err := server.TryHandshake(t, c.Resume()); !errors.Is(err, zkserver.ErrStopped) {
 			t.Errorf("while stopped: got %v", err)
 		}
 		time.Sleep(2 * c.Timeout)
 		s.Start()
 		hello := c.Resume()
-		hello.LastZxid = server.Greet(t, hello).Must(t, wire.OK, rawzk.Exists("/kept")).Zxid
+		hello.LastZxid = server.Handshake(t, hello).Must(t, wire.OK, zkclient.Exists("/kept")).Zxid
 		if n := s.Watches(); n != 0 {
 			t.Errorf("%d watches outlived their connection", n)
 		}
 
 		s.Wipe()
 		s.Start()
-		if _, err := server.Try(t, hello); !errors.Is(err, io.EOF) {
+		if _, err := server.TryHandshake(t, hello); !errors.Is(err, io.EOF) {
 			t.Errorf("after a wipe: got %v, want no answer", err)
 		}
-		server.Open(t).Must(t, wire.NoNode, rawzk.Exists("/kept"))
+		server.Open(t).Must(t, wire.NoNode, zkclient.Exists("/kept"))
 	})
 }
 
 func TestExpiryNotifiesOtherSessions(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		server := rawzk.Target{Dial: start(t, zkserver.Config{}).Dial}
-		owner, watcher := server.Greet(t, wire.Hello{Timeout: time.Second}), server.Open(t)
-		owner.Must(t, wire.OK, rawzk.Create("/e", wire.FlagEphemeral))
-		watcher.Must(t, wire.OK, rawzk.Watch("/e"))
+		server := zkclient.Target{Dial: start(t, zkserver.Config{}).Dial}
+		owner, watcher := server.Handshake(t, wire.Hello{Timeout: time.Second}), server.Open(t)
+		owner.Must(t, wire.OK, zkclient.Create("/e", wire.FlagEphemeral))
+		watcher.Must(t, wire.OK, zkclient.Watch("/e"))
 		wantHangUp(t, owner)
-		watcher.Must(t, wire.NoNode, rawzk.Exists("/e"))
+		watcher.Must(t, wire.NoNode, zkclient.Exists("/e"))
 		if want := []wire.WatchEvent{{Change: wire.Deleted, Path: "/e"}}; !slices.Equal(watcher.Notices, want) {
 			t.Errorf("told of %v, want %v", watcher.Notices, want)
 		}
@@ -205,14 +198,14 @@ func TestExpiryNotifiesOtherSessions(t *testing.T) {
 func TestReapingAParentRestartsItsSequence(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := start(t, zkserver.Config{})
-		c := rawzk.Target{Dial: s.Dial}.Open(t)
-		c.Must(t, wire.OK, rawzk.Create("/p", wire.FlagContainer))
+		c := zkclient.Target{Dial: s.Dial}.Open(t)
+		c.Must(t, wire.OK, zkclient.Create("/p", wire.FlagContainer))
 		s.SetSequence("/p", math.MaxInt32)
-		c.Must(t, wire.OK, rawzk.Create("/p/", wire.FlagSequence))
+		c.Must(t, wire.OK, zkclient.Create("/p/", wire.FlagSequence))
 		c.Must(t, wire.OK, wire.Request{Op: wire.OpDelete, Path: "/p/2147483647"})
 		s.Reap()
-		c.Must(t, wire.OK, rawzk.Create("/p", wire.FlagContainer))
-		c.Must(t, wire.OK, rawzk.Create("/p/", wire.FlagSequence))
-		c.Must(t, wire.OK, rawzk.Exists("/p/0000000000"))
+		c.Must(t, wire.OK, zkclient.Create("/p", wire.FlagContainer))
+		c.Must(t, wire.OK, zkclient.Create("/p/", wire.FlagSequence))
+		c.Must(t, wire.OK, zkclient.Exists("/p/0000000000"))
 	})
 }

@@ -16,11 +16,11 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/seqnode"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) { suite.Main(m) }
 
 const (
 	clients        = 5
@@ -34,7 +34,7 @@ var ensemble = zkreal.Config{Servers: 3, Tick: 100 * time.Millisecond, SyncLimit
 
 // A run is an ensemble with its contenders and saboteurs.
 type run struct {
-	*testenv.Env
+	*suite.Env
 	rec   *recorder
 	store store
 
@@ -122,7 +122,7 @@ func quotaFor(length time.Duration) quota {
 }
 
 func newRun(t *testing.T, seed uint64) *run {
-	r := &run{Env: testenv.Private(t, ensemble), rec: newRecorder(), store: store{values: map[string]int{}, highest: map[string]int64{}}}
+	r := &run{Env: suite.Private(t, ensemble), rec: newRecorder(), store: store{values: map[string]int{}, highest: map[string]int64{}}}
 	for _, path := range countedPaths {
 		r.Admin.Create(counterNode(path), "0")
 	}
@@ -211,7 +211,7 @@ func (r *run) awaitPaths(outcome *rest) {
 // awaitNone returns what list still gives when patience runs out.
 func awaitNone(list func() []string) []string {
 	for start := time.Now(); ; time.Sleep(20 * time.Millisecond) {
-		if found := list(); len(found) == 0 || time.Since(start) > testenv.Patience {
+		if found := list(); len(found) == 0 || time.Since(start) > suite.Patience {
 			return found
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -235,7 +235,7 @@ func (a *saboteur) expire(context.Context) bool {
 	}
 	a.rec.excuse(excuse{session: session})
 	// This outlasts the round if need be, so that it does not land in the rest.
-	ctx, cancel := context.WithTimeout(context.Background(), 2*testenv.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 2*suite.Patience)
 	defer cancel()
 	return a.check("expiry", a.victim.Expire(ctx, a.Addrs()...))
 }

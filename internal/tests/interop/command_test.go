@@ -11,7 +11,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/tenure-go/tenure/internal/testkit/peers"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
+	"github.com/tenure-go/tenure/internal/testkit/zkclient"
 )
 
 // A command is the tenure command of the last release, by its file name.
@@ -23,16 +24,16 @@ func buildReleased(t *testing.T) command {
 	unpack := exec.Command("sh", "../../../scripts/released.sh", dir)
 	out, err := unpack.CombinedOutput()
 	if errors.Is(err, exec.ErrNotFound) || unpack.ProcessState.ExitCode() == noHistory {
-		err = fmt.Errorf("sh, git or the project's history is %w", peers.ErrNotInstalled)
+		err = fmt.Errorf("sh, git or the project's history is %w", zkclient.ErrNotInstalled)
 	}
 	if err != nil {
-		require(t, fmt.Errorf("unpacking the last release: %w\n%s", err, out))
+		zkclient.Require(t, fmt.Errorf("unpacking the last release: %w\n%s", err, out))
 	}
 
 	build := exec.Command("go", "build", "-buildvcs=false", "./cmd/tenure")
 	build.Dir, build.Stderr = dir, t.Output()
 	build.Env = append(os.Environ(), "GOWORK=off")
-	must(t, build.Run())
+	suite.Must(t, build.Run())
 	return command(filepath.Join(dir, "tenure"))
 }
 
@@ -48,7 +49,7 @@ func (c command) prepare(ctx context.Context, sc *scene, args ...string) *exec.C
 func (c command) run(sc *scene, args ...string) []byte {
 	sc.t.Helper()
 	out, err := c.prepare(sc.ctx, sc, args...).Output()
-	must(sc.t, err)
+	suite.Must(sc.t, err)
 	return out
 }
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/seqnode"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 )
 
@@ -63,9 +63,9 @@ func TestCurator(t *testing.T) {
 // names the only one that the test accepts.
 func curatorVersion(t *testing.T, curator *peer) zkreal.Version {
 	text, err := curator.call(t.Context(), "version", "curator-recipes")
-	must(t, err)
+	suite.Must(t, err)
 	version, err := zkreal.ParseVersion(text)
-	must(t, err)
+	suite.Must(t, err)
 	if want := os.Getenv("TENURE_CURATOR_VERSION"); want != "" && version.String() != want {
 		t.Fatalf("TENURE_CURATOR_VERSION is %s, but Curator says that it is %v", want, version)
 	}
@@ -79,9 +79,9 @@ func leaderIDs(t *testing.T, curator *peer, ours party, recipe string) {
 		bothName := func(leader *contender) {
 			t.Helper()
 			p, err := e.Leader(sc.ctx)
-			must(t, err)
+			suite.Must(t, err)
 			id, err := curator.call(sc.ctx, "leader", recipe, sc.Path)
-			must(t, err)
+			suite.Must(t, err)
 			if p.ID != leader.id || id != leader.id {
 				t.Errorf("%q leads, but we read %q and Curator %q", leader.id, p.ID, id)
 			}
@@ -100,17 +100,17 @@ func leaderIDs(t *testing.T, curator *peer, ours party, recipe string) {
 func changedData(t *testing.T, selector, latch party) {
 	lead := func(t *testing.T, sc *scene, opts ...tenure.ClaimOption) *tenure.Hold {
 		claim, err := sc.session().Election(sc.Path, opts...).Join(sc.ctx)
-		must(t, err)
+		suite.Must(t, err)
 		h, err := claim.Await(sc.ctx)
-		must(t, err)
+		suite.Must(t, err)
 		return h
 	}
 	stage(t, "a LeaderSelector waits through our Proclaim", func(t *testing.T, sc *scene) {
 		h := lead(t, sc, tenure.SingleTerm())
 		next := sc.queue(selector)
-		must(t, h.Proclaim(sc.ctx, "new"))
+		suite.Must(t, h.Proclaim(sc.ctx, "new"))
 		next.waits()
-		must(t, h.Release())
+		suite.Must(t, h.Release())
 		next.holds().release()
 	})
 	stage(t, "we change no data in front of a LeaderLatch", func(t *testing.T, sc *scene) {
@@ -121,7 +121,7 @@ func changedData(t *testing.T, selector, latch party) {
 				t.Errorf("got %v, want ErrInvalidOption", err)
 			}
 		}
-		must(t, h.Release())
+		suite.Must(t, h.Release())
 		next.holds().release()
 	})
 }
@@ -130,7 +130,7 @@ func revocation(t *testing.T, curator *peer) {
 	revocable := curator.recipe("RevocableMutex", alone)
 	stage(t, "Curator revokes our hold", func(t *testing.T, sc *scene) {
 		h, err := sc.session().Mutex(sc.Path).Acquire(sc.ctx)
-		must(t, err)
+		suite.Must(t, err)
 		next := sc.queue(revocable)
 		select {
 		case <-h.Revoked():
@@ -138,10 +138,10 @@ func revocation(t *testing.T, curator *peer) {
 		default:
 		}
 		_, err = curator.call(sc.ctx, "revoke", h.Node())
-		must(t, err)
-		testenv.Receive(t, "the revocation", h.Revoked())
+		suite.Must(t, err)
+		suite.Receive(t, "the revocation", h.Revoked())
 		next.waits()
-		must(t, h.Release())
+		suite.Must(t, h.Release())
 		next.holds().release()
 	})
 	stage(t, "we revoke Curator's hold", func(t *testing.T, sc *scene) {
@@ -152,9 +152,9 @@ func revocation(t *testing.T, curator *peer) {
 		if err != nil || len(line) != 2 || !line[0].Holding || line[1].Holding {
 			t.Fatalf("Participants gave %+v, %v; want a holder and a waiter", line, err)
 		}
-		must(t, s.Revoke(sc.ctx, line[0].Node))
+		suite.Must(t, s.Revoke(sc.ctx, line[0].Node))
 		_, err = curator.call(sc.ctx, "await-revocation", holder.id)
-		must(t, err)
+		suite.Must(t, err)
 		next.waits()
 		holder.release()
 		next.holds().release()
@@ -180,13 +180,13 @@ func ourDowngrade(t *testing.T, writeLock party) {
 	stage(t, "our downgrade keeps out "+writeLock.name, func(t *testing.T, sc *scene) {
 		rw := sc.session().RWMutex(sc.Path)
 		w, err := rw.Writer().Acquire(sc.ctx)
-		must(t, err)
+		suite.Must(t, err)
 		next := sc.queue(writeLock)
 		r, err := rw.Reader().Acquire(w.Context())
-		must(t, err)
-		must(t, w.Release())
+		suite.Must(t, err)
+		suite.Must(t, w.Release())
 		next.waits()
-		must(t, r.Release())
+		suite.Must(t, r.Release())
 		next.holds().release()
 	})
 }
@@ -198,7 +198,7 @@ func theirDowngrade(t *testing.T, curator *peer, version zkreal.Version, writeLo
 		holder := sc.hold(writeLock)
 		next := sc.queue(writer)
 		_, err := curator.call(sc.ctx, "downgrade", holder.id)
-		must(t, err)
+		suite.Must(t, err)
 		if version.AtLeast(5, 5, 0) {
 			next.waits()
 		} else if next.holds(); len(sc.report()) != 1 {
@@ -215,13 +215,13 @@ func semaphoreTries(t *testing.T, theirs party) {
 		lock := sc.session().Semaphore(sc.Path, leases)
 		first := sc.hold(theirs)
 		h, err := lock.TryAcquire(sc.ctx)
-		must(t, err)
+		suite.Must(t, err)
 		next := sc.queue(theirs)
 		if _, err := lock.TryAcquire(sc.ctx); !errors.Is(err, tenure.ErrLocked) {
 			t.Fatalf("a try with no lease free gave %v, want ErrLocked", err)
 		}
 		next.waits()
-		must(t, h.Release())
+		suite.Must(t, h.Release())
 		next.holds().release()
 		first.release()
 	})

@@ -3,7 +3,7 @@ package interop
 import (
 	"testing"
 
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 )
 
 // mixes tests that two recipes exclude each other: in both orders of arrival, and
@@ -65,7 +65,7 @@ func walksIn(t *testing.T, second, first party) {
 
 func (sc *scene) awaitEmpty() {
 	sc.t.Helper()
-	testenv.Eventually(sc.t, "every node to go", func() bool { return len(sc.nodes(sc.Path)) == 0 })
+	suite.Eventually(sc.t, "every node to go", func() bool { return len(sc.nodes(sc.Path)) == 0 })
 }
 
 func TestZKLock(t *testing.T) {

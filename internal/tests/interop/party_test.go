@@ -8,7 +8,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testkit/stock"
+	"github.com/tenure-go/tenure/internal/testkit/zkclient"
 )
 
 // How many holders a party allows at once, itself included.
@@ -97,7 +97,7 @@ func (p *peer) recipe(name string, limit int, children ...string) party {
 }
 
 var zkLock = party{"zk.Lock", alone, func(ctx context.Context, sc *scene, _ string) (func() error, error) {
-	client, err := stock.Connect(sc.Addrs(), sessionTimeout, nil)
+	client, err := zkclient.ConnectStock(sc.Addrs(), sessionTimeout, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -14,11 +13,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tenure-go/tenure/internal/testkit/peers"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
+	"github.com/tenure-go/tenure/internal/testkit/zkclient"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) { suite.Main(m) }
 
 // peer is a running program from testdata.
 type peer struct {
@@ -32,44 +31,26 @@ type peer struct {
 }
 
 func startCurator(t *testing.T) *peer {
-	classPath, err := peers.CuratorClassPath()
-	require(t, err)
-	java, err := peers.Java()
-	require(t, err)
-	return startPeer(t, "Curator", java, "-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", classPath, "testdata/Peer.java")
+	cmd, err := zkclient.Curator("-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "testdata/Peer.java")
+	zkclient.Require(t, err)
+	return startPeer(t, "Curator", cmd)
 }
 
 func startKazoo(t *testing.T) *peer {
-	python, err := peers.Python()
-	require(t, err)
-	return startPeer(t, "kazoo", python, "testdata/peer.py")
-}
-
-// require skips the test for a missing peer, unless every real thing is required.
-func require(t *testing.T, err error) {
-	t.Helper()
-	if errors.Is(err, peers.ErrNotInstalled) && os.Getenv("TENURE_REQUIRE_ZOOKEEPER") != "1" {
-		t.Skip(err)
-	}
-	must(t, err)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	cmd, err := zkclient.Kazoo("testdata/peer.py")
+	zkclient.Require(t, err)
+	return startPeer(t, "kazoo", cmd)
 }
 
 // startPeer connects a program to the shared server, until t and its subtests end.
-func startPeer(t *testing.T, name, program string, args ...string) *peer {
-	cmd := exec.Command(program, append(args, testenv.Shared(t).Addr())...)
+func startPeer(t *testing.T, name string, cmd *exec.Cmd) *peer {
+	cmd.Args = append(cmd.Args, suite.Shared(t).Addr())
 	cmd.Stderr = t.Output()
 	input, err := cmd.StdinPipe()
-	must(t, err)
+	suite.Must(t, err)
 	output, err := cmd.StdoutPipe()
-	must(t, err)
-	must(t, cmd.Start())
+	suite.Must(t, err)
+	suite.Must(t, cmd.Start())
 
 	p := &peer{name: name, input: input, exited: make(chan struct{}), waiting: map[string]chan<- string{}}
 	go p.read(output)
@@ -83,7 +64,7 @@ func startPeer(t *testing.T, name, program string, args ...string) *peer {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	_, err = p.call(ctx, "ping", name)
-	must(t, err)
+	suite.Must(t, err)
 	return p
 }
 

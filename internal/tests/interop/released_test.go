@@ -10,14 +10,14 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/seqnode"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 )
 
 // A fleet is upgraded one process at a time, so this code must share every path
 // with the last release.
 func TestReleasedCommand(t *testing.T) {
 	t.Parallel()
-	testenv.Shared(t) // skips before the build if there is no server
+	suite.Shared(t) // skips before the build if there is no server
 	released := buildReleased(t)
 	lock, elect := released.recipe("lock", alone, "", "lock"), released.recipe("elect", alone, "", "elect")
 	sharedLock := released.recipe("sharedLock", anyone, "", "lock", "-s")
@@ -92,11 +92,11 @@ func administers(t *testing.T, released command) {
 		stage(t, "the released command shows and unseats our "+c.name, func(t *testing.T, sc *scene) {
 			id := newID(c.next)
 			h, err := c.take(sc.ctx, sc.session(), sc.Path, tenure.WithID(id))
-			must(t, err)
+			suite.Must(t, err)
 			next := sc.queue(c.next)
 
 			var line []entry
-			must(t, json.Unmarshal(released.run(sc, "status", "--json", sc.Path), &line))
+			suite.Must(t, json.Unmarshal(released.run(sc, "status", "--json", sc.Path), &line))
 			if want := (entry{h.Node(), id, h.Token(), true}); len(line) != 2 || line[0] != want ||
 				line[1].Holding || !slices.Contains(sc.nodes(sc.Path), line[1].Node) {
 				t.Fatalf("status gave %+v, want %+v and a waiter", line, want)
@@ -104,14 +104,14 @@ func administers(t *testing.T, released command) {
 
 			if c.revocable {
 				released.run(sc, "revoke", sc.Path)
-				testenv.Receive(t, "the revocation", h.Revoked())
+				suite.Receive(t, "the revocation", h.Revoked())
 			} else if released.prepare(sc.ctx, sc, "revoke", sc.Path).Run() == nil {
 				t.Error("revoke changed a latch's node")
 			}
 			next.waits()
 
 			released.run(sc, "evict", sc.Path)
-			testenv.Receive(t, "the end of the hold", h.Context().Done())
+			suite.Receive(t, "the end of the hold", h.Context().Done())
 			if !errors.Is(h.Err(), tenure.ErrEvicted) {
 				t.Errorf("the hold ended with %v, want ErrEvicted", h.Err())
 			}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/seqnode"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 )
 
 // sessionTimeout is so long that a busy machine suspends nobody.
@@ -19,7 +19,7 @@ const sessionTimeout = time.Minute
 
 // A scene is one test's path, with a witness to who holds there.
 type scene struct {
-	*testenv.Env
+	*suite.Env
 	witness
 
 	t        *testing.T
@@ -34,11 +34,11 @@ type scene struct {
 func stage(t *testing.T, name string, test func(t *testing.T, sc *scene)) {
 	t.Run(name, func(t *testing.T) {
 		t.Parallel()
-		sc := &scene{Env: testenv.Shared(t), t: t}
+		sc := &scene{Env: suite.Shared(t), t: t}
 		for i := range sc.sessions {
 			sc.sessions[i] = sc.Connect(t, tenure.WithSessionTimeout(sessionTimeout))
 		}
-		ctx, cancel := context.WithTimeout(t.Context(), 2*testenv.Patience)
+		ctx, cancel := context.WithTimeout(t.Context(), 2*suite.Patience)
 		sc.ctx = ctx
 		defer sc.running.Wait()
 		defer cancel()
@@ -111,7 +111,7 @@ func (sc *scene) queue(p party) *contender {
 	sc.t.Helper()
 	before := sc.nodes(sc.Path)
 	c := sc.start(p)
-	testenv.Eventually(sc.t, "a node of "+c.id, func() bool {
+	suite.Eventually(sc.t, "a node of "+c.id, func() bool {
 		return slices.ContainsFunc(sc.nodes(sc.Path), func(node string) bool { return !slices.Contains(before, node) })
 	})
 	return c.waits()
@@ -119,8 +119,8 @@ func (sc *scene) queue(p party) *contender {
 
 func (c *contender) holds() *contender {
 	c.t.Helper()
-	testenv.Receive(c.t, "the grant to "+c.id, c.done)
-	must(c.t, c.err)
+	suite.Receive(c.t, "the grant to "+c.id, c.done)
+	suite.Must(c.t, c.err)
 	return c
 }
 
@@ -138,7 +138,7 @@ func (c *contender) waits() *contender {
 
 func (c *contender) release() {
 	c.t.Helper()
-	must(c.t, c.leave())
+	suite.Must(c.t, c.leave())
 }
 
 // crowd has three contenders of each party take turns until enough is true of

@@ -10,7 +10,7 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 )
 
 // ailment is a state of a link in which its session, whose timeout is brief,
@@ -77,16 +77,16 @@ func breakAfterHandshakes(p *proxy.Proxy) (cure func()) {
 }
 
 // afflict gives the link of s the ailment, until cure is called or the test ends.
-func (a ailment) afflict(t *testing.T, env *testenv.Env, s *tenure.Session) (cure func()) {
+func (a ailment) afflict(t *testing.T, env *suite.Env, s *tenure.Session) (cure func()) {
 	cure = sync.OnceFunc(a.begin(env.Proxy(s)))
 	t.Cleanup(cure)
 	return cure
 }
 
 // underAilments runs test for each ailment, on both clocks.
-func underAilments(t *testing.T, test func(*testing.T, *testenv.Env, clock, ailment)) {
+func underAilments(t *testing.T, test func(*testing.T, *suite.Env, clock, ailment)) {
 	variants(t, ailments, func(t *testing.T, a ailment) {
-		onClocks(t, func(t *testing.T, env *testenv.Env, c clock) { test(t, env, c, a) })
+		onClocks(t, func(t *testing.T, env *suite.Env, c clock) { test(t, env, c, a) })
 	})
 }
 
@@ -110,7 +110,7 @@ func (a ailment) wantHandover(t *testing.T, c clock, since time.Time, standbys [
 
 func TestHolderOnAnAilingLinkMakesWayForAStandby(t *testing.T) {
 	parallel(t)
-	underAilments(t, func(t *testing.T, env *testenv.Env, c clock, ail ailment) {
+	underAilments(t, func(t *testing.T, env *suite.Env, c clock, ail ailment) {
 		a := connect(t, env, brief)
 		all := duels(t, env, a, connect(t, env, calm))
 		var standbys []*contender
@@ -132,7 +132,7 @@ func TestHolderOnAnAilingLinkMakesWayForAStandby(t *testing.T) {
 // in line for ever without holding.
 func TestWaiterOnAnAilingLinkMakesWayForTheNext(t *testing.T) {
 	parallel(t)
-	underAilments(t, func(t *testing.T, env *testenv.Env, c clock, ail ailment) {
+	underAilments(t, func(t *testing.T, env *suite.Env, c clock, ail ailment) {
 		first, a, b := connect(t, env, calm), connect(t, env, brief), connect(t, env, calm)
 		all := everyRecipe(t, env)
 		var holders, standbys []*contender
@@ -155,7 +155,7 @@ func TestWaiterOnAnAilingLinkMakesWayForTheNext(t *testing.T) {
 
 func TestLoneContenderOnAnAilingLinkKeepsTrying(t *testing.T) {
 	parallel(t)
-	underAilments(t, func(t *testing.T, env *testenv.Env, c clock, ail ailment) {
+	underAilments(t, func(t *testing.T, env *suite.Env, c clock, ail ailment) {
 		a, all := connect(t, env, brief), everyRecipe(t, env)
 		places := map[*contender][]node{}
 		for _, w := range all {
@@ -187,7 +187,7 @@ func TestLoneContenderOnAnAilingLinkKeepsTrying(t *testing.T) {
 		cured := time.Now()
 		for _, w := range all {
 			lone := w.contenders[0]
-			await(t, testenv.Patience, func() error {
+			await(t, suite.Patience, func() error {
 				// A lock may have had its one hold between two breaks of the link.
 				if lone.holding() != nil || !w.subject.elects() && lone.isDone() {
 					return nil

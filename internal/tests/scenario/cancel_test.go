@@ -11,7 +11,7 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 )
 
 // attempt acquires with a context that may end at any moment. Success must mean
@@ -71,7 +71,7 @@ func TestCancellingAsTheGrantArrivesMeansHeldOrNoNode(t *testing.T) {
 			ctx, cancel := context.WithCancel(t.Context())
 			result := make(chan error, 1)
 			go func() { result <- w.attempt(ctx, a, w.subject) }()
-			testenv.Eventually(t, "a waiter", func() bool { return a.Stats().Waiters == 1 })
+			suite.Eventually(t, "a waiter", func() bool { return a.Stats().Waiters == 1 })
 			flush(t, a)
 			remove := w.env.Proxy(a).AddHook(func(_ context.Context, f proxy.Frame) proxy.Verdict {
 				if f.IsWatchEvent() {
@@ -80,7 +80,7 @@ func TestCancellingAsTheGrantArrivesMeansHeldOrNoNode(t *testing.T) {
 				return proxy.Pass
 			})
 			blocker.leave()
-			_ = testenv.Receive(t, "the acquire's result", result) // attempt has judged it
+			_ = suite.Receive(t, "the acquire's result", result) // attempt has judged it
 			remove()
 			cancel()
 			w.rest()
@@ -101,9 +101,9 @@ func TestCancellingWhileTheCreateIsHeldUpLeavesNoNode(t *testing.T) {
 				ctx, cancel := context.WithCancel(t.Context())
 				result := make(chan error, 1)
 				go func() { result <- w.attempt(ctx, a, w.subject) }()
-				testenv.Receive(t, "the create", held)
+				suite.Receive(t, "the create", held)
 				cancel()
-				wantErr(t, "the acquire", testenv.Receive(t, "the acquire's result", result), context.Canceled)
+				wantErr(t, "the acquire", suite.Receive(t, "the acquire's result", result), context.Canceled)
 				release()
 				flush(t, a)
 				w.rest()
@@ -154,7 +154,7 @@ func wantNodesStay(c *contender, g *grant, nodes []node) {
 	t := c.w.t
 	t.Helper()
 	_ = g.awaitEnd(t)
-	testenv.Eventually(t, "the session to count the hold as ended", func() bool { return c.s.Stats().Holds == 0 })
+	suite.Eventually(t, "the session to count the hold as ended", func() bool { return c.s.Stats().Holds == 0 })
 	flush(t, c.s)
 	if now := c.nodes(); !slices.Equal(now, nodes) {
 		t.Errorf("while the work was stopping, its nodes went from %v to %v", nodes, now)

@@ -5,7 +5,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 )
 
@@ -19,15 +19,15 @@ type clock struct {
 
 // onClocks runs test on the in-process server in a synctest bubble, and on the
 // real server.
-func onClocks(t *testing.T, test func(*testing.T, *testenv.Env, clock)) {
+func onClocks(t *testing.T, test func(*testing.T, *suite.Env, clock)) {
 	variants(t, map[string]bool{"synctest": true, "real": false}, func(t *testing.T, exact bool) {
 		c := clock{exact: exact, leaveStage: takeStage(t)}
 		if !exact {
-			test(t, testenv.Shared(t), c)
+			test(t, suite.Shared(t), c)
 			return
 		}
 		c.leaveStage = func() {} // a bubble never waits, so it keeps its stage
-		synctest.Test(t, func(t *testing.T) { test(t, testenv.InMemory(t, zkserver.Config{}), c) })
+		synctest.Test(t, func(t *testing.T) { test(t, suite.InMemory(t, zkserver.Config{}), c) })
 	})
 }
 

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 )
 
 // contender is a well-behaved user of one claim. It works under each hold until
@@ -38,7 +38,7 @@ func (w *witness) enlist(s *tenure.Session, r *recipe) *contender {
 	}
 	c.scope, c.cancel = context.WithCancel(w.t.Context())
 	w.contenders = append(w.contenders, c)
-	w.t.Cleanup(func() { testenv.Receive(w.t, "the end of "+c.id, c.done) })
+	w.t.Cleanup(func() { suite.Receive(w.t, "the end of "+c.id, c.done) })
 	return c
 }
 
@@ -50,7 +50,7 @@ func (c *contender) contest(opts []tenure.ClaimOption) contest {
 func (w *witness) start(s *tenure.Session, r *recipe, opts ...tenure.ClaimOption) *contender {
 	c := w.enlist(s, r)
 	claim, err := c.contest(opts).Join(c.scope)
-	must(w.t, err)
+	suite.Must(w.t, err)
 	go func() {
 		defer close(c.done)
 		var workers sync.WaitGroup
@@ -97,7 +97,7 @@ func (w *witness) run(s *tenure.Session, r *recipe, opts ...tenure.ClaimOption) 
 func (w *witness) join(s *tenure.Session, r *recipe, opts ...tenure.ClaimOption) *contender {
 	w.t.Helper()
 	c := w.start(s, r, opts...)
-	testenv.Receive(w.t, "a place for "+c.id, c.queued)
+	suite.Receive(w.t, "a place for "+c.id, c.queued)
 	return c
 }
 
@@ -127,7 +127,7 @@ func (c *contender) stopSlowly() (stop func()) {
 // granted waits for c's next grant.
 func (c *contender) granted() *grant {
 	c.w.t.Helper()
-	return testenv.Receive(c.w.t, "a grant to "+c.id+" at "+c.w.path, c.grants)
+	return suite.Receive(c.w.t, "a grant to "+c.id+" at "+c.w.path, c.grants)
 }
 
 // holding returns c's live grant, if it has one.
@@ -163,7 +163,7 @@ func (c *contender) isDone() bool {
 
 func (c *contender) awaitDone() error {
 	c.w.t.Helper()
-	testenv.Receive(c.w.t, "the end of "+c.id, c.done)
+	suite.Receive(c.w.t, "the end of "+c.id, c.done)
 	return c.err
 }
 

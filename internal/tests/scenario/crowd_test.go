@@ -14,7 +14,7 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 )
 
@@ -23,14 +23,14 @@ import (
 
 // unthrottled is a real server whose watches can be counted, and which reaps as
 // fast as it can. By default it reaps 10,000 containers a minute.
-var unthrottled = server{"real", func(t testing.TB) *testenv.Env {
-	return testenv.Private(t, zkreal.Config{JVMFlags: []string{"-Dznode.container.maxPerMinute=1000000"}})
+var unthrottled = server{"real", func(t testing.TB) *suite.Env {
+	return suite.Private(t, zkreal.Config{JVMFlags: []string{"-Dznode.container.maxPerMinute=1000000"}})
 }}
 
 // footprint is what a session could leak.
 type footprint struct{ heap, goroutines, watches int }
 
-func measure(t *testing.T, env *testenv.Env) footprint {
+func measure(t *testing.T, env *suite.Env) footprint {
 	var mem runtime.MemStats
 	runtime.GC()
 	runtime.GC() // the first only demotes what pools hold
@@ -41,11 +41,11 @@ func measure(t *testing.T, env *testenv.Env) footprint {
 		return f
 	}
 	report, err := env.Cluster.Servers[0].Command("mntr")
-	must(t, err)
+	suite.Must(t, err)
 	_, rest, _ := strings.Cut(report, "zk_watch_count\t")
 	count, _, _ := strings.Cut(rest, "\n")
 	f.watches, err = strconv.Atoi(count)
-	must(t, err)
+	suite.Must(t, err)
 	return f
 }
 
@@ -63,7 +63,7 @@ func wantBounded(t *testing.T, all []*witness, settle func(), use func(w *witnes
 				return err
 			})
 		}
-		must(t, crowd.Wait())
+		suite.Must(t, crowd.Wait())
 		settle()
 	}
 	batch(0, warmUp)
@@ -72,7 +72,7 @@ func wantBounded(t *testing.T, all []*witness, settle func(), use func(w *witnes
 	// One recipe that leaked a watch, a goroutine or a claim for each use would
 	// be far beyond these.
 	limit := footprint{before.heap + 512<<10, before.goroutines + 10, before.watches + 10}
-	await(t, testenv.Patience, func() error {
+	await(t, suite.Patience, func() error {
 		after := measure(t, all[0].env)
 		if after.heap > limit.heap || after.goroutines > limit.goroutines || after.watches > limit.watches {
 			return fmt.Errorf("the footprint grew from %+v to %+v", before, after)
@@ -93,7 +93,7 @@ func TestHeavyUseLeavesNothingBehind(t *testing.T) {
 	}
 }
 
-func timeOutOften(t *testing.T, env *testenv.Env) {
+func timeOutOften(t *testing.T, env *suite.Env) {
 	all, a, b := everyRecipe(t, env), connect(t, env, calm), connect(t, env, calm)
 	for _, w := range all {
 		w.hold(a, w.rival)
@@ -115,17 +115,17 @@ func timeOutOften(t *testing.T, env *testenv.Env) {
 	finishAll(all)
 }
 
-func useManyPaths(t *testing.T, env *testenv.Env) {
+func useManyPaths(t *testing.T, env *suite.Env) {
 	// There is no fault to stage, and a proxy would add much to the time.
 	all, s := everyRecipe(t, env), open(t, calm, func(opts ...tenure.Option) *tenure.Session {
 		s, err := tenure.Connect(patient(t), env.Addr(), opts...)
-		must(t, err)
+		suite.Must(t, err)
 		return s
 	})
 	defer s.Close()
 	root := env.Path + "-many"
 	reaped := func() {
-		testenv.Eventually(t, "the used parents to be reaped", func() bool { return !env.Admin.Exists(root) })
+		suite.Eventually(t, "the used parents to be reaped", func() bool { return !env.Admin.Exists(root) })
 	}
 	wantBounded(t, all, reaped, func(w *witness, i int) error {
 		// Clean is that the root goes, which any node would prevent.
@@ -138,14 +138,14 @@ func TestWaitersRestAndOneReleaseWakesFew(t *testing.T) {
 	alone(t)
 	// The next in line, and the two who watch it or come to.
 	const waiters, mostWoken = 100, 3
-	onServers(t, servers, func(t *testing.T, env *testenv.Env) {
+	onServers(t, servers, func(t *testing.T, env *suite.Env) {
 		all, sessions := everyRecipe(t, env), connectMany(t, env, 1+waiters, calm)
 		for i, s := range sessions {
 			for _, w := range all {
 				w.start(s, w.nth(i))
 			}
 			for _, w := range all {
-				testenv.Receive(t, "a place in line", w.contenders[i].queued)
+				suite.Receive(t, "a place in line", w.contenders[i].queued)
 			}
 		}
 		flush(t, sessions...)

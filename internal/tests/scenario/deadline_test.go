@@ -9,13 +9,13 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 )
 
 func TestReleaseInABlackholeReturnsWhenTheLeaseLapses(t *testing.T) {
 	parallel(t)
 	const timeout = 6 * time.Second
-	onServers(t, servers, func(t *testing.T, env *testenv.Env) {
+	onServers(t, servers, func(t *testing.T, env *suite.Env) {
 		leaveStage := takeStage(t)
 		a := connect(t, env, timeout)
 		all := duels(t, env, a, connect(t, env, calm))
@@ -114,7 +114,7 @@ func TestCallsKeepTheirDeadlinesInABlackhole(t *testing.T) {
 		a, closing := w.connect(calm), w.connect(calm)
 		calls := callsOn(w.hold(a, w.subject))
 		_, err := w.subject.on(closing, w.path+"-other", w.subject.once()...).Acquire(patient(t))
-		must(t, err)
+		suite.Must(t, err)
 		calls["Shutdown"] = closing.Shutdown
 		calls["Connect"] = errOf(func(ctx context.Context) (*tenure.Session, error) {
 			return tenure.Connect(ctx, w.env.Addr(), tenure.WithDialer(w.env.Proxy(closing).Dial))
@@ -137,7 +137,7 @@ func TestCallsKeepTheirDeadlinesInABlackhole(t *testing.T) {
 			}()
 		}
 		for range calls {
-			if err := testenv.Receive(t, "a call with a deadline", results); err != nil {
+			if err := suite.Receive(t, "a call with a deadline", results); err != nil {
 				t.Error(err)
 			}
 		}

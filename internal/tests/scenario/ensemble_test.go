@@ -7,7 +7,7 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 )
 
@@ -16,7 +16,7 @@ import (
 
 func TestOnAnEnsemble(t *testing.T) {
 	// A server goes on serving for 5 s without its quorum, which outlasts a session.
-	env := testenv.Private(t, zkreal.Config{Servers: 3, SyncLimit: 50})
+	env := suite.Private(t, zkreal.Config{Servers: 3, SyncLimit: 50})
 	parallel(t)
 	t.Run("LostCreateIsRecoveredOnAnotherServer", func(t *testing.T) { loseCreateAndMove(t, env) })
 	t.Run("HolderOnACutFollowerStopsFirst", func(t *testing.T) { isolateHolder(t, env, zkreal.Follower, brief) })
@@ -25,7 +25,7 @@ func TestOnAnEnsemble(t *testing.T) {
 }
 
 func TestHolderOnACutServerStopsFirstWithStockTiming(t *testing.T) {
-	env := testenv.Private(t, zkreal.Config{Servers: 3, Tick: 2 * time.Second, SyncLimit: 5})
+	env := suite.Private(t, zkreal.Config{Servers: 3, Tick: 2 * time.Second, SyncLimit: 5})
 	parallel(t)
 	for _, role := range []zkreal.Mode{zkreal.Follower, zkreal.Leader} {
 		t.Run(string(role), func(t *testing.T) { isolateHolder(t, env, role, 5*time.Second) })
@@ -33,20 +33,20 @@ func TestHolderOnACutServerStopsFirstWithStockTiming(t *testing.T) {
 }
 
 // healthy undoes what an earlier test did to the ensemble, and returns its leader.
-func healthy(t *testing.T, env *testenv.Env) int {
-	must(t, env.Cluster.Restore())
+func healthy(t *testing.T, env *suite.Env) int {
+	suite.Must(t, env.Cluster.Restore())
 	leader, err := env.Cluster.Leader()
-	must(t, err)
+	suite.Must(t, err)
 	return leader
 }
 
-func connectTo(t *testing.T, env *testenv.Env, i int, timeout time.Duration) *tenure.Session {
+func connectTo(t *testing.T, env *suite.Env, i int, timeout time.Duration) *tenure.Session {
 	return open(t, timeout, func(opts ...tenure.Option) *tenure.Session { return env.ConnectTo(t, i, opts...) })
 }
 
 // isolateHolder cuts a server from its quorum under three holders. Two know no
 // other server, so their sessions expire; the third can move.
-func isolateHolder(t *testing.T, env *testenv.Env, role zkreal.Mode, timeout time.Duration) {
+func isolateHolder(t *testing.T, env *suite.Env, role zkreal.Mode, timeout time.Duration) {
 	victim := healthy(t, env)
 	if role == zkreal.Follower {
 		victim = (victim + 1) % 3
@@ -70,7 +70,7 @@ func isolateHolder(t *testing.T, env *testenv.Env, role zkreal.Mode, timeout tim
 	for _, d := range moved {
 		wantErr(t, "the end of "+d.held.String(), d.held.awaitEnd(t), tenure.ErrSuspended)
 	}
-	testenv.Eventually(t, "a move to a healthy server", func() bool {
+	suite.Eventually(t, "a move to a healthy server", func() bool {
 		stats := roaming.Stats()
 		return stats.Connected && slices.Contains(others, stats.Server)
 	})
@@ -82,7 +82,7 @@ func isolateHolder(t *testing.T, env *testenv.Env, role zkreal.Mode, timeout tim
 	}
 }
 
-func loseCreateAndMove(t *testing.T, env *testenv.Env) {
+func loseCreateAndMove(t *testing.T, env *suite.Env) {
 	healthy(t, env)
 	b := connect(t, env, calm)
 	for i, w := range everyRecipe(t, env) {
@@ -98,7 +98,7 @@ func loseCreateAndMove(t *testing.T, env *testenv.Env) {
 	}
 }
 
-func restartInTurn(t *testing.T, env *testenv.Env) {
+func restartInTurn(t *testing.T, env *suite.Env) {
 	const timeout = 10 * time.Second
 	healthy(t, env)
 	a := connectTo(t, env, 0, timeout)
@@ -107,7 +107,7 @@ func restartInTurn(t *testing.T, env *testenv.Env) {
 		start := time.Now()
 		server.Kill()
 		_, err := env.Cluster.Leader()
-		must(t, err)
+		suite.Must(t, err)
 		outage := time.Since(start)
 		t.Logf("without server %d, a quorum served after %v", i, outage.Round(time.Millisecond))
 		healthy(t, env)

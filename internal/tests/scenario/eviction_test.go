@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 )
 
 func TestEvictedHolderIsToldPromptly(t *testing.T) {
@@ -29,12 +29,12 @@ func TestEvictedHolderIsToldPromptly(t *testing.T) {
 				a.w.env.Admin.Set(g.node(), a.id)
 				flush(a.w.t, a.s)
 			}
-			must(a.w.t, g.Verify(patient(a.w.t)))
+			suite.Must(a.w.t, g.Verify(patient(a.w.t)))
 		},
 		"after a reconnect": func(a *contender, g *grant) {
 			blip(a.w.t, a.w.env, a.s)
 			flush(a.w.t, a.s)
-			must(a.w.t, g.Verify(patient(a.w.t)))
+			suite.Must(a.w.t, g.Verify(patient(a.w.t)))
 		},
 	}
 	variants(t, histories, func(t *testing.T, history func(*contender, *grant)) {
@@ -59,7 +59,7 @@ func TestEvictedWaiterRejoins(t *testing.T) {
 		// A waiting semaphore or MultiLock has two nodes, and may lose either.
 		for _, dir := range w.dirs() {
 			var nodes []node
-			await(t, testenv.Patience, func() error {
+			await(t, suite.Patience, func() error {
 				flush(t, b.s)
 				if nodes = b.nodes(); len(nodes) != len(w.dirs()) {
 					return fmt.Errorf("the waiter has only %v", nodes)
@@ -78,7 +78,7 @@ func TestEvictedWaiterRejoins(t *testing.T) {
 		}
 		a.leave()
 		g := b.granted()
-		must(t, g.Verify(patient(t)))
+		suite.Must(t, g.Verify(patient(t)))
 		// This holder set its watch while it waited.
 		w.evict(g.node())
 		wantErr(t, "the cause", g.awaitEnd(t), tenure.ErrEvicted)
@@ -142,7 +142,7 @@ func TestParentReapedUnderContentionIsRemade(t *testing.T) {
 					return r.on(s, w.path, r.once()...).Do(ctx, w.work(r, func(*grant) { time.Sleep(time.Millisecond) }))
 				})
 			}
-			must(t, round.Wait())
+			suite.Must(t, round.Wait())
 		}
 	})
 }
@@ -165,7 +165,7 @@ func TestStrayChildrenAndNestedPathsAreIgnored(t *testing.T) {
 		waiter.wantWaiting()
 
 		line, err := holder.contest(nil).Participants(patient(t))
-		must(t, err)
+		suite.Must(t, err)
 		for _, p := range line {
 			if !slices.Contains([]string{holder.id, waiter.id, "stranger"}, p.ID) {
 				t.Errorf("%+v is no contender", p)

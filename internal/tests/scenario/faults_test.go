@@ -9,7 +9,7 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -31,12 +31,12 @@ func flush(t *testing.T, sessions ...*tenure.Session) {
 func awaitConnected(t *testing.T, want bool, sessions ...*tenure.Session) {
 	t.Helper()
 	for _, s := range sessions {
-		testenv.Eventually(t, "the connection to come or go", func() bool { return s.Stats().Connected == want })
+		suite.Eventually(t, "the connection to come or go", func() bool { return s.Stats().Connected == want })
 	}
 }
 
 // cut cuts sessions off, and waits until they know.
-func cut(t *testing.T, env *testenv.Env, sessions ...*tenure.Session) {
+func cut(t *testing.T, env *suite.Env, sessions ...*tenure.Session) {
 	t.Helper()
 	for _, s := range sessions {
 		env.Cut(s)
@@ -45,7 +45,7 @@ func cut(t *testing.T, env *testenv.Env, sessions ...*tenure.Session) {
 }
 
 // heal undoes any fault, and waits until the sessions are back.
-func heal(t *testing.T, env *testenv.Env, sessions ...*tenure.Session) {
+func heal(t *testing.T, env *suite.Env, sessions ...*tenure.Session) {
 	t.Helper()
 	for _, s := range sessions {
 		env.Heal(s)
@@ -54,17 +54,17 @@ func heal(t *testing.T, env *testenv.Env, sessions ...*tenure.Session) {
 }
 
 // blip breaks the connection of s, and waits for the next.
-func blip(t *testing.T, env *testenv.Env, s *tenure.Session) {
+func blip(t *testing.T, env *suite.Env, s *tenure.Session) {
 	t.Helper()
 	before := s.Stats().Suspensions
 	env.Proxy(s).Disconnect()
-	testenv.Eventually(t, "a suspension", func() bool { return s.Stats().Suspensions > before })
+	suite.Eventually(t, "a suspension", func() bool { return s.Stats().Suspensions > before })
 	awaitConnected(t, true, s)
 }
 
 // expire ends ZooKeeper sessions, and leaves their owners cut off. It cuts
 // first: to end a session that believes itself connected would be an eviction.
-func expire(t *testing.T, env *testenv.Env, sessions ...*tenure.Session) {
+func expire(t *testing.T, env *suite.Env, sessions ...*tenure.Session) {
 	t.Helper()
 	cut(t, env, sessions...)
 	for _, s := range sessions {

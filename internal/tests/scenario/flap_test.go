@@ -6,13 +6,13 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 )
 
 // lineUp puts each session in line for every recipe. The first leads the
 // elections. A lock's claim would end with its first fault, so each lock is held
 // by a session that is spared.
-func lineUp(t *testing.T, env *testenv.Env, sessions []*tenure.Session) []*witness {
+func lineUp(t *testing.T, env *suite.Env, sessions []*tenure.Session) []*witness {
 	all, spared := everyRecipe(t, env), connect(t, env, calm)
 	for _, w := range all {
 		if !w.subject.elects() {
@@ -32,7 +32,7 @@ func lineUp(t *testing.T, env *testenv.Env, sessions []*tenure.Session) []*witne
 func TestBriefCutsMoveNoLeaderAndRemakeNoNode(t *testing.T) {
 	parallel(t)
 	const timeout = 6 * time.Second
-	onClocks(t, func(t *testing.T, env *testenv.Env, c clock) {
+	onClocks(t, func(t *testing.T, env *suite.Env, c clock) {
 		cuts := 3
 		if c.exact {
 			cuts = 100
@@ -72,7 +72,7 @@ func TestBriefCutsMoveNoLeaderAndRemakeNoNode(t *testing.T) {
 
 func TestExpiredCandidatesAllRejoin(t *testing.T) {
 	parallel(t)
-	onServers(t, servers, func(t *testing.T, env *testenv.Env) {
+	onServers(t, servers, func(t *testing.T, env *suite.Env) {
 		sessions := connectMany(t, env, 5, calm)
 		all := lineUp(t, env, sessions)
 		for round := range int64(10) {
@@ -98,7 +98,7 @@ func TestExpiredCandidatesAllRejoin(t *testing.T) {
 func readUntil(t *testing.T, what string, events <-chan tenure.Event, match func(tenure.Event) bool) tenure.Event {
 	t.Helper()
 	for {
-		ev := testenv.Receive(t, what, events)
+		ev := suite.Receive(t, what, events)
 		if ev.Kind == 0 {
 			t.Fatalf("the stream ended without %s", what)
 		}
@@ -110,13 +110,13 @@ func readUntil(t *testing.T, what string, events <-chan tenure.Event, match func
 
 func TestUnreadStreamsBlockNothingAndEndWithThePresentState(t *testing.T) {
 	parallel(t)
-	onServers(t, servers, func(t *testing.T, env *testenv.Env) {
+	onServers(t, servers, func(t *testing.T, env *suite.Env) {
 		a, b := connect(t, env, calm), connect(t, env, calm)
 		all, states := everyRecipe(t, env), a.Subscribe(t.Context())
 		claims, grants := make([]*tenure.Claim, len(all)), make([]*grant, len(all))
 		receive := func(i int) {
 			h, err := claims[i].Await(patient(t))
-			must(t, err)
+			suite.Must(t, err)
 			grants[i] = all[i].begin(all[i].subject, h)
 		}
 		release := func(i int) {
@@ -130,7 +130,7 @@ func TestUnreadStreamsBlockNothingAndEndWithThePresentState(t *testing.T) {
 			}
 			var err error
 			claims[i], err = w.subject.on(a, w.path).Join(t.Context())
-			must(t, err)
+			suite.Must(t, err)
 		}
 
 		for range 20 {
@@ -155,7 +155,7 @@ func TestUnreadStreamsBlockNothingAndEndWithThePresentState(t *testing.T) {
 		heal(t, env, a)
 
 		readUntil(t, "Lost", states, func(ev tenure.Event) bool { return ev.Kind == tenure.Lost })
-		if ev := testenv.Receive(t, "the present state", states); ev.Kind != tenure.Reconnected {
+		if ev := suite.Receive(t, "the present state", states); ev.Kind != tenure.Reconnected {
 			t.Errorf("after Lost comes %v, want Reconnected", ev.Kind)
 		}
 		for i, w := range all {
@@ -169,7 +169,7 @@ func TestUnreadStreamsBlockNothingAndEndWithThePresentState(t *testing.T) {
 			})
 			w.end(grants[i])
 			_ = grants[i].Release()
-			must(t, claims[i].Close())
+			suite.Must(t, claims[i].Close())
 			w.finish()
 		}
 	})
@@ -180,9 +180,9 @@ func TestHoldThatNobodyReceivedGoesAfterABlip(t *testing.T) {
 	each(t, recipes, func(t *testing.T, w *witness) {
 		a := w.connect(calm)
 		claim, err := w.subject.on(a, w.path, w.subject.once()...).Join(t.Context())
-		must(t, err)
+		suite.Must(t, err)
 		var h *tenure.Hold
-		testenv.Eventually(t, "the grant", func() (held bool) {
+		suite.Eventually(t, "the grant", func() (held bool) {
 			h, held = claim.Hold()
 			return held
 		})
@@ -190,7 +190,7 @@ func TestHoldThatNobodyReceivedGoesAfterABlip(t *testing.T) {
 		b := w.join(w.connect(calm), w.rival)
 		blip(t, w.env, a)
 		b.granted()
-		testenv.Receive(t, "the claim's end", claim.Done())
+		suite.Receive(t, "the claim's end", claim.Done())
 		wantErr(t, "the claim's end", claim.Err(), tenure.ErrSuspended)
 		wantSameSession(t, a)
 	})

@@ -5,7 +5,7 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -26,7 +26,7 @@ func TestLostCreateReplyLeavesNoOrphan(t *testing.T) {
 				t.Logf("%s, in %s", name, dir)
 				lost := p.CutAt(createIn(dir, proxy.ToClient))
 				c := w.start(a, w.subject)
-				testenv.Receive(t, "the create's reply", lost)
+				suite.Receive(t, "the create's reply", lost)
 				awaitConnected(t, false, a)
 				if script.giveUp {
 					c.leave()
@@ -35,7 +35,7 @@ func TestLostCreateReplyLeavesNoOrphan(t *testing.T) {
 				if script.loseListing {
 					lost = p.CutAt(proxy.Reply(wire.OpChildren))
 					p.Heal()
-					testenv.Receive(t, "the recovery's listing", lost)
+					suite.Receive(t, "the recovery's listing", lost)
 					awaitConnected(t, false, a)
 				}
 				heal(t, w.env, a)
@@ -83,7 +83,7 @@ func cutDuringTurn(w *witness, b *tenure.Session, contended bool, n int, loss pr
 		w.rest()
 		blocker.leave()
 	}
-	testenv.Eventually(w.t, "a grant", func() bool { return c.latest.Load() != nil || c.isDone() })
+	suite.Eventually(w.t, "a grant", func() bool { return c.latest.Load() != nil || c.isDone() })
 	c.leave()
 	w.rest()
 	fired := disarm()

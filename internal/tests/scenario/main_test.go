@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 )
 
@@ -38,7 +38,7 @@ func TestMain(m *testing.M) {
 	// Every test starts at once, so that none of the long ones starts last. What
 	// bounds the load is stages.
 	os.Args = slices.Insert(os.Args, 1, "-test.parallel=64")
-	testenv.Main(m)
+	suite.Main(m)
 }
 
 // stages bounds the runs of one recipe on one server that are under way. They
@@ -57,12 +57,12 @@ func takeStage(t *testing.T) (leave func()) {
 // server is a kind of server, and the way to get one for a test.
 type server struct {
 	name  string
-	start func(testing.TB) *testenv.Env
+	start func(testing.TB) *suite.Env
 }
 
 var (
-	inProcess = server{"inprocess", func(t testing.TB) *testenv.Env { return testenv.InProcess(t, zkserver.Config{}) }}
-	servers   = []server{inProcess, {"real", testenv.Shared}}
+	inProcess = server{"inprocess", func(t testing.TB) *suite.Env { return suite.InProcess(t, zkserver.Config{}) }}
+	servers   = []server{inProcess, {"real", suite.Shared}}
 )
 
 // together runs a subtest for each item, all at once, and waits for them.
@@ -84,7 +84,7 @@ func variants[T any](t *testing.T, cases map[string]T, test func(*testing.T, T))
 }
 
 // onServers runs test once on each server.
-func onServers(t *testing.T, on []server, test func(*testing.T, *testenv.Env)) {
+func onServers(t *testing.T, on []server, test func(*testing.T, *suite.Env)) {
 	together(t, on, func(s server) string { return s.name }, func(t *testing.T, s server) { test(t, s.start(t)) })
 }
 
@@ -93,7 +93,7 @@ func each(t *testing.T, of []*recipe, test func(*testing.T, *witness)) { eachOn(
 
 // eachOn gives every run a witness of its own, who has the last word.
 func eachOn(t *testing.T, on []server, of []*recipe, test func(*testing.T, *witness)) {
-	onServers(t, on, func(t *testing.T, env *testenv.Env) {
+	onServers(t, on, func(t *testing.T, env *suite.Env) {
 		together(t, of, func(r *recipe) string { return r.name }, func(t *testing.T, r *recipe) {
 			takeStage(t)
 			w := newWitness(t, env, r)
@@ -113,9 +113,9 @@ func parallel(t *testing.T) {
 // Goroutines inherit profiler labels, which tells them from other tests'.
 func alone(t *testing.T) {
 	t.Cleanup(func() {
-		await(t, testenv.Patience, func() error {
+		await(t, suite.Patience, func() error {
 			var profile strings.Builder
-			must(t, pprof.Lookup("goroutine").WriteTo(&profile, 1))
+			suite.Must(t, pprof.Lookup("goroutine").WriteTo(&profile, 1))
 			for stack := range strings.SplitSeq(profile.String(), "\n\n") {
 				if strings.Contains(stack, strconv.Quote(scenarioOf(t))) {
 					return errors.New("a goroutine outlived Close:\n" + stack)
@@ -139,11 +139,11 @@ func open(t *testing.T, timeout time.Duration, how func(...tenure.Option) *tenur
 	return s
 }
 
-func connect(t *testing.T, env *testenv.Env, timeout time.Duration) *tenure.Session {
+func connect(t *testing.T, env *suite.Env, timeout time.Duration) *tenure.Session {
 	return open(t, timeout, func(opts ...tenure.Option) *tenure.Session { return env.Connect(t, opts...) })
 }
 
-func connectMany(t *testing.T, env *testenv.Env, n int, timeout time.Duration) []*tenure.Session {
+func connectMany(t *testing.T, env *suite.Env, n int, timeout time.Duration) []*tenure.Session {
 	sessions := make([]*tenure.Session, n)
 	for i := range sessions {
 		sessions[i] = connect(t, env, timeout)
@@ -168,13 +168,6 @@ func await(t *testing.T, limit time.Duration, check func() error) {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func wantErr(t *testing.T, what string, got, want error) {
 	t.Helper()
 	if !errors.Is(got, want) {
@@ -184,7 +177,7 @@ func wantErr(t *testing.T, what string, got, want error) {
 
 // patient returns a context for a call that should succeed.
 func patient(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), suite.Patience)
 	t.Cleanup(cancel)
 	return ctx
 }

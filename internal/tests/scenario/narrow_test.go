@@ -9,12 +9,12 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 )
 
 func TestCallThatChokesTheLinkTwiceFails(t *testing.T) {
 	parallel(t)
-	onClocks(t, func(t *testing.T, env *testenv.Env, c clock) {
+	onClocks(t, func(t *testing.T, env *suite.Env, c clock) {
 		big := env.Path + "/big"
 		env.Admin.Create(big, strings.Repeat("x", 900_000))
 		a := connect(t, env, brief)
@@ -55,7 +55,7 @@ func TestBacklogOnANarrowLinkEndsNoHold(t *testing.T) {
 			return err
 		},
 	}, func(t *testing.T, call func(context.Context, duel, string) error) {
-		onClocks(t, func(t *testing.T, env *testenv.Env, c clock) {
+		onClocks(t, func(t *testing.T, env *suite.Env, c clock) {
 			node := env.Path + "/data"
 			env.Admin.Create(node, string(data))
 			a := connect(t, env, timeout)
@@ -68,7 +68,7 @@ func TestBacklogOnANarrowLinkEndsNoHold(t *testing.T) {
 				go func() { results <- call(t.Context(), all[i%len(all)], node) }()
 			}
 			for range calls {
-				must(t, testenv.Receive(t, "a call in the backlog", results))
+				suite.Must(t, suite.Receive(t, "a call in the backlog", results))
 			}
 			if c.exact { // bounding the bytes in flight must not leave the link idle
 				c.wantWithin(t, "the backlog", time.Since(start), calls*size*time.Second/bandwidth*11/10)

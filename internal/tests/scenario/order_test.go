@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 )
 
 func TestGoroutinesOfOneSessionHoldInOrder(t *testing.T) {
@@ -24,7 +24,7 @@ func TestGoroutinesOfOneSessionHoldInOrder(t *testing.T) {
 				crowd  errgroup.Group
 				served atomic.Int64
 			)
-			defer func() { must(t, crowd.Wait()) }()
+			defer func() { suite.Must(t, crowd.Wait()) }()
 			for i := range 50 {
 				r := w.nth(i)
 				if !share || contests[r] == nil {
@@ -39,7 +39,7 @@ func TestGoroutinesOfOneSessionHoldInOrder(t *testing.T) {
 						time.Sleep(time.Millisecond)
 					}))
 				})
-				testenv.Eventually(t, "the next to get in line", func() bool { return s.Stats().Waiters == i+1 })
+				suite.Eventually(t, "the next to get in line", func() bool { return s.Stats().Waiters == i+1 })
 			}
 			blocker.leave()
 		})
@@ -70,16 +70,16 @@ func TestQueuedWriterWaitsForADowngradedRead(t *testing.T) {
 		a, written := w.hold(w.connect(calm), w.subject)
 		b := w.join(w.connect(calm), w.rival)
 		h, err := a.s.RWMutex(w.lastDir()).Reader().Acquire(written.Context())
-		must(t, err)
+		suite.Must(t, err)
 		a.leave()
 		read := w.begin(&recipe{name: "downgraded reader", mode: shared, holds: w.rival.holds}, h)
 		b.wantWaiting()
 		// It must not lose sight of the reader when it reads the line again.
 		blip(t, w.env, b.s)
 		b.wantWaiting()
-		must(t, h.Verify(patient(t)))
+		suite.Must(t, h.Verify(patient(t)))
 		w.end(read)
-		must(t, h.Release())
+		suite.Must(t, h.Release())
 		b.granted()
 	})
 }
@@ -90,7 +90,7 @@ func TestLeaderAndObserverKeepUpWithRapidHandovers(t *testing.T) {
 		ctx, ids := patient(t), []string{"a", "b", "c"}
 		onlooker := w.connect(calm).Election(w.path, w.subject.layout...)
 		changes, err := onlooker.Observe(ctx)
-		must(t, err)
+		suite.Must(t, err)
 
 		var (
 			candidates errgroup.Group
@@ -116,7 +116,7 @@ func TestLeaderAndObserverKeepUpWithRapidHandovers(t *testing.T) {
 				highest = leader.Token
 			}
 		}
-		must(t, candidates.Wait())
+		suite.Must(t, candidates.Wait())
 
 		last, g := w.hold(w.connect(calm), w.subject)
 		var highest int64
@@ -128,7 +128,7 @@ func TestLeaderAndObserverKeepUpWithRapidHandovers(t *testing.T) {
 			return ev.Leader.ID == last.id && ev.Leader.Token == g.Token()
 		})
 		last.leave()
-		if ev := testenv.Receive(t, "the vacancy", changes); ev.Kind != tenure.LeaderChanged || ev.Leader.Node != "" {
+		if ev := suite.Receive(t, "the vacancy", changes); ev.Kind != tenure.LeaderChanged || ev.Leader.Node != "" {
 			t.Errorf("with no candidate left, the observer got %+v", ev)
 		}
 		_, err = onlooker.Leader(ctx)

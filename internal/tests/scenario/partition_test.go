@@ -7,7 +7,7 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 )
 
@@ -28,7 +28,7 @@ type duel struct {
 }
 
 // duels has a hold every recipe, and b wait for each.
-func duels(t *testing.T, env *testenv.Env, a, b *tenure.Session, opts ...tenure.ClaimOption) (all []duel) {
+func duels(t *testing.T, env *suite.Env, a, b *tenure.Session, opts ...tenure.ClaimOption) (all []duel) {
 	for _, w := range everyRecipe(t, env) {
 		d := duel{witness: w}
 		d.holder, d.held = w.hold(a, w.subject, opts...)
@@ -63,7 +63,7 @@ func wantLapse(t *testing.T, s *tenure.Session, timeout time.Duration) {
 
 // partitionHolder asks for one timeout, expects another, and parts the holder of
 // every recipe from the server until its rivals have taken over.
-func partitionHolder(t *testing.T, env *testenv.Env, asked, granted time.Duration) {
+func partitionHolder(t *testing.T, env *suite.Env, asked, granted time.Duration) {
 	variants(t, partitions, func(t *testing.T, partition func(*proxy.Proxy)) {
 		variants(t, tolerances, func(t *testing.T, opts []tenure.ClaimOption) {
 			leaveStage := takeStage(t)
@@ -78,7 +78,7 @@ func partitionHolder(t *testing.T, env *testenv.Env, asked, granted time.Duratio
 			for _, d := range all {
 				d.succession()
 			}
-			testenv.Eventually(t, "the holder to give its session up", func() bool { return a.Stats().Expiries > 0 })
+			suite.Eventually(t, "the holder to give its session up", func() bool { return a.Stats().Expiries > 0 })
 			env.Heal(a)
 			for _, d := range all {
 				d.finish()
@@ -89,20 +89,20 @@ func partitionHolder(t *testing.T, env *testenv.Env, asked, granted time.Duratio
 
 func TestPartitionedHolderStopsBeforeItsSuccessorStarts(t *testing.T) {
 	parallel(t)
-	onServers(t, servers, func(t *testing.T, env *testenv.Env) { partitionHolder(t, env, brief, brief) })
+	onServers(t, servers, func(t *testing.T, env *suite.Env) { partitionHolder(t, env, brief, brief) })
 }
 
 func TestDeadlinesFollowTheGrantedTimeout(t *testing.T) {
 	parallel(t)
 	const granted = 2 * time.Second
-	testenv.BothPrivate(t, zkserver.Config{MaxSession: granted}, func(t *testing.T, env *testenv.Env) {
+	suite.BothPrivate(t, zkserver.Config{MaxSession: granted}, func(t *testing.T, env *suite.Env) {
 		partitionHolder(t, env, time.Minute, granted)
 	})
 }
 
 func TestNobodyHoldsOnAnOldNodeAfterAnOutage(t *testing.T) {
 	parallel(t)
-	testenv.BothPrivate(t, zkserver.Config{}, func(t *testing.T, env *testenv.Env) {
+	suite.BothPrivate(t, zkserver.Config{}, func(t *testing.T, env *suite.Env) {
 		all, sessions := everyRecipe(t, env), connectMany(t, env, 3, brief)
 		for _, w := range all {
 			w.vacate()
@@ -147,7 +147,7 @@ func TestReleaseWhileCutReturnsAtOnceAndIsCarriedOut(t *testing.T) {
 	parallel(t)
 	const timeout = 9 * time.Second
 	variants(t, tolerances, func(t *testing.T, opts []tenure.ClaimOption) {
-		onServers(t, servers, func(t *testing.T, env *testenv.Env) {
+		onServers(t, servers, func(t *testing.T, env *suite.Env) {
 			leaveStage := takeStage(t)
 			a, b := connect(t, env, timeout), connect(t, env, calm)
 			var all []duel

@@ -18,7 +18,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 )
 
 // pausedEnv gives the child process its server. Its arguments are a path for
@@ -41,7 +41,7 @@ type awakening struct{ Err, Txn bool }
 // pausedHolder takes every recipe and prints the tokens. At the next line of
 // input it acts as if it still held, and at the end of input it exits.
 func pausedHolder(addr string, paths []string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), 4*testenv.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 4*suite.Patience)
 	defer cancel()
 	s, err := tenure.Connect(ctx, addr, tenure.WithSessionTimeout(brief), tenure.WithLogger(slog.New(slog.DiscardHandler)))
 	if err != nil {
@@ -84,26 +84,26 @@ func pausedHolder(addr string, paths []string) error {
 
 func TestPausedHolderFindsOutAndIsFenced(t *testing.T) {
 	parallel(t)
-	onServers(t, servers, func(t *testing.T, env *testenv.Env) {
+	onServers(t, servers, func(t *testing.T, env *suite.Env) {
 		leaveStage := takeStage(t)
 		all := everyRecipe(t, env)
 		self, err := os.Executable()
-		must(t, err)
+		suite.Must(t, err)
 		child := exec.CommandContext(t.Context(), self)
 		for _, w := range all {
 			child.Args = append(child.Args, w.path)
 		}
 		child.Env, child.Stderr = append(os.Environ(), pausedEnv+"="+env.Addr()), t.Output()
 		stdin, err := child.StdinPipe()
-		must(t, err)
+		suite.Must(t, err)
 		stdout, err := child.StdoutPipe()
-		must(t, err)
-		must(t, child.Start())
+		suite.Must(t, err)
+		suite.Must(t, child.Start())
 		t.Cleanup(func() { _ = child.Wait() }) // after a failure, the context kills it
 		reports := json.NewDecoder(stdout)
 
 		var tokens []map[string]int64
-		must(t, reports.Decode(&tokens))
+		suite.Must(t, reports.Decode(&tokens))
 		b := connect(t, env, calm)
 		var successors []*contender
 		for i, w := range all {
@@ -118,7 +118,7 @@ func TestPausedHolderFindsOutAndIsFenced(t *testing.T) {
 			c.wantWaiting()
 		}
 
-		must(t, child.Process.Signal(syscall.SIGSTOP))
+		suite.Must(t, child.Process.Signal(syscall.SIGSTOP))
 		leaveStage()
 		time.Sleep(2 * brief)
 		for _, c := range successors {
@@ -126,18 +126,18 @@ func TestPausedHolderFindsOutAndIsFenced(t *testing.T) {
 		}
 		// The line waits for the child, so that its work wakes with its timers.
 		_, err = fmt.Fprintln(stdin)
-		must(t, err)
-		must(t, child.Process.Signal(syscall.SIGCONT))
+		suite.Must(t, err)
+		suite.Must(t, child.Process.Signal(syscall.SIGCONT))
 
 		var failed []awakening
-		must(t, reports.Decode(&failed))
+		suite.Must(t, reports.Decode(&failed))
 		for i, w := range all {
 			if written := env.Admin.Exists(w.path + "-written"); !failed[i].Err || !failed[i].Txn || written {
 				t.Errorf("%s: want both calls to fail, got %+v; written: %v", w.subject.name, failed[i], written)
 			}
 		}
 		finishAll(all)
-		must(t, stdin.Close())
-		must(t, child.Wait())
+		suite.Must(t, stdin.Close())
+		suite.Must(t, child.Wait())
 	})
 }

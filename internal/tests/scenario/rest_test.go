@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 )
 
 // node is an ephemeral node as the server shows it.
@@ -22,7 +22,7 @@ type node struct {
 // nodes returns the contenders' nodes, in a fixed order.
 func (w *witness) nodes() (nodes []node) {
 	w.t.Helper()
-	await(w.t, testenv.Patience, func() error {
+	await(w.t, suite.Patience, func() error {
 		nodes = nil
 		conn := w.env.Admin.Conn()
 		for _, dir := range w.dirs() {
@@ -53,7 +53,7 @@ func (w *witness) open() []*contender {
 
 // twoTimeouts is the time that Live allows.
 func (w *witness) twoTimeouts() time.Duration {
-	limit := testenv.Patience
+	limit := suite.Patience
 	for _, c := range w.contenders {
 		limit = min(limit, 2*c.s.Timeout())
 	}
@@ -80,7 +80,7 @@ func (w *witness) live() (holder *contender) {
 func (w *witness) rest() {
 	w.t.Helper()
 	w.live()
-	await(w.t, testenv.Patience, func() error {
+	await(w.t, suite.Patience, func() error {
 		if err := w.clean(); err != nil {
 			return fmt.Errorf("not Clean: %w", err)
 		}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 )
 
@@ -16,7 +16,7 @@ import (
 // restartUnder restarts the server, and lets s reconnect only once it serves. A
 // server that is starting can leave a handshake unanswered, which would cost s a
 // third of its timeout.
-func restartUnder(t *testing.T, env *testenv.Env, s *tenure.Session) {
+func restartUnder(t *testing.T, env *suite.Env, s *tenure.Session) {
 	t.Helper()
 	cut(t, env, s)
 	env.Stop()
@@ -40,10 +40,10 @@ func TestLeaseKeepsToTheFirstTimeoutWhenTheMinimumIsRaised(t *testing.T) {
 // server stores only the first, and goes back to that when it restarts again.
 func raiseLimits(t *testing.T, asked time.Duration, limits ...string) {
 	alone(t)
-	env := testenv.Private(t, zkreal.Config{MaxSession: firstTimeout})
+	env := suite.Private(t, zkreal.Config{MaxSession: firstTimeout})
 	a := connect(t, env, asked)
 	for _, limit := range limits {
-		must(t, env.Cluster.Servers[0].Reconfigure(fmt.Sprint(limit, "=", calm.Milliseconds())))
+		suite.Must(t, env.Cluster.Servers[0].Reconfigure(fmt.Sprint(limit, "=", calm.Milliseconds())))
 	}
 	restartUnder(t, env, a)
 	wantSameSession(t, a)
@@ -74,7 +74,7 @@ func raiseLimits(t *testing.T, asked time.Duration, limits ...string) {
 func TestNodesThatARestoreBringsBackAreRemoved(t *testing.T) {
 	parallel(t)
 	leaveStage := takeStage(t)
-	env := testenv.Private(t, zkreal.Config{Quorum: true})
+	env := suite.Private(t, zkreal.Config{Quorum: true})
 	idle, busy, waiting, b := connect(t, env, calm), connect(t, env, calm), connect(t, env, calm), connect(t, env, calm)
 	released, retaken, abandoned := everyRecipe(t, env), everyRecipe(t, env), everyRecipe(t, env)
 	var gone []*contender
@@ -90,7 +90,7 @@ func TestNodesThatARestoreBringsBackAreRemoved(t *testing.T) {
 	}
 	flush(t, idle, busy, waiting, b)
 	server, backup := env.Cluster.Servers[0], t.TempDir()
-	must(t, server.Backup(backup))
+	suite.Must(t, server.Backup(backup))
 
 	for _, c := range gone {
 		c.leave()
@@ -105,7 +105,7 @@ func TestNodesThatARestoreBringsBackAreRemoved(t *testing.T) {
 	// The sessions are kept away until the old nodes are seen to be back.
 	cut(t, env, idle, busy, waiting, b)
 	env.Stop()
-	must(t, server.LoadBackup(backup))
+	suite.Must(t, server.LoadBackup(backup))
 	env.Start()
 	leaveStage()
 	for _, w := range all {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -25,14 +25,14 @@ func TestCloseGoesOutBehindARequestInFlight(t *testing.T) {
 		}},
 		"Close": {time.Second, func(s *tenure.Session) { _ = s.Close() }},
 	}, func(t *testing.T, e ending) {
-		onClocks(t, func(t *testing.T, env *testenv.Env, c clock) {
+		onClocks(t, func(t *testing.T, env *suite.Env, c clock) {
 			a, b := connect(t, env, calm), connect(t, env, calm)
 			all := everyRecipe(t, env)
 			var successors []*contender
 			for _, w := range all {
 				// Nothing releases this hold, so only the close can remove its node.
 				h, err := w.subject.on(a, w.path, w.subject.once()...).Acquire(patient(t))
-				must(t, err)
+				suite.Must(t, err)
 				w.begin(w.subject, h)
 				successors = append(successors, w.join(b, w.rival))
 			}
@@ -45,7 +45,7 @@ func TestCloseGoesOutBehindARequestInFlight(t *testing.T) {
 				_, _, err := a.Get(t.Context(), "/absent")
 				answered <- err
 			}()
-			testenv.Receive(t, "the request", sent)
+			suite.Receive(t, "the request", sent)
 			pass()
 			start := time.Now()
 			e.end(a)
@@ -53,7 +53,7 @@ func TestCloseGoesOutBehindARequestInFlight(t *testing.T) {
 			for _, next := range successors {
 				c.wantWithin(t, "the handover to "+next.id, next.granted().began.Sub(start), e.roundTrip)
 			}
-			if testenv.Receive(t, "the end of the request", answered) == nil {
+			if suite.Receive(t, "the end of the request", answered) == nil {
 				t.Error("a Get of a missing node succeeded")
 			}
 			finishAll(all)

@@ -13,14 +13,14 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 )
 
 // witness watches one recipe on one path. It is told of every hold, and judges
 // Exclusive and Fenced as they come. At rest it judges Live and Clean.
 type witness struct {
 	t       *testing.T
-	env     *testenv.Env
+	env     *suite.Env
 	subject *recipe
 	rival   *recipe
 	path    string
@@ -54,19 +54,19 @@ const strangersLease = "/leases/_c_00000000-0000-4000-8000-000000000000-lease-00
 
 var witnesses atomic.Int64
 
-func newWitness(t *testing.T, env *testenv.Env, r *recipe) *witness {
+func newWitness(t *testing.T, env *suite.Env, r *recipe) *witness {
 	return witnessAt(t, env, r, fmt.Sprintf("%s-%s-%d", env.Path, r.name, witnesses.Add(1)))
 }
 
 // unpeopled returns a witness whose semaphore has no stranger in it.
-func unpeopled(t *testing.T, env *testenv.Env, r *recipe, path string) *witness {
+func unpeopled(t *testing.T, env *suite.Env, r *recipe, path string) *witness {
 	return &witness{
 		t: t, env: env, subject: r, rival: cmp.Or(r.rival, r), path: path,
 		seats: leases, fences: map[string]fence{}, excused: map[string]bool{},
 	}
 }
 
-func witnessAt(t *testing.T, env *testenv.Env, r *recipe, path string) *witness {
+func witnessAt(t *testing.T, env *suite.Env, r *recipe, path string) *witness {
 	w := unpeopled(t, env, r, path)
 	if r.mode == leased {
 		env.Admin.Create(path+strangersLease, "stranger")
@@ -77,7 +77,7 @@ func witnessAt(t *testing.T, env *testenv.Env, r *recipe, path string) *witness 
 
 // everyRecipe returns a witness for each recipe, for a fault that is too slow to
 // stage once for each, or that hits a whole server.
-func everyRecipe(t *testing.T, env *testenv.Env) (all []*witness) {
+func everyRecipe(t *testing.T, env *suite.Env) (all []*witness) {
 	for _, r := range recipes {
 		all = append(all, newWitness(t, env, r))
 	}
@@ -216,6 +216,6 @@ func (g *grant) String() string { return g.recipe.name + " " + g.node() }
 // awaitEnd waits for g's context to end, and returns the cause.
 func (g *grant) awaitEnd(t *testing.T) error {
 	t.Helper()
-	testenv.Receive(t, "the end of "+g.String(), g.Context().Done())
+	suite.Receive(t, "the end of "+g.String(), g.Context().Done())
 	return context.Cause(g.Context())
 }

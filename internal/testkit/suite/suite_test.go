@@ -1,17 +1,17 @@
-package testenv_test
+package suite_test
 
 import (
 	"slices"
 	"testing"
 	"testing/synctest"
 
-	"github.com/tenure-go/tenure/internal/testkit/testenv"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) { suite.Main(m) }
 
-func checkAdmin(t *testing.T, env *testenv.Env) {
+func checkAdmin(t *testing.T, env *suite.Env) {
 	admin, dir := env.Admin, env.Path+"/dir"
 	admin.Create(dir+"/b", "old")
 	admin.Create(dir+"/a", "")
@@ -30,14 +30,14 @@ func checkAdmin(t *testing.T, env *testenv.Env) {
 	}
 }
 
-func TestAdmin(t *testing.T) { testenv.Both(t, checkAdmin) }
+func TestAdmin(t *testing.T) { suite.Both(t, checkAdmin) }
 
 func TestAdminInABubble(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) { checkAdmin(t, testenv.InMemory(t, zkserver.Config{})) })
+	synctest.Test(t, func(t *testing.T) { checkAdmin(t, suite.InMemory(t, zkserver.Config{})) })
 }
 
 func TestStopKeepsDataAndWipeDoesNot(t *testing.T) {
-	testenv.BothPrivate(t, zkserver.Config{}, func(t *testing.T, env *testenv.Env) {
+	suite.BothPrivate(t, zkserver.Config{}, func(t *testing.T, env *suite.Env) {
 		env.Admin.Create(env.Path, "")
 		env.Stop()
 		env.Start()

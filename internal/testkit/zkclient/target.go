@@ -1,4 +1,4 @@
-package rawzk
+package zkclient
 
 import (
 	"context"
@@ -10,14 +10,17 @@ import (
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
-// Target is a server and the way to it.
+// Dialer opens a connection to a server. A nil Dialer stands for TCP.
+type Dialer = func(ctx context.Context, network, addr string) (net.Conn, error)
+
+// Target is a server that Raw connections can be opened to.
 type Target struct {
 	Addr string
-	Dial func(ctx context.Context, network, addr string) (net.Conn, error) // nil for TCP
+	Dial Dialer
 }
 
-// Try dials and shakes hands. The connection closes when t ends.
-func (to Target) Try(t testing.TB, hello wire.Hello) (*Conn, error) {
+// TryHandshake dials and shakes hands. The connection closes when t ends.
+func (to Target) TryHandshake(t testing.TB, hello wire.Hello) (*Raw, error) {
 	if to.Dial == nil {
 		to.Dial = new(net.Dialer).DialContext
 	}
@@ -26,13 +29,18 @@ func (to Target) Try(t testing.TB, hello wire.Hello) (*Conn, error) {
 		return nil, err
 	}
 	t.Cleanup(func() { _ = conn.Close() })
-	return Handshake(conn, hello)
+	c := &Raw{Conn: conn}
+	if err := c.handshake(hello); err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return c, nil
 }
 
-// Greet is Try for a handshake that must be answered.
-func (to Target) Greet(t testing.TB, hello wire.Hello) *Conn {
+// Handshake is TryHandshake for a handshake that must be answered.
+func (to Target) Handshake(t testing.TB, hello wire.Hello) *Raw {
 	t.Helper()
-	c, err := to.Try(t, hello)
+	c, err := to.TryHandshake(t, hello)
 	if err != nil {
 		t.Fatalf("handshake with %s: %v", to.Addr, err)
 	}
@@ -40,13 +48,13 @@ func (to Target) Greet(t testing.TB, hello wire.Hello) *Conn {
 }
 
 // Open opens a session that lasts a minute without pings.
-func (to Target) Open(t testing.TB) *Conn {
+func (to Target) Open(t testing.TB) *Raw {
 	t.Helper()
-	return to.Greet(t, wire.Hello{Timeout: time.Minute})
+	return to.Handshake(t, wire.Hello{Timeout: time.Minute})
 }
 
 // Must is Do for a request that must get the result want.
-func (c *Conn) Must(t testing.TB, want wire.Code, req wire.Request) Answer {
+func (c *Raw) Must(t testing.TB, want wire.Code, req wire.Request) Answer {
 	t.Helper()
 	answer, err := c.Do(req)
 	if err != nil || answer.Code != want {

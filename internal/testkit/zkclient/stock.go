@@ -1,6 +1,4 @@
-// Package stock connects go-zookeeper/zk as it comes, for tests and benchmarks
-// that need a client other than ours.
-package stock
+package zkclient
 
 import (
 	"context"
@@ -13,18 +11,18 @@ import (
 	"github.com/go-zookeeper/zk"
 )
 
-// Timeout is a session timeout that a busy machine won't run into.
-const Timeout = 10 * time.Second
+// StockTimeout is a session timeout that a busy machine won't run into.
+const StockTimeout = 10 * time.Second
 
-// Client is a driver connection that logs nothing and leaves no goroutine.
-type Client struct {
+// Stock is a connection of go-zookeeper/zk that logs nothing and leaves no goroutine.
+type Stock struct {
 	*zk.Conn
 	events <-chan zk.Event
 }
 
-// Connect starts to connect to one of servers through dial, or over TCP if that
-// is nil. The first request waits for the session.
-func Connect(servers []string, timeout time.Duration, dial func(ctx context.Context, network, addr string) (net.Conn, error)) (*Client, error) {
+// ConnectStock starts to connect to one of servers through dial. The first
+// request waits for the session.
+func ConnectStock(servers []string, timeout time.Duration, dial Dialer) (*Stock, error) {
 	if dial == nil {
 		dial = new(net.Dialer).DialContext
 	}
@@ -39,11 +37,11 @@ func Connect(servers []string, timeout time.Duration, dial func(ctx context.Cont
 	if err != nil {
 		return nil, err
 	}
-	return &Client{conn, events}, nil
+	return &Stock{conn, events}, nil
 }
 
 // Close closes the session, and waits for the driver's goroutines.
-func (c *Client) Close() {
+func (c *Stock) Close() {
 	c.Conn.Close()
 	for range c.events { // closed by the last of them
 	}

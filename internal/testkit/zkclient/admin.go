@@ -1,27 +1,34 @@
-package testenv
+package zkclient
 
 import (
 	"errors"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/go-zookeeper/zk"
-
-	"github.com/tenure-go/tenure/internal/testkit/rig"
-	"github.com/tenure-go/tenure/internal/testkit/stock"
 )
 
 // Admin reads and changes nodes through the stock driver, with no proxy. Its
 // methods see every write that has been committed, and fail the test on any
 // error that they don't mention.
 type Admin struct {
-	t   testing.TB
-	rig *rig.Rig
+	t       testing.TB
+	servers []string
+	dial    Dialer
 
 	mu     sync.Mutex
-	client *stock.Client // nil until needed
+	client *Stock // nil until needed
+}
+
+// NewAdmin returns an Admin that connects at its first use, and disconnects when t ends.
+func NewAdmin(t testing.TB, servers []string, dial Dialer) *Admin {
+	a := &Admin{t: t, servers: servers, dial: dial}
+	t.Cleanup(a.Disconnect)
+	return a
 }
 
 // Conn returns the driver's connection, to a server that has caught up. It can
@@ -29,11 +36,11 @@ type Admin struct {
 func (a *Admin) Conn() *zk.Conn {
 	a.t.Helper()
 	var conn *zk.Conn
-	Eventually(a.t, "a server that answers the admin client", func() bool {
+	a.retry("a server that answers the admin client", func() bool {
 		conn = a.connect()
 		_, err := conn.Sync("/")
 		if err != nil {
-			a.close()
+			a.Disconnect()
 		}
 		return err == nil
 	})
@@ -46,13 +53,14 @@ func (a *Admin) connect() *zk.Conn {
 	defer a.mu.Unlock()
 	if a.client == nil {
 		var err error
-		a.client, err = stock.Connect(a.rig.Addrs(), stock.Timeout, a.rig.Dial)
-		check(a.t, err)
+		a.client, err = ConnectStock(a.servers, StockTimeout, a.dial)
+		a.check("connect to", strings.Join(a.servers, ","), err)
 	}
 	return a.client.Conn
 }
 
-func (a *Admin) close() {
+// Disconnect closes the session. The next call opens another.
+func (a *Admin) Disconnect() {
 	a.mu.Lock()
 	client := a.client
 	a.client = nil
@@ -124,7 +132,7 @@ func (a *Admin) Delete(p string) {
 // transaction, or it could race for ever with contenders that rejoin.
 func (a *Admin) DeleteAll(p string) {
 	a.t.Helper()
-	Eventually(a.t, "the deletion of "+p, func() bool {
+	a.retry("the deletion of "+p, func() bool {
 		if !a.Exists(p) {
 			return true
 		}
@@ -144,6 +152,16 @@ func (a *Admin) deletions(p string) (steps []any) {
 		steps = append(steps, a.deletions(path.Join(p, name))...)
 	}
 	return append(steps, &zk.DeleteRequest{Path: p, Version: -1})
+}
+
+// retry calls attempt until it succeeds, or fails the test after the timeout.
+func (a *Admin) retry(what string, attempt func() bool) {
+	a.t.Helper()
+	for start := time.Now(); !attempt(); time.Sleep(5 * time.Millisecond) {
+		if time.Since(start) > timeout {
+			a.t.Fatalf("admin: still waiting after %v: %s", timeout, what)
+		}
+	}
 }
 
 func (a *Admin) check(verb, p string, err error) {

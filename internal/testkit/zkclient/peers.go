@@ -1,6 +1,4 @@
-// Package peers finds the other ZooKeeper clients that tests and benchmarks run
-// beside ours: Apache Curator and kazoo.
-package peers
+package zkclient
 
 import (
 	"bytes"
@@ -11,11 +9,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"testing"
 
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 )
 
-// ErrNotInstalled is wrapped by the error for a peer that is not in its default
+// ErrNotInstalled is wrapped by the error for a client that is not in its default
 // place. A wrong setting is a mistake to report, and so does not wrap it.
 var ErrNotInstalled = errors.New("not installed")
 
@@ -27,9 +26,44 @@ const (
 	debianPython = "/usr/bin/python3"
 )
 
-// CuratorClassPath returns a Java class path with Curator's recipes and all that
+// Curator returns a java command with Apache Curator on its class path. The args
+// are any flags for the JVM, then a source file and its arguments.
+func Curator(args ...string) (*exec.Cmd, error) {
+	classPath, err := curatorClassPath()
+	if err != nil {
+		return nil, err
+	}
+	java, err := findJDK()
+	if err != nil {
+		return nil, err
+	}
+	return exec.Command(java, append([]string{"-cp", classPath}, args...)...), nil
+}
+
+// Kazoo returns a command that passes args to a Python that can import kazoo.
+func Kazoo(args ...string) (*exec.Cmd, error) {
+	python, err := findPython()
+	if err != nil {
+		return nil, err
+	}
+	return exec.Command(python, args...), nil
+}
+
+// Require ends the test if err is not nil. It skips the test for ErrNotInstalled,
+// unless TENURE_REQUIRE_ZOOKEEPER is 1, and fails it otherwise.
+func Require(t testing.TB, err error) {
+	t.Helper()
+	switch {
+	case errors.Is(err, ErrNotInstalled) && os.Getenv("TENURE_REQUIRE_ZOOKEEPER") != "1":
+		t.Skip(err)
+	case err != nil:
+		t.Fatal(err)
+	}
+}
+
+// curatorClassPath returns a Java class path with Curator's recipes and all that
 // they need: CURATOR_CLASSPATH if that is set, or else Debian's jars.
-func CuratorClassPath() (string, error) {
+func curatorClassPath() (string, error) {
 	if classPath := os.Getenv(classPathEnv); classPath != "" {
 		return classPath, nil
 	}
@@ -45,9 +79,9 @@ func CuratorClassPath() (string, error) {
 	return strings.Join(jars, string(os.PathListSeparator)), nil
 }
 
-// Java returns a java command that can run a program from its source file, which
+// findJDK returns a java command that can run a program from its source file, which
 // takes a JDK.
-func Java() (string, error) {
+func findJDK() (string, error) {
 	java, err := zkreal.FindJava()
 	if err == nil {
 		if modules, _ := exec.Command(java, "--list-modules").Output(); bytes.Contains(modules, []byte("jdk.compiler")) {
@@ -58,9 +92,9 @@ func Java() (string, error) {
 		"elsewhere put the java of JDK 17 or later on the PATH", ErrNotInstalled)
 }
 
-// Python returns an interpreter that can import kazoo: KAZOO_PYTHON if that is
+// findPython returns an interpreter that can import kazoo: KAZOO_PYTHON if that is
 // set, or else Debian's.
-func Python() (string, error) {
+func findPython() (string, error) {
 	chosen := os.Getenv(pythonEnv)
 	python := cmp.Or(chosen, debianPython)
 	switch err := exec.Command(python, "-c", "import kazoo").Run(); {

@@ -1,7 +1,4 @@
-// Package rawzk is a ZooKeeper client with no mind of its own, for tests of
-// servers. It sends what it is told to, valid or not, never pings or reconnects,
-// and shows the reply headers that drivers hide.
-package rawzk
+package zkclient
 
 import (
 	"net"
@@ -11,37 +8,27 @@ import (
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
-const (
-	maxReply = 16 << 20
-	patience = 30 * time.Second // for each frame
-)
+const maxReply = 16 << 20
 
-// Conn is one connection. It is not safe for concurrent use.
-type Conn struct {
+// Raw is one connection that sends what it is told to, valid or not. It never
+// pings or reconnects, and it shows the reply headers that drivers hide. It is not
+// safe for concurrent use.
+type Raw struct {
 	net.Conn
 	wire.Welcome
-	Notices []wire.WatchEvent // that Receive has come across
+	Notices []wire.WatchEvent // those that Receive has read so far
 
 	xid int32
 }
 
-// Answer is a reply, with its body not yet decoded.
+// Answer is a reply whose body is not yet decoded.
 type Answer struct {
 	wire.Header
 	Body []byte
 }
 
-// Handshake sends hello and reads the answer. It closes conn if that fails.
-func Handshake(conn net.Conn, hello wire.Hello) (*Conn, error) {
-	c := &Conn{Conn: conn}
-	if err := c.handshake(hello); err != nil {
-		_ = conn.Close()
-		return nil, err
-	}
-	return c, nil
-}
-
-func (c *Conn) handshake(hello wire.Hello) error {
+// handshake sends hello and reads the answer.
+func (c *Raw) handshake(hello wire.Hello) error {
 	if _, err := c.Write(hello.Frame()); err != nil {
 		return err
 	}
@@ -54,12 +41,12 @@ func (c *Conn) handshake(hello wire.Hello) error {
 }
 
 // Resume returns the Hello that takes up c's session on another connection.
-func (c *Conn) Resume() wire.Hello {
+func (c *Raw) Resume() wire.Hello {
 	return wire.Hello{Timeout: c.Timeout, Session: c.Session, Password: c.Password}
 }
 
-func (c *Conn) read() ([]byte, error) {
-	if err := c.SetReadDeadline(time.Now().Add(patience)); err != nil {
+func (c *Raw) read() ([]byte, error) {
+	if err := c.SetReadDeadline(time.Now().Add(timeout)); err != nil {
 		return nil, err
 	}
 	frame, err := wire.ReadFrame(c, maxReply)
@@ -70,7 +57,7 @@ func (c *Conn) read() ([]byte, error) {
 }
 
 // Receive reads up to the next reply.
-func (c *Conn) Receive() (Answer, error) {
+func (c *Raw) Receive() (Answer, error) {
 	for {
 		body, err := c.read()
 		if err != nil {
@@ -90,7 +77,7 @@ func (c *Conn) Receive() (Answer, error) {
 }
 
 // Send sends req without waiting for its reply.
-func (c *Conn) Send(req wire.Request) error {
+func (c *Raw) Send(req wire.Request) error {
 	e := c.begin(req.Op)
 	encode(e, req)
 	_, err := c.Write(e.Frame())
@@ -98,14 +85,14 @@ func (c *Conn) Send(req wire.Request) error {
 }
 
 // Do is Send and then Receive.
-func (c *Conn) Do(req wire.Request) (Answer, error) {
+func (c *Raw) Do(req wire.Request) (Answer, error) {
 	e := c.begin(req.Op)
 	encode(e, req)
 	return c.exchange(e)
 }
 
 // Auth presents credentials.
-func (c *Conn) Auth(scheme, credentials string) (Answer, error) {
+func (c *Raw) Auth(scheme, credentials string) (Answer, error) {
 	e := c.begin(wire.OpAuth)
 	e.Int32(0)
 	e.Text(scheme)
@@ -114,7 +101,7 @@ func (c *Conn) Auth(scheme, credentials string) (Answer, error) {
 }
 
 // SetWatches replays watches.
-func (c *Conn) SetWatches(r serverwire.Replay) (Answer, error) {
+func (c *Raw) SetWatches(r serverwire.Replay) (Answer, error) {
 	e := c.begin(serverwire.OpSetWatches)
 	e.Int64(r.Since)
 	serverwire.WriteTexts(e, r.Data)
@@ -123,7 +110,7 @@ func (c *Conn) SetWatches(r serverwire.Replay) (Answer, error) {
 	return c.exchange(e)
 }
 
-func (c *Conn) begin(op wire.Op) *wire.Encoder {
+func (c *Raw) begin(op wire.Op) *wire.Encoder {
 	var e wire.Encoder
 	if op == wire.OpPing {
 		e.Int32(wire.XidPing)
@@ -135,7 +122,7 @@ func (c *Conn) begin(op wire.Op) *wire.Encoder {
 	return &e
 }
 
-func (c *Conn) exchange(e *wire.Encoder) (Answer, error) {
+func (c *Raw) exchange(e *wire.Encoder) (Answer, error) {
 	if _, err := c.Write(e.Frame()); err != nil {
 		return Answer{}, err
 	}

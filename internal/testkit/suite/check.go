@@ -1,0 +1,54 @@
+package suite
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+)
+
+// Patience bounds a wait for something that should happen. It is long so that a
+// busy machine fails no test, and costs nothing when the test passes.
+const Patience = 30 * time.Second
+
+// Eventually waits until cond is true, or fails the test, saying what it was
+// waiting for.
+func Eventually(t testing.TB, what string, cond func() bool) {
+	t.Helper()
+	for start := time.Now(); !cond(); time.Sleep(5 * time.Millisecond) {
+		if time.Since(start) > Patience {
+			t.Fatalf("still waiting after %v: %s", Patience, what)
+		}
+	}
+}
+
+// Receive returns the next value from ch, or the zero value if ch is closed. If
+// neither comes it fails the test, saying what it was waiting for.
+func Receive[T any](t testing.TB, what string, ch <-chan T) (v T) {
+	t.Helper()
+	select {
+	case v = <-ch:
+	case <-time.After(Patience):
+		t.Fatalf("still waiting after %v: %s", Patience, what)
+	}
+	return v
+}
+
+// Must ends the test if err is not nil.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Dependencies returns the import path of every package that the package under
+// test links, not counting those that only its tests import.
+func Dependencies(t testing.TB) []string {
+	t.Helper()
+	list := exec.Command("go", "list", "-buildvcs=false", "-deps", ".")
+	list.Stderr = t.Output()
+	out, err := list.Output()
+	Must(t, err)
+	return strings.Fields(string(out))
+}
