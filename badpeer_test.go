@@ -187,20 +187,20 @@ func inProcess(t *testing.T) *fixture {
 func TestBadReplyCostsTheConnectionButNotTheSession(t *testing.T) {
 	t.Parallel()
 	for name, forge := range map[string]func(xid int32) []byte{
-		"empty frame":     func(int32) []byte { return make([]byte, 4) },
-		"four bytes":      func(xid int32) []byte { return append([]byte{0, 0, 0, 4}, reply(xid, wire.OK)[4:8]...) },
-		"HTTP":            func(int32) []byte { return []byte("HTTP/1.1 400 Bad Request\r\n\r\n") },
-		"no body":         func(xid int32) []byte { return reply(xid, wire.OK) },
-		"cut short":       func(xid int32) []byte { return reply(xid, wire.OK, 0, 0, 0)[:22] },
-		"huge length":     func(xid int32) []byte { return append([]byte{0x7f, 0xff, 0xff, 0xff}, reply(xid, wire.OK)[4:]...) },
-		"negative length": func(xid int32) []byte { return append([]byte{0x80, 0, 0, 0}, reply(xid, wire.OK)[4:]...) },
-		"huge count":      func(xid int32) []byte { return reply(xid, wire.OK, 1<<31-1) },
-		"negative count":  func(xid int32) []byte { return reply(xid, wire.OK, -2) },
-		"huge string":     func(xid int32) []byte { return reply(xid, wire.OK, 1, 1<<31-1) },
-		"wrong xid":       func(xid int32) []byte { return reply(xid+1, wire.NoNode) },
-		"short notice":    func(int32) []byte { return reply(wire.XidWatchEvent, wire.OK, 1) },
-		"session moved":   func(xid int32) []byte { return reply(xid, wire.SessionMoved) },
-		"positive code":   func(xid int32) []byte { return reply(xid, wire.TooLarge) },
+		"empty frame":       func(int32) []byte { return make([]byte, 4) },
+		"four bytes":        func(xid int32) []byte { return append([]byte{0, 0, 0, 4}, reply(xid, wire.OK)[4:8]...) },
+		"HTTP":              func(int32) []byte { return []byte("HTTP/1.1 400 Bad Request\r\n\r\n") },
+		"no body":           func(xid int32) []byte { return reply(xid, wire.OK) },
+		"cut short":         func(xid int32) []byte { return reply(xid, wire.OK, 0, 0, 0)[:22] },
+		"huge length":       func(xid int32) []byte { return append([]byte{0x7f, 0xff, 0xff, 0xff}, reply(xid, wire.OK)[4:]...) },
+		"negative length":   func(xid int32) []byte { return append([]byte{0x80, 0, 0, 0}, reply(xid, wire.OK)[4:]...) },
+		"huge count":        func(xid int32) []byte { return reply(xid, wire.OK, 1<<31-1) },
+		"negative count":    func(xid int32) []byte { return reply(xid, wire.OK, -2) },
+		"huge string":       func(xid int32) []byte { return reply(xid, wire.OK, 1, 1<<31-1) },
+		"wrong xid":         func(xid int32) []byte { return reply(xid+1, wire.NoNode) },
+		"short watch event": func(int32) []byte { return reply(wire.XidWatchEvent, wire.OK, 1) },
+		"session moved":     func(xid int32) []byte { return reply(xid, wire.SessionMoved) },
+		"positive code":     func(xid int32) []byte { return reply(xid, wire.TooLarge) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			f, fg := inProcess(t), &forgery{op: wire.OpChildren, forge: forge}

@@ -48,12 +48,12 @@ func ExampleSession_Semaphore() {
 	licences := zk.connect().Semaphore("/licences", 2)
 
 	for worker := range 3 {
-		lease, err := licences.TryAcquire(context.Background())
+		permit, err := licences.TryAcquire(context.Background())
 		if err != nil {
 			fmt.Println(worker, err)
 			continue
 		}
-		defer lease.Release()
+		defer permit.Release()
 		fmt.Println(worker, "has a licence")
 	}
 	// Output:

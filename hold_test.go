@@ -60,7 +60,7 @@ func TestProclaimChangesOnlyTheID(t *testing.T) {
 	})
 }
 
-// With its notices dropped, a session knows no more than a paused process.
+// With its watch events dropped, a session knows no more than a paused process.
 func TestServerRefusesAHolderThatHasNotHeardOfItsEviction(t *testing.T) {
 	onBoth(t, func(f *fixture) {
 		s, data := f.session(), f.Path+"-data"

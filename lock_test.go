@@ -165,7 +165,7 @@ func TestReadersShareAndWaitForEarlierWriters(t *testing.T) {
 	})
 }
 
-func TestSemaphoreAdmitsItsLeasesAndListsEachContenderOnce(t *testing.T) {
+func TestSemaphoreAdmitsItsPermitsAndListsEachContenderOnce(t *testing.T) {
 	onBoth(t, func(f *fixture) {
 		s := f.session()
 		sem := func(s *tenure.Session, id string) *tenure.Lock { return s.Semaphore(f.Path, 2, tenure.WithID(id)) }
@@ -207,17 +207,17 @@ func TestRecipesKeepTheirStoredLayout(t *testing.T) {
 }
 
 // The callers pass the semaphore's gate one by one, which takes longer than the limit.
-func TestMaxWaitRefusesNoLeaseThatIsFree(t *testing.T) {
+func TestMaxWaitRefusesNoPermitThatIsFree(t *testing.T) {
 	onBoth(t, func(f *fixture) {
 		const callers = 50
 		sessions := []*tenure.Session{f.session(), f.session()}
 		for _, s := range sessions {
 			f.Proxy(s).SetDelay(2 * time.Millisecond)
 		}
-		for _, leases := range []int{100, 30} {
+		for _, permits := range []int{100, 30} {
 			var calls []func() error
 			for i := range callers {
-				sem := sessions[i%2].Semaphore(fmt.Sprint(f.Path, "/", leases), leases, tenure.WithMaxWait(50*time.Millisecond))
+				sem := sessions[i%2].Semaphore(fmt.Sprint(f.Path, "/", permits), permits, tenure.WithMaxWait(50*time.Millisecond))
 				calls = append(calls, f.start(func() error { return errOf(sem.Acquire(f.ctx)) }))
 			}
 			holders := 0
@@ -228,7 +228,7 @@ func TestMaxWaitRefusesNoLeaseThatIsFree(t *testing.T) {
 					f.is(err, tenure.ErrLocked)
 				}
 			}
-			equal(f, "holders", holders, min(leases, callers))
+			equal(f, "holders", holders, min(permits, callers))
 		}
 	})
 }

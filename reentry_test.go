@@ -102,7 +102,7 @@ func TestUpgradeIsRefusedEvenIfReentrant(t *testing.T) {
 	})
 }
 
-func TestSemaphoreUnderItsOwnHoldTakesAnotherLease(t *testing.T) {
+func TestSemaphoreUnderItsOwnHoldTakesAnotherPermit(t *testing.T) {
 	onBoth(t, func(f *fixture) {
 		sem := f.session().Semaphore(f.Path, 2, tenure.WithID("a"))
 		second := f.acquire(f.acquire(f.ctx, sem).Context(), sem)
@@ -159,7 +159,7 @@ func TestSemaphoreWhoseLeasesAreAllOwnGivesAnErrorAndNoDeadlock(t *testing.T) {
 		f.is(errOf(sem.Join(ctx)), tenure.ErrAlreadyHeld)
 		f.allSay([]error{errOf(sem.Acquire(ctx)), sem.Do(ctx, noWork), tenure.MultiLock(sem).Do(ctx, noWork)}, tenure.ErrAlreadyHeld, f.Path)
 
-		// The first context does not own the second lease, so it may wait for that.
+		// The first context does not own the second permit, so it may wait for that.
 		waiter := f.queue(first.Context(), sem)
 		f.ok(second.Release())
 		f.granted(waiter)

@@ -12,7 +12,7 @@ import (
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
-// A server sends no notice about a node that the watcher may not read, and
+// A server sends no watch event about a node that the watcher may not read, and
 // forgets the watch. These tests are of such nodes.
 
 const allButRead = tenure.PermAll &^ tenure.PermRead
@@ -64,17 +64,17 @@ func TestWaiterFindsOutThatAnUnreadableNodeHasGone(t *testing.T) {
 	}
 }
 
-func TestSemaphoresWaiterFindsOutThatALeaseWentUnseen(t *testing.T) {
+func TestSemaphoresWaiterFindsOutThatAPermitWentUnseen(t *testing.T) {
 	inBubbleAndOnReal(t, func(f *fixture) {
-		leases := f.Path + "/leases"
-		s, node := f.session(), f.contender(leases, "-lease-")
+		permitDir := f.Path + "/leases"
+		s, node := f.session(), f.contender(permitDir, "-lease-")
 		sent := f.Proxy(s).Record()
 		waiter := f.queue(f.ctx, s.Semaphore(f.Path, 1))
-		f.awaitReplies(sent, 2, wire.OpChildren, leases) // the second listing sets the watch
+		f.awaitReplies(sent, 2, wire.OpChildren, permitDir) // the second listing sets the watch
 		f.findsOut(s, func() {
-			f.allow(leases, allButRead)
+			f.allow(permitDir, allButRead)
 			f.Admin.Delete(node)
-			f.allow(leases, tenure.PermAll)
+			f.allow(permitDir, tenure.PermAll)
 		}, func() { f.ok(errOf(waiter.Await(f.ctx))) })
 	})
 }

@@ -185,7 +185,7 @@ func TestReaderBesideAReaderIsOneRoundTrip(t *testing.T) {
 	})
 }
 
-func TestSemaphoreIsOneRoundTripForItsGateAndOneForItsLease(t *testing.T) {
+func TestSemaphoreIsOneRoundTripForItsGateAndOneForItsPermit(t *testing.T) {
 	everywhere(t, func(w world) {
 		w.warm("/locks")
 		w.warm("/leases")

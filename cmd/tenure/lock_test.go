@@ -67,7 +67,7 @@ func TestBusyLockHasItsOwnCode(t *testing.T) {
 	})
 }
 
-func TestReadersAndLeasesShare(t *testing.T) {
+func TestReadersAndPermitsShare(t *testing.T) {
 	onBoth(t, func(t *testing.T, env *suite.Env) {
 		lock := func(path string, args ...string) *process {
 			return start(t, env.Addr(), append([]string{"lock", "-n", env.Path + path}, args...)...)

@@ -31,7 +31,7 @@ func TestStatusShowsEveryRecipeInOrder(t *testing.T) {
 		for _, id := range []string{"a", "b", "c", "d"} {
 			queue(t, s.Semaphore(env.Path+"/pool", 2, tenure.WithID(id)))
 			if id == "c" {
-				suite.Eventually(t, "a pending lease", func() bool { return len(env.Admin.Children(env.Path+"/pool/leases")) == 3 })
+				suite.Eventually(t, "a pending permit", func() bool { return len(env.Admin.Children(env.Path+"/pool/leases")) == 3 })
 			}
 		}
 		queue(t, s.RWMutex(env.Path+"/rw", tenure.WithID("r1")).Reader())
@@ -65,13 +65,13 @@ func TestStatusShowsHoldersThatDoNotExcludeEachOther(t *testing.T) {
 	onBoth(t, func(t *testing.T, env *suite.Env) {
 		s := env.Connect(t)
 		mutex := acquire(t, s.Mutex(env.Path, tenure.WithID("mutex")))
-		lease := acquire(t, s.Semaphore(env.Path, 1, tenure.WithID("lease")))
+		permit := acquire(t, s.Semaphore(env.Path, 1, tenure.WithID("lease")))
 		stranger, err := env.Admin.Conn().Create(env.Path+"/lock-", []byte("stranger"), zk.FlagEphemeral|zk.FlagSequence, zk.WorldACL(zk.PermAll))
 		suite.Must(t, err)
 		env.Admin.Create(env.Path+"/config", "no contender")
 
 		start(t, env.Addr(), "status", env.Path).exits(0, "do not exclude each other", "unknown client").out.await(t,
-			`^STATE.*\nholding +mutex .*`+mutex.Node()+`\nholding +lease .*`+lease.Node()+`\nunknown +stranger +- +- +`+stranger+`\n$`)
+			`^STATE.*\nholding +mutex .*`+mutex.Node()+`\nholding +lease .*`+permit.Node()+`\nunknown +stranger +- +- +`+stranger+`\n$`)
 		start(t, env.Addr(), "status", "--json", "-r", env.Path).exits(0).out.await(t,
 			`"id":"lease"[^}]*Z"\},`+fmt.Sprintf(`\{"path":%q,"node":%q,"id":"stranger","token":0,"holding":false,"unknown":true\}\]`, env.Path, stranger))
 		start(t, env.Addr(), "evict", stranger).exits(exitFailure, "no contender's node")

@@ -27,47 +27,47 @@ func (p *Proxy) Session() Session {
 // gets through. A client that is between sessions is first left to get one,
 // unless a fault keeps it from doing so.
 func (p *Proxy) Expire(ctx context.Context, servers ...string) error {
-	victim, err := p.detain(ctx, func() {
+	target, err := p.isolateClient(ctx, func() {
 		p.expiring++
 		p.closeLinks()
 	})
-	if err != nil || victim.Session == 0 {
+	if err != nil || target.Session == 0 {
 		return err
 	}
 	defer p.update(func() { p.expiring-- })
-	return p.endSession(ctx, victim, servers)
+	return p.endSession(ctx, target, servers)
 }
 
 // ExpireSilently is Expire, except that the client's connection stays open and
 // is blackholed until Heal. So nothing tells the client that its session is gone.
 func (p *Proxy) ExpireSilently(ctx context.Context, servers ...string) error {
-	victim, err := p.detain(ctx, func() { p.blackholed = BothWays })
-	if err != nil || victim.Session == 0 {
+	target, err := p.isolateClient(ctx, func() { p.blackholed = BothWays })
+	if err != nil || target.Session == 0 {
 		return err
 	}
-	return p.endSession(ctx, victim, servers)
+	return p.endSession(ctx, target, servers)
 }
 
 // endSession tries the servers in turn until one has closed the session.
-func (p *Proxy) endSession(ctx context.Context, victim Session, servers []string) error {
+func (p *Proxy) endSession(ctx context.Context, target Session, servers []string) error {
 	// An attempt can fail because its server is down, or because a handshake that
 	// the client had already sent takes the session back.
 	const pause = 10 * time.Millisecond
 	for i := 0; ; i++ {
-		err := p.closeSession(ctx, servers[i%len(servers)], victim.Welcome)
+		err := p.closeSession(ctx, servers[i%len(servers)], target.Welcome)
 		if err == nil {
 			p.update(func() { p.session = Session{} })
 			return nil
 		}
 		if sleep(ctx, pause, nil); ctx.Err() != nil {
-			return fmt.Errorf("expiring session %#x: %w", victim.Session, err)
+			return fmt.Errorf("expiring session %#x: %w", target.Session, err)
 		}
 	}
 }
 
-// detain waits for the client to have a session and, if it does, calls isolate
+// isolateClient waits for the client to have a session and, if it does, calls isolate
 // under the lock, which must keep the client from getting another.
-func (p *Proxy) detain(ctx context.Context, isolate func()) (Session, error) {
+func (p *Proxy) isolateClient(ctx context.Context, isolate func()) (Session, error) {
 	defer context.AfterFunc(ctx, func() { p.update(func() {}) })()
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -87,9 +87,9 @@ func (p *Proxy) detain(ctx context.Context, isolate func()) (Session, error) {
 
 // closeSession takes the session over and closes it. ZooKeeper has no other way
 // to end one early, and treats this just as it does an expiry.
-func (p *Proxy) closeSession(ctx context.Context, addr string, victim wire.Welcome) error {
-	const patience = 2 * time.Second // for one server, which may be paused
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (p *Proxy) closeSession(ctx context.Context, addr string, target wire.Welcome) error {
+	const timeout = 2 * time.Second // for one server, which may be paused
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	conn, err := p.dial(ctx, "tcp", addr)
 	if err != nil {
@@ -103,7 +103,7 @@ func (p *Proxy) closeSession(ctx context.Context, addr string, victim wire.Welco
 		return wire.ReadFrame(conn, wire.MaxHandshake)
 	}
 
-	frame, err := exchange(wire.Hello{Timeout: victim.Timeout, Session: victim.Session, Password: victim.Password}.Frame())
+	frame, err := exchange(wire.Hello{Timeout: target.Timeout, Session: target.Session, Password: target.Password}.Frame())
 	if err != nil {
 		return err
 	}

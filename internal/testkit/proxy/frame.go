@@ -15,13 +15,13 @@ type Frame struct {
 	Arrived   time.Time // when it reached the proxy, before any delay
 	Handshake bool      // a connection's first frame each way; what follows is unset
 
-	Xid    int32          // wire.XidWatchEvent for a notification, whose Op is zero
+	Xid    int32          // wire.XidWatchEvent for a watch event, whose Op is zero
 	Op     wire.Op        // the request's opcode
 	Path   string         // for a multi, that of its first step
 	Steps  []wire.Request // of a multi
 	Code   wire.Code      // from a reply's header
 	Zxid   int64          // likewise
-	Change wire.Change    // of a notification
+	Change wire.Change    // of a watch event
 }
 
 // IsRequest reports whether f is a request other than a ping.
@@ -30,13 +30,13 @@ func (f Frame) IsRequest() bool { return f.Dir == ToServer && f.Op != 0 && f.Op 
 // IsReply reports whether f answers a request other than a ping.
 func (f Frame) IsReply() bool { return f.Dir == ToClient && f.Op != 0 && f.Op != wire.OpPing }
 
-// IsWatchEvent reports whether f is a notification.
+// IsWatchEvent reports whether f is a watch event.
 func (f Frame) IsWatchEvent() bool { return f.Dir == ToClient && f.Xid == wire.XidWatchEvent }
 
-// describe reads what it can of a frame's body. Judging it is for the ends.
+// describe reads what it can of a frame's body. The client and the server check it.
 func (ln *lane) describe(body []byte, arrived time.Time) Frame {
-	f := Frame{Dir: ln.dir, Arrived: arrived, Handshake: !ln.greeted}
-	ln.greeted = true
+	f := Frame{Dir: ln.dir, Arrived: arrived, Handshake: !ln.pastHandshake}
+	ln.pastHandshake = true
 	d := wire.NewDecoder(body)
 	switch {
 	case f.Handshake:
@@ -53,14 +53,14 @@ func (ln *lane) describe(body []byte, arrived time.Time) Frame {
 		if !f.IsWatchEvent() {
 			req := ln.requests.take(f.Xid)
 			f.Op, f.Path, f.Steps = req.Op, req.Path, req.Steps
-		} else if notice, err := wire.ParseWatchEvent(body[len(body)-d.Len():]); err == nil {
-			f.Change, f.Path = notice.Change, notice.Path
+		} else if event, err := wire.ParseWatchEvent(body[len(body)-d.Len():]); err == nil {
+			f.Change, f.Path = event.Change, event.Path
 		}
 	}
 	return f
 }
 
-// requestLog holds a link's unanswered requests, oldest first. It is no map
+// requestLog holds a link's unanswered requests, oldest first. It is not a map,
 // because xids repeat: all pings share one.
 type requestLog struct {
 	mu      sync.Mutex

@@ -42,8 +42,8 @@ func (p *Proxy) AddHook(hook Hook) (remove func()) {
 	}
 }
 
-// judge carries out the hooks' verdict, and reports whether f passes.
-func (ln *lane) judge(hooks []*Hook, f Frame) bool {
+// runHooks carries out the hooks' verdict, and reports whether f passes.
+func (ln *lane) runHooks(hooks []*Hook, f Frame) bool {
 	for _, hook := range hooks {
 		switch (*hook)(ln.ctx, f) {
 		case Pass:

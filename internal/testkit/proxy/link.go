@@ -12,7 +12,7 @@ import (
 
 const (
 	readSize = 32 << 10
-	backlog  = 1024     // chunks on their way in one lane, before the sender is slowed
+	backlog  = 1024     // chunks that one lane buffers before the sender is slowed
 	maxFrame = 64 << 20 // anything longer is not ZooKeeper
 )
 
@@ -58,11 +58,11 @@ type lane struct {
 	senderGone bool // guarded by the proxy's lock
 
 	// Only deliver uses these.
-	alarm   alarm
-	started bool   // a chunk has got through
-	greeted bool   // the handshake has
-	opaque  bool   // the stream isn't frames
-	partial []byte // the start of a frame
+	alarm         alarm
+	started       bool   // set once a chunk has got through
+	pastHandshake bool   // set once the first frame has been read
+	opaque        bool   // set if the stream is not made of frames, and so passes unread
+	partial       []byte // the start of a frame whose end has not arrived
 }
 
 type chunk struct {
@@ -96,17 +96,17 @@ func (ln *lane) deliver() {
 	defer ln.alarm.close()
 	for c := range ln.chunks {
 		ln.awaitDelay(c)
-		if !ln.awaitPassage() {
+		if !ln.waitOutBlackhole() {
 			return
 		}
 		ln.started = true
 		ln.forward(c)
 	}
-	ln.awaitPassage() // a blackhole holds back the close too
+	ln.waitOutBlackhole() // a blackhole holds back the close too
 }
 
-// awaitPassage waits out a blackhole, and reports whether the lane goes on.
-func (ln *lane) awaitPassage() bool {
+// waitOutBlackhole waits out a blackhole, and reports whether the lane goes on.
+func (ln *lane) waitOutBlackhole() bool {
 	p := ln.proxy
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -141,7 +141,7 @@ func (ln *lane) forward(c chunk) {
 		if len(hooks) == 0 && !frame.Handshake {
 			continue
 		}
-		if ln.judge(hooks, frame) && ln.awaitPassage() {
+		if ln.runHooks(hooks, frame) && ln.waitOutBlackhole() {
 			ln.pass(frame, raw)
 		}
 		if ln.ctx.Err() != nil {
@@ -152,7 +152,7 @@ func (ln *lane) forward(c chunk) {
 	if ln.opaque {
 		seen = len(data)
 	}
-	ln.trickle(data[sent:seen])
+	ln.writeThrottled(data[sent:seen])
 	ln.partial = data[seen:]
 }
 
@@ -163,7 +163,7 @@ func (ln *lane) frameSize(data []byte) int {
 		return 0
 	}
 	size := binary.BigEndian.Uint32(data)
-	ln.opaque = size > maxFrame || !ln.greeted && size > wire.MaxHandshake
+	ln.opaque = size > maxFrame || !ln.pastHandshake && size > wire.MaxHandshake
 	if ln.opaque || len(data)-4 < int(size) {
 		return 0
 	}
@@ -172,7 +172,7 @@ func (ln *lane) frameSize(data []byte) int {
 
 func (ln *lane) pass(frame Frame, raw []byte) {
 	if !frame.Handshake || ln.dir == ToServer {
-		ln.trickle(raw)
+		ln.writeThrottled(raw)
 		return
 	}
 	// In one step, so that the proxy and its client always know of the same
@@ -186,7 +186,7 @@ func (ln *lane) pass(frame Frame, raw []byte) {
 }
 
 // write ignores failure: the other lane finds that end closed too, and passes
-// the news on when its own faults allow.
+// the close on when its own faults allow.
 func (ln *lane) write(data []byte) {
 	if len(data) > 0 {
 		_, _ = ln.to.Write(data)

@@ -48,7 +48,7 @@ type Proxy struct {
 	links      map[*link]struct{}
 	listeners  []net.Listener
 	cut        bool
-	expiring   int // calls of Expire, which cut without Heal's having a say
+	expiring   int // counts running calls of Expire, which refuse connections even after Heal
 	blackholed Direction
 	session    Session
 

@@ -164,9 +164,9 @@ func TestFramesAreDescribedHoweverTheyAreSplit(t *testing.T) {
 			frames []proxy.Frame
 			op     wire.Op
 		}{
-			"requests": {r.Requests(), wire.OpMulti},
-			"replies":  {r.Frames(proxy.Frame.IsReply), wire.OpMulti},
-			"notices":  {r.Frames(proxy.Frame.IsWatchEvent), 0},
+			"requests":     {r.Requests(), wire.OpMulti},
+			"replies":      {r.Frames(proxy.Frame.IsReply), wire.OpMulti},
+			"watch events": {r.Frames(proxy.Frame.IsWatchEvent), 0},
 		} {
 			if len(tc.frames) != 1 || tc.frames[0].Op != tc.op || tc.frames[0].Path != "/big" {
 				t.Errorf("%d %s, want one with opcode %d on /big", len(tc.frames), name, tc.op)

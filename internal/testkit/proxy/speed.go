@@ -59,8 +59,8 @@ func (ln *lane) awaitDelay(c chunk) {
 	}
 }
 
-// trickle writes data no faster than the bandwidth allows.
-func (ln *lane) trickle(data []byte) {
+// writeThrottled writes data no faster than the bandwidth allows.
+func (ln *lane) writeThrottled(data []byte) {
 	const piecesPerSecond = 100
 	// Each piece is due a fixed time after the last was due, so that waking late
 	// does not lower the rate.
@@ -75,7 +75,7 @@ func (ln *lane) trickle(data []byte) {
 		due = due.Add(cost)
 		sleep(ln.ctx, time.Until(due), nil)
 		woke := time.Now()
-		if !ln.awaitPassage() {
+		if !ln.waitOutBlackhole() {
 			return
 		}
 		due = due.Add(time.Since(woke)) // time in a blackhole earns no burst

@@ -16,7 +16,7 @@ const maxReply = 16 << 20
 type Raw struct {
 	net.Conn
 	wire.Welcome
-	Notices []wire.WatchEvent // those that Receive has read so far
+	WatchEvents []wire.WatchEvent // those that Receive has read so far
 
 	xid int32
 }
@@ -68,11 +68,11 @@ func (c *Raw) Receive() (Answer, error) {
 		if body = body[len(body)-d.Len():]; header.Xid != wire.XidWatchEvent {
 			return Answer{header, body}, d.Err()
 		}
-		notice, err := wire.ParseWatchEvent(body)
+		event, err := wire.ParseWatchEvent(body)
 		if err != nil {
 			return Answer{}, err
 		}
-		c.Notices = append(c.Notices, notice)
+		c.WatchEvents = append(c.WatchEvents, event)
 	}
 }
 

@@ -15,9 +15,9 @@ import (
 	"time"
 )
 
-// patience bounds each wait for servers. It is generous, because a JVM starts
+// waitLimit bounds each wait for servers. It is generous, because a JVM starts
 // slowly on a busy machine.
-const patience = time.Minute
+const waitLimit = time.Minute
 
 // Cluster is one or more servers. Its methods are safe for concurrent use.
 type Cluster struct {
@@ -157,9 +157,9 @@ func (c *Cluster) Close() {
 	_ = os.RemoveAll(c.dir) // at worst, a stray temporary directory
 }
 
-// poll calls done until it reports true or an error, or patience runs out.
+// poll calls done until it reports true or an error, or waitLimit runs out.
 func poll(done func() (bool, error)) error {
-	for start := time.Now(); time.Since(start) < patience; time.Sleep(20 * time.Millisecond) {
+	for start := time.Now(); time.Since(start) < waitLimit; time.Sleep(20 * time.Millisecond) {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}

@@ -12,11 +12,11 @@ import (
 )
 
 // route carries the connections that one server opens to another. Each server's
-// config names its peers by their routes' addresses, so any pair can be parted.
+// config names its peers by their routes' addresses, so any pair can be cut apart.
 type route struct {
 	from, to int // indexes in Servers
 	proxy    *proxy.Proxy
-	severed  bool // guarded by the cluster's lock
+	cut      bool // guarded by the cluster's lock
 }
 
 // routeFrom starts the routes from s, and returns the lines of its config that
@@ -94,21 +94,21 @@ func (c *electionConn) Write(b []byte) (int, error) {
 // Sever blackholes all traffic between servers i and j. Their clients can
 // still reach them.
 func (c *Cluster) Sever(i, j int) {
-	c.sever(func(r route) bool { return r.joins(i, j) })
+	c.cutRoutes(func(r route) bool { return r.joins(i, j) })
 }
 
 // Isolate severs server i from all the others.
 func (c *Cluster) Isolate(i int) {
-	c.sever(func(r route) bool { return r.from == i || r.to == i })
+	c.cutRoutes(func(r route) bool { return r.from == i || r.to == i })
 }
 
-func (c *Cluster) sever(chosen func(route) bool) {
+func (c *Cluster) cutRoutes(chosen func(route) bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i, r := range c.routes {
 		if chosen(r) {
 			r.proxy.Blackhole(proxy.BothWays)
-			c.routes[i].severed = true
+			c.routes[i].cut = true
 		}
 	}
 }
@@ -120,7 +120,7 @@ func (c *Cluster) Rejoin() {
 	defer c.mu.Unlock()
 	for i, r := range c.routes {
 		r.proxy.Heal()
-		c.routes[i].severed = false
+		c.routes[i].cut = false
 	}
 }
 
@@ -128,7 +128,7 @@ func (c *Cluster) linked(i, j int) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, r := range c.routes {
-		if r.joins(i, j) && r.severed {
+		if r.joins(i, j) && r.cut {
 			return false
 		}
 	}

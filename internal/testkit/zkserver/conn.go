@@ -23,9 +23,9 @@ type conn struct {
 	socket net.Conn
 	outbox net.Conn // never blocks, so a client that doesn't read holds up nobody else
 
-	session *session // nil before the handshake and after hangUp
-	auth    []zktree.ID
-	hungUp  bool
+	session      *session // nil before the handshake and after disconnect
+	auth         []zktree.ID
+	disconnected bool
 }
 
 func (c *conn) start() {
@@ -38,21 +38,21 @@ func (c *conn) start() {
 		c.server.mu.Lock()
 		defer c.server.mu.Unlock()
 		delete(c.server.conns, c)
-		c.hangUp()
+		c.disconnect()
 	})
 }
 
-// send queues a frame. It fails only after hangUp, when nobody is listening.
+// send queues a frame. It fails only after disconnect, when nobody is listening.
 func (c *conn) send(frame []byte) { _, _ = c.outbox.Write(frame) }
 
-// hangUp parts c from its session, and closes the socket once what was sent has
+// disconnect detaches c from its session, and closes the socket once what was sent has
 // gone out.
-func (c *conn) hangUp() {
+func (c *conn) disconnect() {
 	if c.session != nil {
 		c.server.tree.DropWatches(c.session.Session)
 		c.session.conn, c.session = nil, nil
 	}
-	c.hungUp = true
+	c.disconnected = true
 	_ = c.outbox.Close()
 }
 
@@ -61,8 +61,8 @@ func (c *conn) serve() {
 	for open := true; open; {
 		frame, err := wire.ReadFrame(r, maxRequest)
 		c.server.mu.Lock()
-		if open = err == nil && !c.hungUp && c.handle(frame[4:]); !open {
-			c.hangUp()
+		if open = err == nil && !c.disconnected && c.handle(frame[4:]); !open {
+			c.disconnect()
 		}
 		c.server.mu.Unlock()
 	}
@@ -73,9 +73,9 @@ func (c *conn) handle(body []byte) bool {
 	s := c.server
 	if c.session == nil {
 		hello, err := serverwire.ParseHello(body)
-		return err == nil && s.greet(c, hello)
+		return err == nil && s.handshake(c, hello)
 	}
-	c.session.touch()
+	c.session.extendDeadline()
 
 	d := wire.NewDecoder(body)
 	xid, op := d.Int32(), wire.Op(d.Int32())

@@ -136,27 +136,27 @@ func (s *side) play(a action) string {
 		s.t.Fatalf("%+v on %s: %v", a, s.server.Addr, err)
 	}
 	text := fmt.Sprintf("%+v %s\n", answer.Header, s.describe(a.req, answer))
-	text += fmt.Sprintf("before the reply: %v\n", takeNotices(s.clients[a.client], a))
+	text += fmt.Sprintf("before the reply: %v\n", takeWatchEvents(s.clients[a.client], a))
 	if a.req.Op == wire.OpClose {
 		s.clients[a.client] = s.open()
 	}
 	for i, c := range s.clients {
 		// A server sends a session's notifications before any later reply.
 		s.zxid = c.Must(s.t, wire.OK, zkclient.Exists("/")).Zxid
-		text += fmt.Sprintf("client %d: %v\n", i, takeNotices(c, a))
+		text += fmt.Sprintf("client %d: %v\n", i, takeWatchEvents(c, a))
 	}
 	return text
 }
 
-func takeNotices(c *zkclient.Raw, after action) []wire.WatchEvent {
-	notices := c.Notices
-	c.Notices = nil
+func takeWatchEvents(c *zkclient.Raw, after action) []wire.WatchEvent {
+	events := c.WatchEvents
+	c.WatchEvents = nil
 	if after.req.Op == wire.OpClose { // a real server deletes ephemerals in hash order
-		slices.SortFunc(notices, func(a, b wire.WatchEvent) int {
+		slices.SortFunc(events, func(a, b wire.WatchEvent) int {
 			return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Change, b.Change))
 		})
 	}
-	return notices
+	return events
 }
 
 func (s *side) describe(req wire.Request, answer zkclient.Answer) string {

@@ -21,7 +21,7 @@ type action struct {
 // generator draws from few names, versions and users, so that requests collide.
 //
 // Releases disagree on what a client may learn of a node that it cannot read.
-// Newer ones drop the notices of its watches, as our server does. They also refuse
+// Newer ones drop its watch events, as our server does. They also refuse
 // it exists, which our server does not. So a history with such nodes has only the
 // requests on which both servers should agree.
 type generator struct {

@@ -109,7 +109,7 @@ func (s *Server) Stop() {
 	defer s.mu.Unlock()
 	s.stopped = true
 	for c := range s.conns {
-		c.hangUp()
+		c.disconnect()
 		_ = c.socket.Close()
 	}
 	for _, sess := range s.sessions {
@@ -136,7 +136,7 @@ func (s *Server) Start() {
 	defer s.mu.Unlock()
 	s.stopped = false
 	for _, sess := range s.sessions {
-		sess.touch()
+		sess.extendDeadline()
 	}
 	s.reapSoon()
 }

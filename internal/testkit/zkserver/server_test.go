@@ -189,8 +189,8 @@ func TestExpiryNotifiesOtherSessions(t *testing.T) {
 		watcher.Must(t, wire.OK, zkclient.Watch("/e"))
 		wantHangUp(t, owner)
 		watcher.Must(t, wire.NoNode, zkclient.Exists("/e"))
-		if want := []wire.WatchEvent{{Change: wire.Deleted, Path: "/e"}}; !slices.Equal(watcher.Notices, want) {
-			t.Errorf("told of %v, want %v", watcher.Notices, want)
+		if want := []wire.WatchEvent{{Change: wire.Deleted, Path: "/e"}}; !slices.Equal(watcher.WatchEvents, want) {
+			t.Errorf("told of %v, want %v", watcher.WatchEvents, want)
 		}
 	})
 }

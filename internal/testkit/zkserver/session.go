@@ -20,13 +20,13 @@ type session struct {
 	expiry   *time.Timer
 }
 
-func (sess *session) touch() {
+func (sess *session) extendDeadline() {
 	sess.deadline = time.Now().Add(sess.Timeout)
 	sess.expiry.Reset(sess.Timeout)
 }
 
-// greet answers c's handshake, and reports whether c now has a session.
-func (s *Server) greet(c *conn, hello wire.Hello) bool {
+// handshake answers c's handshake, and reports whether c now has a session.
+func (s *Server) handshake(c *conn, hello wire.Hello) bool {
 	if hello.LastZxid > s.tree.Zxid() {
 		return false // with no answer: the client should try a server that is up to date
 	}
@@ -38,11 +38,11 @@ func (s *Server) greet(c *conn, hello wire.Hello) bool {
 		return false
 	}
 	if sess.conn != nil {
-		sess.conn.hangUp()
+		sess.conn.disconnect()
 	}
 	sess.conn, c.session = c, sess
 	sess.Timeout = min(max(hello.Timeout, s.cfg.MinSession), s.cfg.MaxSession)
-	sess.touch()
+	sess.extendDeadline()
 	c.send(sess.Frame())
 	return true
 }
@@ -67,7 +67,7 @@ func (s *Server) expire(sess *session) {
 	}
 	s.endSession(sess)
 	if sess.conn != nil {
-		sess.conn.hangUp()
+		sess.conn.disconnect()
 	}
 }
 

@@ -73,7 +73,7 @@ func validDigest(name string) bool { return strings.Count(strings.TrimRight(name
 
 // ACL answers a getACL request. Only a node's administrators see the hashes.
 func (t *Tree) ACL(c Caller, path string) (wire.Reply, []wire.ACL) {
-	n, code := t.open(c, path, permRead|permAdmin)
+	n, code := t.lookUp(c, path, permRead|permAdmin)
 	if code != wire.OK {
 		return wire.Reply{Code: code, Zxid: t.zxid}, nil
 	}

@@ -130,7 +130,7 @@ func (t *Tree) read(c Caller, req wire.Request) wire.Reply {
 	case wire.OpExists:
 		return t.exists(c, req)
 	case wire.OpGetData:
-		n, code := t.open(c, req.Path, permRead)
+		n, code := t.lookUp(c, req.Path, permRead)
 		if code != wire.OK {
 			return wire.Reply{Code: code}
 		}
@@ -139,7 +139,7 @@ func (t *Tree) read(c Caller, req wire.Request) wire.Reply {
 		}
 		return wire.Reply{Data: n.data, Stat: n.stat()}
 	case wire.OpChildren, serverwire.OpChildrenOnly:
-		n, code := t.open(c, req.Path, permRead)
+		n, code := t.lookUp(c, req.Path, permRead)
 		if code != wire.OK {
 			return wire.Reply{Code: code}
 		}
@@ -167,8 +167,8 @@ func (t *Tree) exists(c Caller, req wire.Request) wire.Reply {
 	return wire.Reply{Stat: stat}
 }
 
-// open finds a node on which c has one of perms.
-func (t *Tree) open(c Caller, path string, perms int32) (*node, wire.Code) {
+// lookUp finds a node on which c has one of perms.
+func (t *Tree) lookUp(c Caller, path string, perms int32) (*node, wire.Code) {
 	n := t.nodes[path]
 	if n == nil {
 		return nil, wire.NoNode

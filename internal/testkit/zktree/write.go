@@ -63,7 +63,7 @@ func (tx *txn) write(c Caller, req wire.Request) wire.Reply {
 	case serverwire.OpSetACL:
 		return tx.setACL(c, req)
 	case wire.OpCheck:
-		_, code := tx.openVersion(c, req, permRead)
+		_, code := tx.lookUpVersion(c, req, permRead)
 		return wire.Reply{Code: code}
 	default:
 		return wire.Reply{Code: wire.Unimplemented}
@@ -79,7 +79,7 @@ func (tx *txn) create(c Caller, req wire.Request) wire.Reply {
 		return wire.Reply{Code: wire.InvalidACL}
 	}
 	dir, _ := split(req.Path)
-	parent, code := tx.open(c, dir, permCreate)
+	parent, code := tx.lookUp(c, dir, permCreate)
 	if code != wire.OK {
 		return wire.Reply{Code: code}
 	}
@@ -122,7 +122,7 @@ func (tx *txn) delete(c Caller, req wire.Request) wire.Code {
 		return wire.BadArguments
 	}
 	dir, _ := split(req.Path)
-	if _, code := tx.open(c, dir, permDelete); code != wire.OK {
+	if _, code := tx.lookUp(c, dir, permDelete); code != wire.OK {
 		return code
 	}
 	switch n := tx.nodes[req.Path]; {
@@ -150,7 +150,7 @@ func (tx *txn) remove(path string) {
 }
 
 func (tx *txn) setData(c Caller, req wire.Request) wire.Reply {
-	n, code := tx.openVersion(c, req, permWrite)
+	n, code := tx.lookUpVersion(c, req, permWrite)
 	if code != wire.OK {
 		return wire.Reply{Code: code}
 	}
@@ -171,7 +171,7 @@ func (tx *txn) setACL(c Caller, req wire.Request) wire.Reply {
 	if !ok {
 		return wire.Reply{Code: wire.InvalidACL}
 	}
-	n, code := tx.open(c, req.Path, permAdmin)
+	n, code := tx.lookUp(c, req.Path, permAdmin)
 	if code != wire.OK {
 		return wire.Reply{Code: code}
 	}
@@ -183,12 +183,12 @@ func (tx *txn) setACL(c Caller, req wire.Request) wire.Reply {
 	return wire.Reply{Stat: n.stat()}
 }
 
-// openVersion finds the node that req names, at the version that it names.
-func (tx *txn) openVersion(c Caller, req wire.Request, perms int32) (*node, wire.Code) {
+// lookUpVersion finds the node that req names, at the version that it names.
+func (tx *txn) lookUpVersion(c Caller, req wire.Request, perms int32) (*node, wire.Code) {
 	if !validPath(req.Path) {
 		return nil, wire.BadArguments
 	}
-	n, code := tx.open(c, req.Path, perms)
+	n, code := tx.lookUp(c, req.Path, perms)
 	if code == wire.OK && !matches(req.Version, n.meta.Version) {
 		return nil, wire.BadVersion
 	}

@@ -62,8 +62,8 @@ func TestCheckerJudgesHistories(t *testing.T) {
 		"a reader joins a writer":     {history: of(held(1, alone, 10, 50), held(2, anyone, 20, 50)), violated: exclusive},
 		"a downgrade":                 {history: of(held(1, alone, 10, 25), held(1, anyone, 20, 50, otherNode))},
 		"a writer joins a downgrade":  {history: of(held(1, alone, 10, 25), held(1, anyone, 20, 50, otherNode), held(2, alone, 30, 50)), violated: exclusive},
-		"two leases of two":           {history: of(held(2, 2, 10, 50), held(1, 2, 20, 25), held(3, 2, 30, 50))},
-		"three leases of two":         {history: of(held(1, 2, 10, 50), held(2, 2, 20, 50), held(3, 2, 30, 50)), violated: exclusive},
+		"two permits of two":          {history: of(held(2, 2, 10, 50), held(1, 2, 20, 25), held(3, 2, 30, 50))},
+		"three permits of two":        {history: of(held(1, 2, 10, 50), held(2, 2, 20, 50), held(3, 2, 30, 50)), violated: exclusive},
 		"a part of a MultiLock taken": {history: of(held(1, alone, 10, 50), held(2, alone, 10, 50, elsewhere), held(3, alone, 30, 50, elsewhere)), violated: exclusive},
 
 		"a resumed term":           {history: of(held(1, alone, 10, 15), held(1, alone, 20, 25))},

@@ -15,7 +15,7 @@ const (
 	mutexPath     = "/mutex"
 	rwPath        = "/rw"
 	semaphorePath = "/semaphore"
-	leases        = 2
+	permits       = 2
 
 	longestTimeout = time.Second // of a contender that gives up
 )
@@ -34,7 +34,7 @@ var (
 	writer        = recipe{"writer", alone, []string{rwPath}}
 	reader        = recipe{"reader", anyone, []string{rwPath}}
 	downgrade     = recipe{"downgrade", anyone, []string{rwPath}}
-	semaphore     = recipe{"semaphore", leases, []string{semaphorePath}}
+	semaphore     = recipe{"semaphore", permits, []string{semaphorePath}}
 	multiLock     = recipe{"multi-lock", alone, []string{mutexPath, rwPath}}
 
 	recipes = []recipe{election, mutex, tolerantMutex, writer, reader, downgrade, semaphore, multiLock}
@@ -65,7 +65,7 @@ var roles = []struct {
 		}
 	}},
 	{"semaphore", clients, func(c *contender, ctx context.Context) {
-		c.lock(ctx, semaphore, c.session.Semaphore(semaphorePath, leases))
+		c.lock(ctx, semaphore, c.session.Semaphore(semaphorePath, permits))
 	}},
 	// It keeps the mutex while it waits to write, so more would crowd the others out.
 	{"multi-lock", 2, func(c *contender, ctx context.Context) {

@@ -249,7 +249,7 @@ func (a *saboteur) evict(ctx context.Context) bool {
 		s.Election(electionPath).Participants,
 		s.Mutex(mutexPath).Participants,
 		s.RWMutex(rwPath).Writer().Participants,
-		s.Semaphore(semaphorePath, leases).Participants,
+		s.Semaphore(semaphorePath, permits).Participants,
 	}
 	line, err := lines[a.rand.IntN(len(lines))](ctx)
 	if err != nil || len(line) == 0 {

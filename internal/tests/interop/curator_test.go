@@ -18,7 +18,7 @@ func TestCurator(t *testing.T) {
 	theirMutex := curator.recipe("InterProcessMutex", alone)
 	selector, latch := curator.recipe("LeaderSelector", alone), curator.recipe("LeaderLatch", alone)
 	readLock, writeLock := curator.recipe("ReadLock", anyone), curator.recipe("WriteLock", alone)
-	theirSemaphore := curator.recipe("InterProcessSemaphoreV2", leases)
+	theirSemaphore := curator.recipe("InterProcessSemaphoreV2", permits)
 	semaphoreMutex := curator.recipe("InterProcessSemaphoreMutex", alone)
 
 	mixes(t, mutex, theirMutex)
@@ -212,13 +212,13 @@ func theirDowngrade(t *testing.T, curator *peer, version zkreal.Version, writeLo
 // semaphoreTries covers TryAcquire, which does not take the semaphore's mutex.
 func semaphoreTries(t *testing.T, theirs party) {
 	stage(t, "a semaphore's try counts and is counted by "+theirs.name, func(t *testing.T, sc *scene) {
-		lock := sc.session().Semaphore(sc.Path, leases)
+		lock := sc.session().Semaphore(sc.Path, permits)
 		first := sc.hold(theirs)
 		h, err := lock.TryAcquire(sc.ctx)
 		suite.Must(t, err)
 		next := sc.queue(theirs)
 		if _, err := lock.TryAcquire(sc.ctx); !errors.Is(err, tenure.ErrLocked) {
-			t.Fatalf("a try with no lease free gave %v, want ErrLocked", err)
+			t.Fatalf("a try with no permit free gave %v, want ErrLocked", err)
 		}
 		next.waits()
 		suite.Must(t, h.Release())

@@ -17,7 +17,7 @@ func mixes(t *testing.T, ours, theirs party, dirs ...string) {
 func waitsFor(t *testing.T, second, first party) {
 	stage(t, second.name+" waits for "+first.name, func(_ *testing.T, sc *scene) {
 		var holders []*contender
-		for range min(first.limit, leases) {
+		for range min(first.limit, permits) {
 			holders = append(holders, sc.hold(first))
 		}
 		next := sc.queue(second)

@@ -13,9 +13,9 @@ import (
 
 // How many holders a party allows at once, itself included.
 const (
-	alone  = 1
-	leases = 2 // as in Peer.java
-	anyone = math.MaxInt
+	alone   = 1
+	permits = 2 // as in Peer.java
+	anyone  = math.MaxInt
 )
 
 // A party is one client's recipe.
@@ -63,8 +63,8 @@ var (
 	writer = ourLock("Writer", alone, func(s *tenure.Session, path string) *tenure.Lock {
 		return s.RWMutex(path).Writer()
 	})
-	semaphore = ourLock("Semaphore", leases, func(s *tenure.Session, path string) *tenure.Lock {
-		return s.Semaphore(path, leases)
+	semaphore = ourLock("Semaphore", permits, func(s *tenure.Session, path string) *tenure.Lock {
+		return s.Semaphore(path, permits)
 	})
 	semaphoreOfOne = ourLock("Semaphore", alone, func(s *tenure.Session, path string) *tenure.Lock {
 		return s.Semaphore(path, 1)

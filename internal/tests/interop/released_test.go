@@ -35,7 +35,7 @@ func TestReleasedCommand(t *testing.T) {
 	fairReaders(t, sharedLock, writer, reader)
 	ourDowngrade(t, lock)
 
-	theirSemaphore := released.recipe("leases", leases, "", "lock", "--leases", strconv.Itoa(leases))
+	theirSemaphore := released.recipe("leases", permits, "", "lock", "--leases", strconv.Itoa(permits))
 	mixes(t, semaphore, theirSemaphore, seqnode.GateDir, seqnode.PermitDir)
 	semaphoreTries(t, theirSemaphore)
 

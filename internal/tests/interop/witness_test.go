@@ -57,8 +57,8 @@ func TestWitnessHoldsEachHolderToItsLimit(t *testing.T) {
 		{[]int{anyone, anyone, anyone}, false},
 		{[]int{anyone, alone}, true},
 		{[]int{alone, anyone}, true},
-		{[]int{leases, leases}, false},
-		{[]int{leases, leases, leases}, true},
+		{[]int{permits, permits}, false},
+		{[]int{permits, permits, permits}, true},
 	} {
 		var w witness
 		for i, limit := range c.limits {

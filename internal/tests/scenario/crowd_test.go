@@ -129,7 +129,7 @@ func useManyPaths(t *testing.T, env *suite.Env) {
 	}
 	wantBounded(t, all, reaped, func(w *witness, i int) error {
 		// Clean is that the root goes, which any node would prevent.
-		own := unpeopled(t, env, w.subject, fmt.Sprint(root, "/", i))
+		own := withoutStranger(t, env, w.subject, fmt.Sprint(root, "/", i))
 		return w.subject.on(s, own.path, w.subject.once()...).Do(t.Context(), own.work(w.subject, func(*grant) {}))
 	})
 }

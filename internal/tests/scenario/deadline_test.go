@@ -58,7 +58,7 @@ func drained(ctx context.Context, events <-chan tenure.Event) error {
 func callsOn(c *contender, g *grant) map[string]call {
 	s, ct := c.s, c.recipe.on(c.s, c.w.path, c.recipe.once()...)
 	// These requests do arrive in the end, so they name a node that isn't there.
-	absent := c.w.path + "/absent" + strangersLease
+	absent := c.w.path + "/absent" + strangersPermit
 	calls := map[string]call{
 		"Acquire":      errOf(ct.Acquire),
 		"Participants": errOf(ct.Participants),

@@ -14,7 +14,7 @@ import (
 )
 
 // flush lets sessions act on all that has happened so far. Each round trip comes
-// behind the notices and replies that are on their way, and a semaphore's way
+// behind the watch events and replies in flight, and a semaphore's way
 // into line is the longest chain of them.
 func flush(t *testing.T, sessions ...*tenure.Session) {
 	t.Helper()

@@ -91,7 +91,7 @@ func cutDuringTurn(w *witness, b *tenure.Session, contended bool, n int, loss pr
 	// All that was there to take is there again.
 	w.vacate()
 	w.hold(b, w.rival)
-	for i := 1; w.subject.mode == leased && i < leases; i++ {
+	for i := 1; w.subject.mode == counted && i < permits; i++ {
 		w.hold(b, w.rival)
 	}
 	w.finish()

@@ -7,8 +7,8 @@ import (
 	"github.com/tenure-go/tenure"
 )
 
-// leases is the size of every semaphore.
-const leases = 2
+// permits is the size of every semaphore.
+const permits = 2
 
 // mode is how a hold shares its directory.
 type mode int
@@ -16,7 +16,7 @@ type mode int
 const (
 	exclusive mode = iota
 	shared
-	leased
+	counted
 )
 
 // recipe is one way to contend, and what it should look like on the server.
@@ -49,9 +49,9 @@ var (
 		},
 	}
 	semaphore = &recipe{
-		name: "semaphore", mode: leased, holds: []string{"/leases"}, gate: "/locks",
+		name: "semaphore", mode: counted, holds: []string{"/leases"}, gate: "/locks",
 		lock: func(s *tenure.Session, path string, opts ...tenure.ClaimOption) *tenure.Lock {
-			return s.Semaphore(path, leases, opts...)
+			return s.Semaphore(path, permits, opts...)
 		},
 	}
 	// A MultiLock's rival wants only the last part, so faults find it half taken.

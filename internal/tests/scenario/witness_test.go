@@ -28,7 +28,7 @@ type witness struct {
 	contenders []*contender // only the test's goroutine uses it
 
 	mu      sync.Mutex
-	seats   int // the leases that are ours to take
+	permits int // how many of a semaphore's permits the stranger leaves to us
 	working []*grant
 	fences  map[string]fence // by directory
 	excused map[string]bool  // by node
@@ -48,9 +48,9 @@ type fence struct {
 	token int64
 }
 
-// strangersLease is taken from the start, which leaves a semaphore one seat. So
+// strangersPermit is taken from the start, which leaves a semaphore one permit. So
 // it fits every script in which one holds and the next waits.
-const strangersLease = "/leases/_c_00000000-0000-4000-8000-000000000000-lease-0000000000"
+const strangersPermit = "/leases/_c_00000000-0000-4000-8000-000000000000-lease-0000000000"
 
 var witnesses atomic.Int64
 
@@ -58,19 +58,19 @@ func newWitness(t *testing.T, env *suite.Env, r *recipe) *witness {
 	return witnessAt(t, env, r, fmt.Sprintf("%s-%s-%d", env.Path, r.name, witnesses.Add(1)))
 }
 
-// unpeopled returns a witness whose semaphore has no stranger in it.
-func unpeopled(t *testing.T, env *suite.Env, r *recipe, path string) *witness {
+// withoutStranger returns a witness whose semaphore has no stranger in it.
+func withoutStranger(t *testing.T, env *suite.Env, r *recipe, path string) *witness {
 	return &witness{
 		t: t, env: env, subject: r, rival: cmp.Or(r.rival, r), path: path,
-		seats: leases, fences: map[string]fence{}, excused: map[string]bool{},
+		permits: permits, fences: map[string]fence{}, excused: map[string]bool{},
 	}
 }
 
 func witnessAt(t *testing.T, env *suite.Env, r *recipe, path string) *witness {
-	w := unpeopled(t, env, r, path)
-	if r.mode == leased {
-		env.Admin.Create(path+strangersLease, "stranger")
-		w.seats--
+	w := withoutStranger(t, env, r, path)
+	if r.mode == counted {
+		env.Admin.Create(path+strangersPermit, "stranger")
+		w.permits--
 	}
 	return w
 }
@@ -84,13 +84,13 @@ func everyRecipe(t *testing.T, env *suite.Env) (all []*witness) {
 	return all
 }
 
-// vacate gives a semaphore all its leases.
+// vacate gives a semaphore all its permits.
 func (w *witness) vacate() {
-	if w.subject.mode == leased {
+	if w.subject.mode == counted {
 		w.mu.Lock()
-		w.seats++
+		w.permits++
 		w.mu.Unlock()
-		w.env.Admin.Delete(w.path + strangersLease)
+		w.env.Admin.Delete(w.path + strangersPermit)
 	}
 }
 
@@ -163,7 +163,7 @@ func (w *witness) begin(r *recipe, h *tenure.Hold) *grant {
 	if h.Context().Err() != nil || !w.counts(g) {
 		return g
 	}
-	if len(beside) > 0 && (r.mode != leased || len(beside) >= w.seats) {
+	if len(beside) > 0 && (r.mode != counted || len(beside) >= w.permits) {
 		w.t.Errorf("not Exclusive: %v was granted beside %v", g, beside)
 	}
 	for _, part := range partsOf(h) {
