@@ -79,8 +79,9 @@ func TestExampleFencing(t *testing.T) {
 }
 
 // lead waits until s leads, for a term that lasts as long as the test.
+// Without SingleTerm, an expired leader could rejoin ahead of its successor.
 func lead(t *testing.T, s *tenure.Session) *tenure.Hold {
-	claim, err := s.Election("/leader").Join(t.Context())
+	claim, err := s.Election("/leader", tenure.SingleTerm()).Join(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
