@@ -1,7 +1,6 @@
 package tenure
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -56,7 +55,7 @@ func (s *Session) ask(ctx context.Context, requests ...wire.Request) ([]core.Ans
 		for i, a := range answers {
 			if code := a.Reply.Code; code == wire.AuthRequired || code == wire.Choked {
 				// Both of these break the link, and would do the same to the next one.
-				return nil, core.Refusal("access", cmp.Or(s.userPath(requests[i].Path), "/"), code)
+				return nil, core.Refusal("access", s.userPath(requests[i].Path), code)
 			}
 		}
 		if err != nil || !slices.ContainsFunc(answers, unanswered) {
@@ -76,6 +75,53 @@ func (s *Session) read(ctx context.Context, op wire.Op, path string) (wire.Reply
 		return wire.Reply{}, err
 	}
 	return answers[1].Reply, nil
+}
+
+// readBatch is how many nodes are read at a time, so that a long line or a large group does
+// not hold up the session's claims.
+const readBatch = 64
+
+// askEach sends one kind of read for each of the server's paths, and hands over the replies in order.
+func (s *Session) askEach(ctx context.Context, op wire.Op, paths []string, each func(i int, path string, r wire.Reply) error) error {
+	for start := 0; start < len(paths); start += readBatch {
+		requests := make([]wire.Request, min(readBatch, len(paths)-start))
+		for i := range requests {
+			requests[i] = wire.Request{Op: op, Path: paths[start+i]}
+		}
+		answers, err := s.ask(ctx, requests...)
+		for i := 0; i < len(answers) && err == nil; i++ {
+			err = each(start+i, requests[i].Path, answers[i].Reply)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// listIfExists returns the names of a node's children, and none if there is no such node.
+func (s *Session) listIfExists(ctx context.Context, path string) ([]string, error) {
+	reply, err := s.read(ctx, wire.OpChildren, path)
+	if err == nil && reply.Code != wire.OK && reply.Code != wire.NoNode {
+		err = core.Refusal("list", path, reply.Code)
+	}
+	return reply.Children, err
+}
+
+// readChildren reads the named children of path, and leaves out those that have gone.
+func (s *Session) readChildren(ctx context.Context, path string, names []string, found func(i int, r wire.Reply)) error {
+	paths := make([]string, len(names))
+	for i, name := range names {
+		paths[i] = s.chroot + path + "/" + name
+	}
+	return s.askEach(ctx, wire.OpGetData, paths, func(i int, child string, r wire.Reply) error {
+		if r.Code == wire.OK {
+			found(i, r)
+		} else if r.Code != wire.NoNode {
+			return core.Refusal("read", s.userPath(child), r.Code)
+		}
+		return nil
+	})
 }
 
 func unanswered(a core.Answer) bool { return a.Reply.Code.Unanswered() }

@@ -24,6 +24,7 @@ const (
 	mutexFamily     family = "a mutex"
 	rwMutexFamily   family = "a read-write lock"
 	semaphoreFamily family = "a semaphore"
+	groupFamily     family = "a group"
 )
 
 // recipe says how to contend on one path.
@@ -39,6 +40,11 @@ type recipe struct {
 	singleTerm     bool
 	tolerate       bool
 	persistent     bool
+	yield          bool
+
+	priority     int
+	preempt      bool
+	preemptAfter time.Duration
 }
 
 var defaultID = sync.OnceValue(func() string {
@@ -59,6 +65,9 @@ func newRecipe(f family, kind seqnode.Kind, path string, opts []ClaimOption) (re
 			return r, err
 		}
 	}
+	if r.kind == seqnode.Latch && r.preempt {
+		return r, errLatch("Preempt")
+	}
 	return r, nil
 }
 
@@ -67,6 +76,11 @@ func (r *recipe) only(option string, families ...family) error {
 		return invalid(fmt.Sprintf("%s makes no sense for %s", option, r.family))
 	}
 	return nil
+}
+
+// onlyHolds refuses an option that is about a hold for a group, which has none.
+func (r *recipe) onlyHolds(option string) error {
+	return r.only(option, electionFamily, mutexFamily, rwMutexFamily, semaphoreFamily)
 }
 
 // WithID sets the node's data, which others see as [Participant.ID]. The
@@ -85,7 +99,7 @@ func WithID(id string) ClaimOption {
 func WithGrace(d time.Duration) ClaimOption {
 	return func(r *recipe) error {
 		r.grace = d
-		return positive("WithGrace", d)
+		return cmp.Or(r.onlyHolds("WithGrace"), positive("WithGrace", d))
 	}
 }
 
@@ -134,7 +148,7 @@ func LatchLayout() ClaimOption {
 func TolerateReconnects() ClaimOption {
 	return func(r *recipe) error {
 		r.tolerate = true
-		return nil
+		return r.onlyHolds("TolerateReconnects")
 	}
 }
 
@@ -144,5 +158,40 @@ func PersistentParents() ClaimOption {
 	return func(r *recipe) error {
 		r.persistent = true
 		return nil
+	}
+}
+
+// WithPriority gives an election's candidate a priority from -1000 to 1000. The default is
+// 0, which is also that of other clients. Waiters stand in order of priority, the highest
+// first, and then in order of arrival. Priority alone never unseats a leader; see [Preempt].
+func WithPriority(p int) ClaimOption {
+	return func(r *recipe) error {
+		if r.priority = p; p < -seqnode.MaxPriority || p > seqnode.MaxPriority {
+			return invalid(fmt.Sprintf("WithPriority(%d): the priority must be from %d to %d", p, -seqnode.MaxPriority, seqnode.MaxPriority))
+		}
+		return r.only("WithPriority", electionFamily)
+	}
+}
+
+// Preempt makes an election's candidate revoke a leader of lower priority, once it has been
+// next in line for the given time on an unbroken connection. That only asks the leader to
+// let go; see [YieldOnRevoke]. A candidate whose link is ailing preempts nobody, and one
+// that keeps losing its place waits longer each time. It is refused in [LatchLayout].
+func Preempt(after time.Duration) ClaimOption {
+	return func(r *recipe) error {
+		if r.preempt, r.preemptAfter = true, after; after < 0 {
+			return invalid(fmt.Sprintf("Preempt(%v): the duration must not be negative", after))
+		}
+		return r.only("Preempt", electionFamily)
+	}
+}
+
+// YieldOnRevoke makes a request to let go end the hold's context, with the cause
+// [ErrRevoked]. The hold must still be released, and its successor waits for that. An
+// election's claim then gets in line again. A MultiLock yields if any of its parts does.
+func YieldOnRevoke() ClaimOption {
+	return func(r *recipe) error {
+		r.yield = true
+		return r.onlyHolds("YieldOnRevoke")
 	}
 }

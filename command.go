@@ -17,6 +17,7 @@ type (
 		id      core.CallID
 		answers chan<- core.Answer
 	}
+	addMembership  struct{ membership *Membership }
 	addObserver    struct{ observer *observer }
 	removeObserver struct{ id core.ObserverID }
 	// endFirstLook lets Observe return, unless an earlier step has done so already.
@@ -43,6 +44,14 @@ func (cmd addClaim) run(lp *loop) {
 }
 
 func (cmd addCall) run(lp *loop) { lp.calls[cmd.id] = cmd.answers }
+
+func (cmd addMembership) run(lp *loop) {
+	m := cmd.membership
+	lp.memberships[m.id], m.unwatchScope = m, context.AfterFunc(m.scope, m.reportScopeEnd)
+	if lp.state != Connected {
+		m.emit(lp.state)
+	}
+}
 
 func (cmd addObserver) run(lp *loop) {
 	o := cmd.observer

@@ -84,6 +84,37 @@ func runTerm(h *Hold, lead func(context.Context) error) error {
 	return nil
 }
 
+// Transfer makes the candidate with that ID next in line, and revokes the leader. It does
+// not wait for the leader to let go, which one with [YieldOnRevoke] does by itself. Any
+// session may call it. For that one handover the candidate goes before any priority. If it
+// leads already, Transfer does nothing.
+//
+// If no candidate has the ID, or several do, the error is [ErrNoCandidate]. Transfer also
+// fails if a waiter of zk.Lock or kazoo is in the way, and is refused in [LatchLayout]. In
+// all these cases nothing changes.
+func (e *Election) Transfer(ctx context.Context, id string) error {
+	if err := e.set.check(ctx); err != nil {
+		return err
+	}
+	if e.set.recipes[0].kind == seqnode.Latch {
+		return errLatch("Transfer")
+	}
+	for s := e.set.s; ; {
+		if err := s.awaitLink(ctx, nil); err != nil {
+			return err
+		}
+		answers, err := s.call(ctx, 1, func(_ int, call core.CallID) core.Input {
+			return core.Transfer{Call: call, Path: s.chroot + e.set.path(), ID: id}
+		})
+		if err != nil {
+			return err
+		}
+		if !unanswered(answers[0]) {
+			return answers[0].Err
+		}
+	}
+}
+
 // Leader returns the first candidate in line, or [ErrNoLeader]. That candidate
 // leads or is about to. Only a [Hold] shows that this process leads. The ID is
 // empty from when [Session.Revoke] overwrites it until the leader writes it back.
@@ -107,5 +138,5 @@ func (e *Election) Observe(ctx context.Context) (<-chan Event, error) {
 	if err := e.set.check(ctx); err != nil {
 		return nil, err
 	}
-	return e.set.s.observe(ctx, e.set.path())
+	return e.set.s.observe(ctx, e.set.path(), core.Leader)
 }

@@ -20,6 +20,8 @@ var (
 	ErrEvicted = core.ErrEvicted
 	// ErrReleased says that [Hold.Release] was called.
 	ErrReleased = core.ErrReleased
+	// ErrRevoked says that someone asked a hold with [YieldOnRevoke] to let go.
+	ErrRevoked = core.ErrRevoked
 	// ErrClosed says that the session or the claim was closed.
 	ErrClosed = core.ErrClosed
 )
@@ -38,6 +40,8 @@ var (
 	ErrUpgrade = errors.New("tenure: cannot upgrade a read lock")
 	// ErrNoLeader says that an election has no candidate.
 	ErrNoLeader = errors.New("tenure: no leader")
+	// ErrNoCandidate says that [Election.Transfer] found no candidate with the ID, or several.
+	ErrNoCandidate = core.ErrNoCandidate
 	// ErrInvalidPath says that ZooKeeper would refuse the path, or that it names
 	// the wrong kind of node.
 	ErrInvalidPath = errors.New("tenure: invalid path")
@@ -45,11 +49,11 @@ var (
 	ErrInvalidOption = errors.New("tenure: invalid option")
 	// ErrNoAuth says that the server refused our credentials or an ACL forbids the call.
 	ErrNoAuth = core.ErrNoAuth
-	// ErrTooLarge says that one of these limits was passed. A path may have 4 KiB,
-	// an ID 64 KiB, a transaction 1,000,000 bytes, and a reply 16 MiB. The record
-	// that the server logs for a transaction, or for the paths of the session's
-	// nodes, may have 2,000,000 bytes. It also says that a request or its reply was
-	// so large that it broke a slow connection twice.
+	// ErrTooLarge says that one of these limits was passed. A path may have 4 KiB, an
+	// ID or a member's data 64 KiB, a transaction 1,000,000 bytes, a reply 16 MiB, and a
+	// group 10,000 members. The record that the server logs for a transaction, or for the
+	// paths of the session's nodes, may have 2,000,000 bytes. It also says that a request
+	// or its reply was so large that it broke a slow connection twice.
 	ErrTooLarge = core.ErrTooLarge
 	// ErrSequenceExhausted says that the path has had 2³¹−1 contenders, so that
 	// the server can no longer order them. To cure it, delete the path and let it be

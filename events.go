@@ -3,13 +3,15 @@ package tenure
 import (
 	"strconv"
 	"time"
+
+	"github.com/tenure-go/tenure/internal/core"
 )
 
 // Kind says what an [Event] reports.
 type Kind int
 
 // The first four kinds are the session's, the next four a claim's, and the last
-// an observer's.
+// three an observer's.
 const (
 	// Connected is the first event of a subscription, if the session is connected.
 	Connected Kind = iota + 1
@@ -33,12 +35,17 @@ const (
 	Ended
 	// LeaderChanged says that the leader has changed, or that the leader's ID has.
 	LeaderChanged
+	// DataChanged carries a watched node's value.
+	DataChanged
+	// MembersChanged says that a group's members, or their data, have changed. See
+	// [Event.Members].
+	MembersChanged
 )
 
 var kindNames = [...]string{
 	Connected: "Connected", Suspended: "Suspended", Reconnected: "Reconnected", Lost: "Lost",
 	Queued: "Queued", Granted: "Granted", RevokeRequested: "RevokeRequested", Ended: "Ended",
-	LeaderChanged: "LeaderChanged",
+	LeaderChanged: "LeaderChanged", DataChanged: "DataChanged", MembersChanged: "MembersChanged",
 }
 
 // String returns the constant's name.
@@ -59,9 +66,25 @@ func (k Kind) String() string {
 type Event struct {
 	Kind   Kind
 	Time   time.Time
-	Path   string      // of the lock or election; empty for a subscription or a MultiLock
+	Path   string      // of the lock, election, node or group; empty for a subscription or a MultiLock
 	Hold   *Hold       // for Granted, RevokeRequested and Ended
 	Leader Participant // for LeaderChanged; zero when there is none
 	Err    error       // for Ended: the cause
 	Missed int         // events dropped just before this one
+	Value  *Value      // for DataChanged; nil when there is no such node
+
+	members *[]core.Member // a pointer, so that events can be compared
+}
+
+// Members returns the members in a [MembersChanged] event, sorted by ID. Each call returns
+// a new copy.
+func (e Event) Members() []Member {
+	if e.members == nil {
+		return nil
+	}
+	members := make([]Member, len(*e.members))
+	for i, m := range *e.members {
+		members[i] = Member{ID: m.ID, Data: []byte(m.Data), Joined: time.UnixMilli(m.Ctime)}
+	}
+	return members
 }

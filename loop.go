@@ -20,6 +20,7 @@ type loop struct {
 	claims      map[core.ClaimID]*Claim
 	terms       map[core.TermID]*term
 	calls       map[core.CallID]chan<- core.Answer
+	memberships map[core.MemberID]*Membership
 	observers   map[core.ObserverID]*observer
 	subscribers map[*eventStream]func() bool // each with the function that stops watching its context
 	draining    bool
@@ -35,6 +36,7 @@ func (lp *loop) init(s *Session) {
 		claims:      make(map[core.ClaimID]*Claim),
 		terms:       make(map[core.TermID]*term),
 		calls:       make(map[core.CallID]chan<- core.Answer),
+		memberships: make(map[core.MemberID]*Membership),
 		observers:   make(map[core.ObserverID]*observer),
 		subscribers: make(map[*eventStream]func() bool),
 	}
@@ -170,8 +172,14 @@ func (lp *loop) apply(e core.Effect) {
 		lp.calls[e.Call] <- e // the channel has room for every answer
 		delete(lp.calls, e.Call)
 		s.callSlots.Release(1)
-	case core.Leader:
+	case core.Observed:
 		lp.tellObserver(e)
+
+	case core.MemberState:
+		lp.memberships[e.Member].setState(e)
+	case core.MemberDone:
+		lp.memberships[e.Member].finish(e.Err)
+		delete(lp.memberships, e.Member)
 	}
 }
 
@@ -183,6 +191,9 @@ func (lp *loop) announce(kind Kind) {
 	}
 	for _, c := range lp.claims {
 		c.emit(ev)
+	}
+	for _, m := range lp.memberships {
+		m.emit(kind)
 	}
 }
 

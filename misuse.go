@@ -18,10 +18,12 @@ func (s *Session) requireMade() { require(s.stopped != nil, "a Session must come
 
 func (c *Claim) requireMade() { require(c.done != nil, "a Claim must come from Join") }
 
+func (m *Membership) requireMade() { require(m.done != nil, "a Membership must come from Join") }
+
 func (h *Hold) requireMade() { require(h.term != nil, "a Hold must come from a grant") }
 
 func (rs *recipeSet) requireMade() {
-	require(rs.s != nil || rs.invalid != nil, "a Lock, RWMutex or Election must come from a Session")
+	require(rs.s != nil || rs.invalid != nil, "a Lock, RWMutex, Election or Group must come from a Session")
 }
 
 // check returns what is wrong with the description of rs, if anything.

@@ -94,7 +94,7 @@ func TestZeroValuePanicsInTheCaller(t *testing.T) {
 			lockCalls(f.ctx, new(tenure.Lock)), lockCalls(f.ctx, rw.Reader()), lockCalls(f.ctx, rw.Writer()),
 			electionCalls(f.ctx, new(tenure.Election)),
 		} {
-			f.allPanic("a Lock, RWMutex or Election must come from a Session", calls)
+			f.allPanic("a Lock, RWMutex, Election or Group must come from a Session", calls)
 		}
 		f.allPanic("a Claim must come from Join", map[string]func(){
 			"Events": func() { c.Events() },

@@ -2,12 +2,14 @@ package tenure
 
 import (
 	"context"
+	"path"
 	"time"
 
 	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/seqnode"
 )
 
-// observer is one call of Observe.
+// observer is one call of Observe or Watch.
 type observer struct {
 	core.Observe
 	scope        context.Context
@@ -16,12 +18,12 @@ type observer struct {
 	unwatchScope func() bool
 }
 
-func (s *Session) observe(ctx context.Context, path string) (<-chan Event, error) {
+func (s *Session) observe(ctx context.Context, path string, subject core.Subject) (<-chan Event, error) {
 	if ctx.Err() != nil {
 		return nil, contextError(ctx)
 	}
 	o := &observer{
-		Observe: core.Observe{Observer: core.ObserverID(s.ids.Add(1)), Path: s.chroot + path},
+		Observe: core.Observe{Observer: core.ObserverID(s.ids.Add(1)), Path: s.chroot + path, Subject: subject},
 		scope:   ctx, stream: s.streams.Open(), first: make(chan error, 1),
 	}
 	events := o.stream.Channel()
@@ -58,18 +60,29 @@ func (o *observer) looked(err error) {
 	}
 }
 
-func (lp *loop) tellObserver(e core.Leader) {
+func (lp *loop) tellObserver(e core.Observed) {
 	o := lp.observers[e.Observer]
 	if o == nil {
 		return
 	}
-	ev := Event{Kind: LeaderChanged, Time: time.Now(), Path: lp.s.userPath(o.Path)}
-	if e.Err != nil {
+	ev := Event{Time: time.Now(), Path: lp.s.userPath(o.Path)}
+	switch {
+	case e.Err != nil:
 		ev.Kind, ev.Err = Ended, e.Err
 		defer removeObserver{e.Observer}.run(lp)
-	} else if e.Node != "" {
-		ev.Leader = Participant{
-			ID: e.Value.Data, Node: lp.s.userPath(e.Node), Token: e.Value.Czxid, Holding: true, Joined: time.UnixMilli(e.Value.Ctime),
+	case o.Subject == core.Members:
+		ev.Kind, ev.members = MembersChanged, e.Members
+	case o.Subject == core.Data:
+		if ev.Kind = DataChanged; e.Value.Exists() {
+			ev.Value = &Value{Data: []byte(e.Value.Data), Version: e.Value.Version}
+		}
+	default:
+		if ev.Kind = LeaderChanged; e.Node != "" {
+			name, _ := seqnode.Parse(path.Base(e.Node))
+			ev.Leader = Participant{
+				ID: e.Value.Data, Node: lp.s.userPath(e.Node), Token: e.Value.Czxid, Holding: true,
+				Joined: time.UnixMilli(e.Value.Ctime), Priority: name.Rank().Priority,
+			}
 		}
 	}
 	o.stream.Push(ev)

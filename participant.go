@@ -5,14 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
 )
-
-// readBatch is how many nodes are read at a time, so that a long line does not
-// hold up the session's claims.
-const readBatch = 64
 
 // A Participant is a holder or a waiter, as the server shows it.
 type Participant struct {
@@ -26,6 +21,9 @@ type Participant struct {
 	// from a backup. It stays in line until [Session.Evict] removes it. Events
 	// do not set this field.
 	Persistent bool
+
+	// Priority is what the candidate gave to [WithPriority]. Other clients' is zero.
+	Priority int
 }
 
 // contender is a node that was read.
@@ -84,13 +82,9 @@ func (s *Session) line(ctx context.Context, path string, permits int) ([]contend
 	if err != nil {
 		return nil, err
 	}
-	var line []contender
-	for batch := range slices.Chunk(names, readBatch) {
-		found, err := s.readNodes(ctx, path, batch)
-		if err != nil {
-			return nil, err
-		}
-		line = append(line, found...)
+	line, err := s.readNodes(ctx, path, names)
+	if err != nil {
+		return nil, err
 	}
 	names = names[:0]
 	for _, c := range line {
@@ -128,34 +122,21 @@ func (s *Session) first(ctx context.Context, path string) (Participant, error) {
 }
 
 func (s *Session) list(ctx context.Context, path string) ([]seqnode.Node, error) {
-	reply, err := s.read(ctx, wire.OpChildren, path)
-	if err == nil && reply.Code != wire.OK && reply.Code != wire.NoNode {
-		err = core.Refusal("list", path, reply.Code)
-	}
-	return seqnode.Line(reply.Children), err
+	children, err := s.listIfExists(ctx, path)
+	return seqnode.Line(children), err
 }
 
 // readNodes leaves out the nodes that have gone since they were listed.
-func (s *Session) readNodes(ctx context.Context, path string, names []seqnode.Node) ([]contender, error) {
-	requests := make([]wire.Request, len(names))
-	for i, n := range names {
-		requests[i] = wire.Request{Op: wire.OpGetData, Path: s.chroot + path + "/" + n.Name}
+func (s *Session) readNodes(ctx context.Context, path string, nodes []seqnode.Node) (found []contender, err error) {
+	names := make([]string, len(nodes))
+	for i, n := range nodes {
+		names[i] = n.Name
 	}
-	answers, err := s.ask(ctx, requests...)
-	if err != nil {
-		return nil, err
-	}
-	var found []contender
-	for i, a := range answers {
-		node, stat := s.userPath(requests[i].Path), a.Reply.Stat
-		switch a.Reply.Code {
-		case wire.NoNode:
-		case wire.OK:
-			p := Participant{ID: string(a.Reply.Data), Node: node, Token: stat.Czxid, Joined: time.UnixMilli(stat.Ctime), Persistent: stat.EphemeralOwner == 0}
-			found = append(found, contender{Participant: p, name: names[i], owner: stat.EphemeralOwner})
-		default:
-			return nil, core.Refusal("read", node, a.Reply.Code)
-		}
-	}
-	return found, nil
+	err = s.readChildren(ctx, path, names, func(i int, r wire.Reply) {
+		found = append(found, contender{name: nodes[i], owner: r.Stat.EphemeralOwner, Participant: Participant{
+			ID: string(r.Data), Node: path + "/" + names[i], Token: r.Stat.Czxid, Joined: time.UnixMilli(r.Stat.Ctime),
+			Persistent: r.Stat.EphemeralOwner == 0, Priority: nodes[i].Rank().Priority,
+		}})
+	})
+	return found, err
 }

@@ -79,7 +79,11 @@ func (rs *recipeSet) spec(ctx context.Context, mode joinMode) (core.Spec, error)
 		if err != nil {
 			return core.Spec{}, err
 		}
-		spec.Parts[i] = core.Part{Path: rs.s.chroot + r.path, Kind: r.kind, Permits: r.permits, ID: r.id, Persistent: r.persistent, Under: under}
+		spec.Parts[i] = core.Part{
+			Path: rs.s.chroot + r.path, Kind: r.kind, Permits: r.permits, ID: r.id, Persistent: r.persistent, Under: under,
+			Election: r.family == electionFamily, Priority: r.priority, Preempt: r.preempt, PreemptAfter: r.preemptAfter,
+		}
+		spec.Yield = spec.Yield || r.yield
 		spec.Requeue = r.family == electionFamily && !r.singleTerm
 		spec.Tolerate = spec.Tolerate && r.tolerate
 		if r.maxWait > 0 {

@@ -197,5 +197,5 @@ func (s *Session) link() (up bool, changed <-chan struct{}) {
 	return s.stats.Connected, s.linkChanged
 }
 
-// userPath takes the chroot off a server's path.
-func (s *Session) userPath(path string) string { return path[len(s.chroot):] }
+// userPath takes the chroot off a server's path. One at or above the chroot stays whole.
+func (s *Session) userPath(path string) string { return core.UserPath(s.chroot, path) }

@@ -3,29 +3,41 @@ package tenure
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
-// An Op is one step of [Hold.Txn].
-type Op struct{ req wire.Request }
+// An Op is one step of [Hold.Txn] or [Session.Txn].
+type Op struct {
+	req wire.Request
+	put bool // req sets the data, but the node is created if it is missing
+}
 
 // OpCreate creates a persistent node, whose parent must exist. Do not put data
 // directly under a lock's path, where it confuses other clients.
 func OpCreate(path string, data []byte) Op {
-	return Op{wire.Request{Op: wire.OpCreate, Path: path, Data: append([]byte{}, data...)}}
+	return Op{req: wire.Request{Op: wire.OpCreate, Path: path, Data: append([]byte{}, data...)}}
 }
 
 // OpSet sets a node's data if it has that version. A version of -1 matches any.
 func OpSet(path string, data []byte, version int32) Op {
-	return Op{wire.Request{Op: wire.OpSetData, Path: path, Data: append([]byte{}, data...), Version: version}}
+	return Op{req: wire.Request{Op: wire.OpSetData, Path: path, Data: append([]byte{}, data...), Version: version}}
+}
+
+// OpPut sets a node's data, whatever its version. If the node is missing it creates it,
+// and any missing parents, as persistent nodes in the same transaction.
+func OpPut(path string, data []byte) Op {
+	op := OpSet(path, data, wire.AnyVersion)
+	op.put = true
+	return op
 }
 
 // OpDelete deletes a node if it has that version. A version of -1 matches any.
 func OpDelete(path string, version int32) Op {
-	return Op{wire.Request{Op: wire.OpDelete, Path: path, Version: version}}
+	return Op{req: wire.Request{Op: wire.OpDelete, Path: path, Version: version}}
 }
 
 var opVerbs = map[wire.Op]string{wire.OpCreate: "create", wire.OpSetData: "set", wire.OpDelete: "delete"}
@@ -38,26 +50,48 @@ var opVerbs = map[wire.Op]string{wire.OpCreate: "create", wire.OpSetData: "set",
 // Any other error means that nothing was changed.
 func (h *Hold) Txn(ctx context.Context, ops ...Op) error {
 	h.requireMade()
-	s := h.term.claim.s
-	steps := make([]wire.Request, len(ops))
-	for i, op := range ops {
-		if op.req.Op == 0 {
+	return h.term.claim.s.txn(ctx, h.term, ops)
+}
+
+// Txn applies ops atomically. It is [Hold.Txn] for data that needs no lock, and has the
+// same errors. During a suspension it waits.
+func (s *Session) Txn(ctx context.Context, ops ...Op) error {
+	s.requireMade()
+	return s.txn(ctx, nil, ops)
+}
+
+// txn applies ops, under guard unless that is nil.
+func (s *Session) txn(ctx context.Context, guard *term, ops []Op) error {
+	ops = slices.Clone(ops)
+	for i := range ops {
+		req := &ops[i].req
+		if req.Op == 0 {
 			return invalid(fmt.Sprintf("Txn: op %d is the zero Op", i))
 		}
-		if err := checkPath(op.req.Path); err != nil {
+		if err := checkPath(req.Path); err != nil {
 			return err
 		}
-		steps[i] = op.req
-		steps[i].Path = s.chroot + op.req.Path
+		req.Path = s.chroot + req.Path
 	}
-	return h.term.transact(ctx, steps, false, h.term.multi(steps))
+	var missing map[string]bool
+	for {
+		p := planOps(ops, missing)
+		reply, err := s.transact(ctx, guard, p.steps, false, multiInput(guard, p.steps))
+		if !p.guessedWrong(reply) {
+			return err
+		}
+		if missing, err = s.findMissing(ctx, ops); err != nil {
+			return err
+		}
+	}
 }
 
 // Verify asks a quorum whether the hold's node still exists, and returns nil if
 // it did at some moment during the call. It checks every part of a MultiLock.
 func (h *Hold) Verify(ctx context.Context) error {
 	h.requireMade()
-	return h.term.transact(ctx, nil, true, h.term.multi(nil))
+	_, err := h.term.claim.s.transact(ctx, h.term, nil, true, multiInput(h.term, nil))
+	return err
 }
 
 // Proclaim changes the ID that others see for this hold's node. The new ID lasts as
@@ -81,61 +115,66 @@ func (h *Hold) Proclaim(ctx context.Context, id string) error {
 			steps = append(steps, OpSet(n.Node, []byte(id), wire.AnyVersion).req)
 		}
 	}
-	return t.transact(ctx, steps, true, func(_ int, call core.CallID) core.Input {
+	_, err := t.claim.s.transact(ctx, t, steps, true, func(_ int, call core.CallID) core.Input {
 		in.Call = call
 		return in
 	})
+	return err
 }
 
-// multi returns the input for a transaction that t guards.
-func (t *term) multi(steps []wire.Request) func(int, core.CallID) core.Input {
+// multiInput returns the input for a transaction, which is guarded unless guard is nil.
+func multiInput(guard *term, steps []wire.Request) func(int, core.CallID) core.Input {
 	return func(_ int, call core.CallID) core.Input {
-		return core.Call{Call: call, Claim: t.claim.id, Term: t.id, Request: wire.Request{Op: wire.OpMulti, Ops: steps}}
+		in := core.Call{Call: call, Request: wire.Request{Op: wire.OpMulti, Ops: steps}}
+		if guard != nil {
+			in.Claim, in.Term = guard.claim.id, guard.id
+		}
+		return in
 	}
 }
 
-// transact runs a transaction that takes effect only while t's nodes exist. input makes
-// the request, and steps are its operations, which are used here for the size limit and
-// for errors. A repeatable transaction is sent again if its answer is lost.
-func (t *term) transact(ctx context.Context, steps []wire.Request, repeatable bool, input func(int, core.CallID) core.Input) error {
-	s := t.claim.s
-	if size := t.txnSize(steps); size > maxTxn {
-		return fmt.Errorf("%w: the transaction has %d bytes; the limit is %d", ErrTooLarge, size, maxTxn)
+// transact runs a transaction. With a guard, it takes effect only while that term's nodes
+// exist. input makes the request, and steps are its operations, which are used here for the
+// size limit and for errors. A repeatable transaction is sent again if its answer is lost.
+// If the server refuses one of the steps, its reply comes with the error.
+func (s *Session) transact(ctx context.Context, guard *term, steps []wire.Request, repeatable bool, input func(int, core.CallID) core.Input) (none wire.Reply, err error) {
+	if size := s.txnSize(guard, steps); size > core.MaxRequest {
+		return none, fmt.Errorf("%w: the transaction has %d bytes; the limit is %d", ErrTooLarge, size, core.MaxRequest)
 	}
 	for {
-		if err := s.awaitLink(ctx, t); err != nil {
-			return err
+		if err := s.awaitLink(ctx, guard); err != nil || guard == nil && len(steps) == 0 {
+			return none, err
 		}
 		answers, err := s.call(ctx, 1, input)
 		if err != nil {
 			if repeatable || ctx.Err() == nil {
-				return err
+				return none, err
 			}
-			return fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
+			return none, fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
 		}
 		switch a := answers[0]; {
-		case a.Err != nil && t.err() != nil:
-			return t.err()
-		case a.Err != nil:
-			return a.Err
-		case a.Reply.Code == wire.OK:
-			return nil
+		case a.Err != nil && guard != nil && guard.err() != nil:
+			return none, guard.err()
+		case a.Err != nil || a.Reply.Code == wire.OK:
+			return none, a.Err
 		case a.Reply.Code == wire.Choked:
-			return fmt.Errorf("%w: %w: %s", ErrUnknownOutcome, ErrTooLarge, a.Reply.Code)
+			return none, fmt.Errorf("%w: %w: %s", ErrUnknownOutcome, ErrTooLarge, a.Reply.Code)
 		case a.Reply.Code == wire.ConnectionLoss && !repeatable:
-			return fmt.Errorf("%w: the connection broke before the answer came", ErrUnknownOutcome)
+			return none, fmt.Errorf("%w: the connection broke before the answer came", ErrUnknownOutcome)
 		case !unanswered(a):
 			step := steps[a.Reply.Failed]
-			return core.Refusal(opVerbs[step.Op], s.userPath(step.Path), a.Reply.Code)
+			return a.Reply, core.Refusal(opVerbs[step.Op], s.userPath(step.Path), a.Reply.Code)
 		}
 	}
 }
 
 // txnSize returns the length on the wire of steps and their guards.
-func (t *term) txnSize(steps []wire.Request) int {
-	size := (&wire.Request{Op: wire.OpMulti, Ops: steps}).Size(t.claim.s.aclSize)
-	for _, n := range t.nodes {
-		size += (&wire.Request{Op: wire.OpCheck, Path: n.Node}).Size(0)
+func (s *Session) txnSize(guard *term, steps []wire.Request) int {
+	size := (&wire.Request{Op: wire.OpMulti, Ops: steps}).Size(s.aclSize)
+	if guard != nil {
+		for _, n := range guard.nodes {
+			size += (&wire.Request{Op: wire.OpCheck, Path: n.Node}).Size(0)
+		}
 	}
 	return size
 }

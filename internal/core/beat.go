@@ -3,19 +3,23 @@ package core
 import "github.com/tenure-go/tenure/internal/wire"
 
 // beats keeps the lease running. A beat is a transaction that only checks nodes. The
-// server logs each one, so a session beats only while it holds or is next in line.
+// server logs each one, so a session beats only while it holds or is next in line, or
+// when an audit has something to check.
 type beats struct {
 	nodes      []*ownNode // those of ours that are first or next
 	sent       int        // how many beats there have been
 	unanswered bool
 
-	toCheck   []string // nodes of other sessions that audits want checked
-	lastCheck Time     // when a beat last left none of those over
+	toCheck   []wire.Request // the checks that audits have asked for
+	lastCheck Time           // when a beat last left none of those over
 }
 
 // beatFor makes the session beat for as long as n is in line.
 func (m *Machine) beatFor(n *ownNode) {
 	if b := &m.beats; n.beatSlot == 0 {
+		if len(b.nodes) == 0 {
+			b.lastCheck = m.now
+		}
 		b.nodes = append(b.nodes, n)
 		n.beatSlot = len(b.nodes)
 	}
@@ -31,20 +35,26 @@ func (m *Machine) stopBeatingFor(n *ownNode) {
 	b.nodes[n.beatSlot-1], last.beatSlot = last, n.beatSlot
 	b.nodes[end], n.beatSlot = nil, 0
 	if b.nodes = b.nodes[:end]; end == 0 {
-		m.lease.running, b.toCheck = false, nil
+		m.lease.running = false
+	}
+}
+
+func (m *Machine) checkAtNextBeat(path string, version int32) {
+	if m.link.up {
+		m.beats.toCheck = append(m.beats.toCheck, wire.Request{Op: wire.OpCheck, Path: path, Version: version})
 	}
 }
 
 // beatAt returns when the next beat is due. Any write stands in for a beat, unless an
-// audit has a node to check.
+// audit has a node to check or our own nodes have gone unchecked for T.
 func (m *Machine) beatAt() Time {
 	switch b := &m.beats; {
-	case !m.link.up || b.unanswered || len(b.nodes) == 0:
+	case !m.link.up || b.unanswered || len(b.nodes)+len(b.toCheck) == 0:
 		return Never
 	case len(b.toCheck) > 0:
 		return min(m.lease.lastWrite, b.lastCheck) + m.link.timeout/6
 	}
-	return m.lease.lastWrite + m.link.timeout/6
+	return min(m.lease.lastWrite+m.link.timeout/6, m.beats.lastCheck+m.link.timeout)
 }
 
 // sendBeat checks a node of our own, which is the one kind that ACLs surely let us read.
@@ -54,11 +64,15 @@ func (m *Machine) sendBeat() {
 		return
 	}
 	b := &m.beats
-	n := b.nodes[b.sent%len(b.nodes)]
-	steps := []wire.Request{check(n.path)}
+	var n *ownNode
+	var steps []wire.Request
+	if len(b.nodes) > 0 {
+		n = b.nodes[b.sent%len(b.nodes)]
+		steps = append(steps, check(n.path))
+	}
+	own := len(steps)
 	for size := 0; len(b.toCheck) > 0 && size < LargeFrame/2; b.toCheck = b.toCheck[1:] {
-		steps = append(steps, check(b.toCheck[0]))
-		size += steps[len(steps)-1].Size(0)
+		steps, size = append(steps, b.toCheck[0]), size+b.toCheck[0].Size(0)
 	}
 	if len(b.toCheck) == 0 {
 		b.lastCheck = m.now
@@ -69,14 +83,11 @@ func (m *Machine) sendBeat() {
 			return
 		}
 		// Reads show what is wrong with the other nodes, and leave the next beat free to pass.
-		for _, step := range steps[max(r.Failed, 1):] {
-			b.toCheck = append(b.toCheck, step.Path)
-		}
-		for _, path := range b.toCheck {
-			m.readAgain(path)
+		for _, step := range append(steps[max(r.Failed, own):], b.toCheck...) {
+			m.readAgain(step.Path)
 		}
 		switch b.toCheck = nil; {
-		case r.Failed > 0:
+		case r.Failed >= own:
 		case r.Code == wire.NoNode:
 			m.onContenderGone(n.path)
 		default:

@@ -18,12 +18,21 @@ func (in Call) apply(m *Machine) {
 		}
 	case !m.link.up:
 		m.emit(Answer{Call: in.Call, Reply: wire.Reply{Code: wire.NotSent}})
-	default:
+	case m.fitsLog(in.Call, &in.Request):
 		r := m.send(normalLane, in.Request, func(r *wire.Reply) { m.emit(Answer{Call: in.Call, Reply: *r}) })
 		if in.Bulky {
 			r.replySize = minBulkyReply
 		}
 	}
+}
+
+// fitsLog answers a call, and returns false, if the server could not read back its record.
+func (m *Machine) fitsLog(call CallID, req *wire.Request) bool {
+	size := req.Size(m.link.aclSize)
+	if size > maxLogRecord {
+		m.emit(Answer{Call: call, Err: fmt.Errorf("%w: the server would log the transaction, with our identity in each new node's ACL, as %d bytes; the limit is %d", ErrTooLarge, size, maxLogRecord)})
+	}
+	return size <= maxLogRecord
 }
 
 // guardOf returns the claim whose live term guards a call. If the call cannot be
@@ -51,8 +60,7 @@ func (m *Machine) callGuarded(c *claim, call CallID, steps []wire.Request, inspe
 		ops = append(ops, check(n.path))
 	}
 	req := multi(append(ops, steps...)...)
-	if size := req.Size(m.link.aclSize); size > maxLogRecord {
-		m.emit(Answer{Call: call, Err: fmt.Errorf("%w: the server would log the transaction, with our identity in each new node's ACL, as %d bytes; the limit is %d", ErrTooLarge, size, maxLogRecord)})
+	if !m.fitsLog(call, &req) {
 		return
 	}
 	t.calls++

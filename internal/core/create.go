@@ -50,8 +50,8 @@ func (m *Machine) sendCreates(q *queue) (want needs) {
 		m.sendCreate(n)
 		// The server answers in order, so a listing right behind the create shows the new
 		// node, and one round trip does for both. Skip the listing when two of our exclusive
-		// nodes are ahead, because the new one cannot be first or next.
-		if q.ownExclusive < 2 {
+		// nodes are ahead, because the new one cannot be first or next, unless it passes them.
+		if q.ownExclusive < 2 || n.part.Election {
 			want = needsListing
 		}
 	}
@@ -64,18 +64,18 @@ func (m *Machine) sendCreates(q *queue) (want needs) {
 
 func (m *Machine) sendCreate(n *ownNode) {
 	q := n.queue
-	n.state = nodeCreating
-	q.creating++
 	// The data is never null, because Curator's getParticipants throws on that.
 	req := wire.Request{Op: wire.OpCreate, Data: append([]byte{}, n.part.ID...), Flags: wire.FlagEphemeral}
 	var name string
 	if n.writer == nil {
-		req.Path, req.Flags = q.view.path+"/"+m.names.Next(n.kind), req.Flags|wire.FlagSequence
+		req.Path, req.Flags = q.view.path+"/"+m.nextName(n), req.Flags|wire.FlagSequence
 	} else {
 		name = m.names.Downgrade(n.writer.name.Seq)
 		req.Path = q.view.path + "/" + name
 		req = multi(check(n.writer.path), req)
 	}
+	n.state, m.madeNodes = nodeCreating, true
+	q.creating++
 	m.send(normalLane, req, func(r *wire.Reply) {
 		q.creating--
 		m.markViewDirty(q.view)
@@ -138,11 +138,13 @@ func (m *Machine) onCreated(n *ownNode, name string, token int64) {
 	}
 
 	n.state, n.blocked = nodeInLine, n.writer == nil && q.ownExclusive > 0
-	q.insert(n)
+	if q.insert(n); n.part.Election {
+		q.exact, q.ranking.unsorted = false, true // only a listing shows whom it must pass
+	}
 	if n.blocked {
-		m.watchContender(n.path)
+		m.watchNode(n.path)
 	} else {
-		m.timers.set(&n.timer, m.after(lazyWatch), func() { m.watchContender(n.path) })
+		m.timers.set(&n.timer, m.after(lazyWatch), func() { m.watchNode(n.path) })
 	}
 	for _, c := range n.claims {
 		if !c.announced {

@@ -9,9 +9,13 @@
 //     that wish (claim.go, term.go). Their phases and transitions are in phase.go.
 //   - A claim stands in line with ephemeral nodes of its own (enter.go, node.go,
 //     create.go).
-//   - A view is what the session knows of one path, and keeps watched (view.go).
+//   - A view is what the session knows of one path, and keeps watched (view.go,
+//     read.go).
 //   - A queue is the contenders under a path, in order. It finds out whose turn it
 //     is (queue.go, turn.go), and tells observers who is first (leader.go).
+//   - An election's waiters are kept in order of rank (priority.go, transfer.go).
+//   - A view also serves those who observe its data or its children (observe.go,
+//     group.go), and a membership, which keeps our node in a group (member.go).
 //   - A link is one connection to a server (link.go, requests.go). The machine
 //     judges its health (health.go), and renews the lease over it (lease.go, beat.go).
 //

@@ -90,13 +90,29 @@ type Answer struct {
 	Err   error
 }
 
-// Leader tells an observer of the first node in line. Node is empty if there is none.
-// If Err is set, the path cannot be observed, and nothing more follows.
-type Leader struct {
+// Observed tells an observer the state of its subject. If Err is set, the path cannot be
+// observed, and nothing more follows.
+type Observed struct {
 	Observer ObserverID
-	Node     string
-	Value    watch.Value
+	Node     string      // for Leader: the first node in line, or empty
+	Value    watch.Value // for Leader, that node's; for Data, the path's own
+	Members  *[]Member   // for Members: sorted by ID, and never changed
 	Err      error
+}
+
+// MemberState says that a membership's node exists with some revision of its data, or else
+// that another member has the ID.
+type MemberState struct {
+	Member   MemberID
+	Created  int64 // the zxid that made the node
+	Revision uint64
+	Taken    bool
+}
+
+// MemberDone ends a membership. Its node is gone, or the Machine will remove it.
+type MemberDone struct {
+	Member MemberID
+	Err    error
 }
 
 // Warning is for the log.
@@ -106,18 +122,20 @@ type Warning struct {
 	Err  error
 }
 
-func (Dial) effect()      {}
-func (Send) effect()      {}
-func (Connected) effect() {}
-func (Suspended) effect() {}
-func (Lost) effect()      {}
-func (Leased) effect()    {}
-func (Queued) effect()    {}
-func (Granted) effect()   {}
-func (Revoked) effect()   {}
-func (Ended) effect()     {}
-func (Settled) effect()   {}
-func (Done) effect()      {}
-func (Answer) effect()    {}
-func (Leader) effect()    {}
-func (Warning) effect()   {}
+func (Dial) effect()        {}
+func (Send) effect()        {}
+func (Connected) effect()   {}
+func (Suspended) effect()   {}
+func (Lost) effect()        {}
+func (Leased) effect()      {}
+func (Queued) effect()      {}
+func (Granted) effect()     {}
+func (Revoked) effect()     {}
+func (Ended) effect()       {}
+func (Settled) effect()     {}
+func (Done) effect()        {}
+func (Answer) effect()      {}
+func (Observed) effect()    {}
+func (MemberState) effect() {}
+func (MemberDone) effect()  {}
+func (Warning) effect()     {}

@@ -13,6 +13,8 @@ var (
 	ErrLost              = errors.New("tenure: session lost")
 	ErrEvicted           = errors.New("tenure: node deleted by someone else")
 	ErrReleased          = errors.New("tenure: released")
+	ErrRevoked           = errors.New("tenure: asked to let go")
+	ErrNoCandidate       = errors.New("tenure: no such candidate")
 	ErrClosed            = errors.New("tenure: closed")
 	ErrLocked            = errors.New("tenure: locked")
 	ErrSequenceExhausted = errors.New("tenure: sequence numbers exhausted")

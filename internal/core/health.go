@@ -26,6 +26,23 @@ type health struct {
 	// cleared when it has recovered. Meanwhile it joins no line that others are in.
 	benched  bool
 	recovery timer // runs while the session is ailing and the link is up
+
+	// A link can also be fine most of the time, and yet lose its place again and again. So
+	// from the second setback on, the session unseats no leader until trustedAt. That
+	// probation starts at T, and doubles with each setback.
+	probation time.Duration
+	trustedAt Time
+}
+
+// noteSetback records that the session was lost, or had to give way.
+func (m *Machine) noteSetback() {
+	h, longest := &m.health, 64*m.link.timeout
+	if h.trustedAt == 0 || m.now-h.trustedAt > longest {
+		h.probation = 0
+	} else {
+		h.probation = min(max(2*h.probation, m.link.timeout), longest)
+	}
+	h.trustedAt = m.after(h.probation)
 }
 
 // addStrain records trouble that has lasted from since until now.

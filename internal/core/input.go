@@ -15,6 +15,7 @@ type (
 	ClaimID    uint64
 	CallID     uint64
 	ObserverID uint64
+	MemberID   uint64
 )
 
 // TermID names one grant.
@@ -33,6 +34,12 @@ type Part struct {
 	// Under names a claim that holds Path already. If its node is of the same kind, this
 	// part shares it. If it is a writer's, this part downgrades from it.
 	Under ClaimID
+
+	// The rest is for an election's candidate.
+	Election     bool
+	Priority     int
+	Preempt      bool // it revokes a leader of lower priority, once it has been next for PreemptAfter
+	PreemptAfter time.Duration
 }
 
 // Spec says what a claim wants.
@@ -43,6 +50,7 @@ type Spec struct {
 	Retry    bool          // it waits again if a fault ends a term that nobody has received
 	Try      bool          // it gives up when someone is in the way
 	Tolerate bool          // a term outlives a broken link for as long as the lease runs
+	Yield    bool          // a revocation ends its term
 	MaxWait  time.Duration // zero for no limit
 	Grace    time.Duration // how long ended work may take to stop: zero for T, or Never
 }
@@ -102,10 +110,41 @@ type Proclaim struct {
 	Only  string // the one node to change; empty for all
 }
 
-// Observe asks for a Leader effect now and whenever Path's first node changes.
+// Transfer makes one attempt to have the candidate with that ID lead next, and revokes the
+// leader. If its Answer says that it was not sent, it is to be made again.
+type Transfer struct {
+	Call CallID
+	Path string
+	ID   string
+}
+
+// JoinGroup starts a membership, whose node is at Path. A MemberDone effect ends it.
+type JoinGroup struct {
+	Member     MemberID
+	Path       string
+	Data       string
+	Persistent bool // as in Part
+}
+
+// SetMemberData replaces a membership's data, unless it has a later revision already. The
+// data of JoinGroup has revision 1.
+type SetMemberData struct {
+	Member   MemberID
+	Data     string
+	Revision uint64
+}
+
+// LeaveGroup says that a membership's scope has ended.
+type LeaveGroup struct {
+	Member MemberID
+	Cause  error
+}
+
+// Observe asks for an Observed effect now, and whenever the subject at Path changes.
 type Observe struct {
 	Observer ObserverID
 	Path     string
+	Subject  Subject
 }
 
 // Unobserve undoes an Observe.

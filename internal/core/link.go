@@ -39,7 +39,7 @@ func (in LinkUp) apply(m *Machine) {
 	}
 	last, timeout := m.link, in.Timeout
 	if last.session == 0 {
-		m.names, m.cannotSweep = seqnode.NewNamer(m.cfg.Rand.Uint64(), m.cfg.Rand.Uint64()), false
+		m.names, m.madeNodes, m.cannotSweep = seqnode.NewNamer(m.cfg.Rand.Uint64(), m.cfg.Rand.Uint64()), false, false
 	} else {
 		// A server keeps a new timeout only in memory. After a restart or a change of
 		// leader it goes back to the first, so only the smallest can be relied on.
@@ -60,7 +60,7 @@ func (in LinkUp) apply(m *Machine) {
 	// read again instead.
 	for _, v := range inOrder(m.views) {
 		for _, n := range v.queue.ownNodes() {
-			m.watchContender(n.path)
+			m.watchNode(n.path)
 		}
 	}
 	m.sweepSession()
@@ -172,7 +172,8 @@ func (m *Machine) dropLink() {
 	m.failRequests(wire.ConnectionLoss, wire.NotSent)
 	m.lease.running, m.beats.toCheck = false, nil
 	m.watches.Reset()
-	for _, v := range m.views {
+	for _, v := range inOrder(m.views) {
+		m.markViewDirty(v)
 		v.queue.epoch++
 		v.listed, v.absent = false, false
 	}
@@ -188,6 +189,7 @@ func (m *Machine) giveUpSession() {
 
 func (m *Machine) loseSession(why error, closeOld bool) {
 	m.stats.Expiries++
+	m.noteSetback()
 	m.emit(Lost{Err: why})
 	m.forgetSession(ErrLost)
 	m.link.id++

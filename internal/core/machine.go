@@ -51,13 +51,15 @@ type Machine struct {
 	watches  watch.Table
 	names    seqnode.Namer
 
-	claims   map[ClaimID]*claim
-	views    map[string]*view    // by path
-	deleting map[string]*ownNode // by path: the nodes that we have yet to see deleted
-	warned   map[warningKey]bool
+	claims      map[ClaimID]*claim
+	memberships map[MemberID]*membership // until MemberDone
+	views       map[string]*view         // by path
+	deleting    map[string]*ownNode      // by path: the nodes that we have yet to see deleted
+	warned      map[warningKey]bool
 
 	nodeBytes   int    // what our nodes add to the log record that ends the ZooKeeper session
 	serial      uint64 // the last number given to a node or a term
+	madeNodes   bool   // this ZooKeeper session has sent a create of an ephemeral node
 	cannotSweep bool   // asking for this ZooKeeper session's nodes would only break the link
 
 	dirtyClaims      fifo[*claim]
@@ -68,13 +70,14 @@ type Machine struct {
 // New returns a Machine that waits for its first link, which has the number 1.
 func New(cfg Config) *Machine {
 	return &Machine{
-		cfg:      cfg,
-		link:     link{id: 1},
-		claims:   make(map[ClaimID]*claim),
-		views:    make(map[string]*view),
-		deleting: make(map[string]*ownNode),
-		warned:   make(map[warningKey]bool),
-		requests: requests{chokes: make(map[chokeKey]Time)},
+		cfg:         cfg,
+		link:        link{id: 1},
+		claims:      make(map[ClaimID]*claim),
+		memberships: make(map[MemberID]*membership),
+		views:       make(map[string]*view),
+		deleting:    make(map[string]*ownNode),
+		warned:      make(map[warningKey]bool),
+		requests:    requests{chokes: make(map[chokeKey]Time)},
 	}
 }
 
@@ -163,6 +166,9 @@ func (Shutdown) apply(m *Machine) {
 func (Close) apply(m *Machine) {
 	Shutdown{}.apply(m)
 	m.closed = true
+	for _, mb := range inOrder(m.memberships) {
+		m.endMembership(mb, ErrClosed)
+	}
 	m.dropLink()
 	m.forgetSession(ErrClosed)
 }
@@ -172,16 +178,18 @@ func (m *Machine) refusal(verb, path string, code wire.Code) error {
 	return Refusal(verb, m.userPath(path), code)
 }
 
-// userPath takes the chroot off a path. One at or above the chroot stays whole.
-func (m *Machine) userPath(path string) string {
-	if len(path) <= len(m.cfg.Chroot) {
+func (m *Machine) userPath(path string) string { return UserPath(m.cfg.Chroot, path) }
+
+// UserPath takes the chroot off a path. One at or above the chroot stays whole.
+func UserPath(chroot, path string) string {
+	if len(path) <= len(chroot) {
 		return path
 	}
-	return path[len(m.cfg.Chroot):]
+	return path[len(chroot):]
 }
 
 // inOrder returns a map's values, sorted by key.
-func inOrder[K cmp.Ordered, V *claim | *view | *ownNode](byKey map[K]V) []V {
+func inOrder[K cmp.Ordered, V *claim | *view | *ownNode | *membership](byKey map[K]V) []V {
 	values := make([]V, 0, len(byKey))
 	for _, k := range slices.Sorted(maps.Keys(byKey)) {
 		values = append(values, byKey[k])

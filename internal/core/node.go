@@ -6,6 +6,7 @@ import (
 
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
+	"github.com/tenure-go/tenure/internal/zkpath"
 )
 
 // maxLogRecord bounds what we have a server log as one transaction. Past 2 MiB it
@@ -133,10 +134,22 @@ func (m *Machine) deleteNode(n *ownNode) {
 	})
 }
 
+func (m *Machine) isDeletingUnder(dir string) bool {
+	for path := range m.deleting {
+		if parent, _ := zkpath.Split(path); parent == dir {
+			return true
+		}
+	}
+	return false
+}
+
 func (m *Machine) markGone(n *ownNode, evicted bool) {
 	m.nodeBytes -= n.size
 	n.state, n.size = nodeGone, 0
 	delete(m.deleting, n.path)
+	if dir, _ := zkpath.Split(n.path); m.views[dir] != nil && m.views[dir].queue.candidates > 0 {
+		m.markViewDirty(m.views[dir]) // a ranked node may have been waiting for this
+	}
 	m.timers.stop(&n.timer)
 	n.reportGone(evicted)
 }
@@ -153,10 +166,11 @@ func (m *Machine) loseNode(n *ownNode, cause error) {
 	if n.state != nodeInLine {
 		return
 	}
+	place, _ := n.queue.search(n.name)
 	m.removeFromLine(n)
 	m.markGone(n, false)
 	for _, c := range slices.Clone(n.claims) {
-		m.onNodeLost(c, cause)
+		m.onNodeLost(c, cause, c.noteLostPlace(n, place, cause))
 	}
 }
 

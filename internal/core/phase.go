@@ -3,6 +3,8 @@ package core
 import (
 	"errors"
 	"slices"
+
+	"github.com/tenure-go/tenure/internal/seqnode"
 )
 
 // This file has every transition of a claim and of a term: nothing else assigns a
@@ -15,7 +17,7 @@ const (
 	claimHolding                    // its term is live
 	claimStopping                   // its term has ended, and another may follow once that work has stopped
 	claimResuming                   // it kept its node through a suspension, and waits for a new term on it
-	claimResting                    // it stays out of line for a while, because its terms keep ending at once
+	claimResting                    // it stays out of line for a while, because it was passed or its terms keep ending at once
 	claimClosing                    // it has ended, but keeps its nodes until its work has stopped
 	claimLeaving                    // it has ended, and its nodes are being deleted
 	claimDone                       // the machine has forgotten it
@@ -65,7 +67,7 @@ func (m *Machine) grant(c *claim) {
 		p.node.terms++
 		t.nodes[i], t.held[i] = p.node, Held{Path: m.userPath(p.Path), Node: p.node.path, Token: p.node.token}
 	}
-	c.term = t
+	c.term, c.arrival = t, seqnode.MaxSeq
 	m.timers.stop(&c.timer)
 	m.lease.terms++
 	m.stats.Grants++
@@ -141,11 +143,14 @@ func (m *Machine) stopVouching(t *term) {
 }
 
 // onNodeLost handles the loss of one of c's nodes. A claim with no term starts
-// again, since it needs all of its parts or none. A term ends. Its other nodes stay
-// until its work has stopped, and if there are none it is orphaned.
-func (m *Machine) onNodeLost(c *claim, cause error) {
+// again after the given rest, since it needs all of its parts or none. A term ends. Its
+// other nodes stay until its work has stopped, and if there are none it is orphaned.
+func (m *Machine) onNodeLost(c *claim, cause error, rest Time) {
 	if !c.hasTermOnNodes() {
-		m.startOver(c)
+		if m.startOver(c); rest > 0 {
+			m.rest(c, rest)
+			m.requeue(c)
+		}
 		return
 	}
 	t := c.term
@@ -214,7 +219,7 @@ func (m *Machine) settle(c *claim, t *term) {
 }
 
 // requeue has a stopping claim, which no longer has nodes, wait for its next term.
-// It rests first if its last term asked for that.
+// It rests first if a rest has been started.
 func (m *Machine) requeue(c *claim) {
 	if !c.timer.running() {
 		m.setPhase(c, claimWaiting)

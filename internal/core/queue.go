@@ -12,20 +12,23 @@ import (
 type queue struct {
 	view *view
 	creates
-	sweep     sweepState
-	observers []*observer
+	sweep   sweepState
+	ranking ranking
 
 	// line holds the contenders in order: those of the last listing, less those known to
 	// be gone, plus our own newer ones. Nobody ever joins it ahead of a node that exists.
 	line         []contender
 	own          int  // how many of them are ours
 	ownExclusive int  // and how many of those hold alone
-	exact        bool // none has been removed since the last listing
+	candidates   int  // how many of ours stand in an election
+	belowDefault int  // and how many of those have a negative priority
+	exact        bool // since the last listing none has been removed, and no candidate added
 	// epoch rises when the nodes ahead of ours may have changed unseen. A listing counts
 	// for a node only within the epoch in which it was answered.
 	epoch uint64
 
 	awaited string // the one node in the way of a node of ours that is next, for the audit
+	relists bool   // we rely on a watch of the children, so the audit lists again
 	doubt   doubt  // about where our nodes stand
 }
 
@@ -37,7 +40,7 @@ type contender struct {
 }
 
 func (q *queue) unused() bool {
-	return len(q.pending)+q.creating+q.own+len(q.observers) == 0 && q.sweep == sweepDone
+	return len(q.pending)+q.creating+q.own+len(q.view.observers[Leader]) == 0 && q.sweep == sweepDone
 }
 
 func (q *queue) pathAt(i int) string {
@@ -100,6 +103,12 @@ func (q *queue) count(n *ownNode, change int) {
 	if q.own += change; n.kind.Exclusive() {
 		q.ownExclusive += change
 	}
+	if n.part.Election {
+		q.candidates += change
+	}
+	if n.part.Priority < 0 {
+		q.belowDefault += change
+	}
 }
 
 func (m *Machine) advanceQueue(q *queue) needs {
@@ -107,7 +116,12 @@ func (m *Machine) advanceQueue(q *queue) needs {
 	if !ready {
 		return 0
 	}
-	return want | m.sendCreates(q) | m.evaluateQueue(q) | m.tellObservers(q)
+	want |= m.sendCreates(q) | m.evaluateQueue(q) | m.tellLeader(q)
+	if q.relists = want&needsChildWatch != 0; q.relists {
+		want |= needsAudit
+	}
+	// The order of the waiters is only a preference, and so needs no audit.
+	return want | m.advanceRanking(q)
 }
 
 // onListing replaces the line. Replies come in order, so the listing was made after the
@@ -136,7 +150,7 @@ func (m *Machine) onListing(q *queue, children []string) {
 	for _, n := range own {
 		missing(n)
 	}
-	q.line, q.exact, q.doubt = line, true, doubt{}
+	q.line, q.exact, q.doubt, q.ranking.unsorted = line, true, doubt{}, true
 	for _, n := range evicted {
 		m.loseNode(n, ErrEvicted)
 	}
@@ -148,7 +162,9 @@ func (m *Machine) onListing(q *queue, children []string) {
 			m.markClaimsDirty(n.claims...) // someone may have come to wait for it
 		}
 	}
-	m.warnOfNeighbours(q, children)
+	if !q.unused() {
+		m.warnOfNeighbours(q, children)
+	}
 }
 
 // refuseQueue ends all that waits on a path which cannot be listed.
@@ -159,26 +175,29 @@ func (m *Machine) refuseQueue(q *queue, err error) {
 			m.refuseNode(n, err)
 		}
 	}
-	m.refuseObservers(q, err)
+	m.refuseObservers(q.view, Leader, err)
 	if q.sweep == sweepNeedsListing {
 		q.sweep = sweepRefused
 		m.emit(Warning{Text: "cannot look for a node whose create went unanswered, which may block others; will retry", Path: m.userPath(q.view.path), Err: err})
 	}
 }
 
-// auditQueue looks for news that the server has dropped. The next beat checks the one
-// node that we wait for, which costs no request. Waiters further back send nothing.
+// auditQueue checks the node that we wait for if we are next, and the one that observers
+// were told of. Waiters further back send nothing.
 func (m *Machine) auditQueue(q *queue) {
-	if q.awaited != "" && m.link.up {
-		m.beats.toCheck = append(m.beats.toCheck, q.awaited)
+	if q.awaited != "" {
+		m.checkAtNextBeat(q.awaited, wire.AnyVersion)
 	}
-	if len(q.line) > 0 && len(q.observers) > 0 && q.line[0].own == nil {
-		m.watches.Forget(q.pathAt(0)) // so tellObservers reads it again
+	if len(q.line) > 0 && len(q.view.observers[Leader]) > 0 && q.line[0].own == nil && q.pathAt(0) != q.awaited {
+		m.checkAtNextBeat(q.pathAt(0), wire.AnyVersion)
+	}
+	if q.relists {
+		m.watches.Forget(q.view.path)
 	}
 	for i, c := range q.line {
 		// A semaphore's waiter reads no node, so it would not notice a persistent one.
 		if c.Kind == seqnode.Permit && c.own == nil && q.own > 0 {
-			m.watchContender(q.pathAt(i))
+			m.watchNode(q.pathAt(i))
 		}
 	}
 	if q.sweep == sweepRefused {

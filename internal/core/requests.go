@@ -7,6 +7,9 @@ import (
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
+// MaxRequest bounds a transaction. A server hangs up on a request over about 1 MiB.
+const MaxRequest = 1_000_000
+
 // lane is a request's priority.
 type lane uint8
 

@@ -1,6 +1,9 @@
 package core
 
-import "github.com/tenure-go/tenure/internal/wire"
+import (
+	"github.com/tenure-go/tenure/internal/wire"
+	"github.com/tenure-go/tenure/internal/zkpath"
+)
 
 // A stray is a node of this session that no claim stands on. Nobody else will delete
 // it, and it blocks the line for as long as the session lives. A sweep finds strays.
@@ -48,7 +51,7 @@ func (m *Machine) sendBarrier(q *queue) {
 // sweepSession looks for strays on every path. After a restore from a backup, a session
 // can resume with nodes that it deleted long ago, on paths that it has forgotten.
 func (m *Machine) sweepSession() {
-	if !m.names.Used() || m.cannotSweep {
+	if !m.madeNodes || m.cannotSweep {
 		return
 	}
 	m.send(normalLane, wire.Request{Op: wire.OpEphemerals, Path: "/"}, func(r *wire.Reply) {
@@ -58,7 +61,9 @@ func (m *Machine) sweepSession() {
 			m.emit(Warning{Text: "cannot list the session's nodes, so one that a restore brings back would stay", Path: "/", Err: Refusal("list", "/", r.Code)})
 		}
 		for _, path := range r.Children {
-			if q, i := m.find(path); q == nil || q.line[i].own == nil {
+			if _, name := zkpath.Split(path); !m.names.Made(name) {
+				m.deleteStrayMember(path)
+			} else if q, i := m.find(path); q == nil || q.line[i].own == nil {
 				m.deleteStray(path)
 			}
 		}

@@ -49,7 +49,9 @@ func (m *Machine) termOf(claimID ClaimID, id TermID) (*claim, *term) {
 func (m *Machine) passOnRevocation(c *claim) {
 	if t := c.term; !t.revoked && slices.ContainsFunc(t.nodes, func(n *ownNode) bool { return n.revoked }) {
 		t.revoked = true
-		m.emit(Revoked{Term: t.id})
+		if m.emit(Revoked{Term: t.id}); c.spec.Yield {
+			m.endTerm(c, ErrRevoked)
+		}
 	}
 }
 
@@ -85,8 +87,12 @@ func (m *Machine) backOff(c *claim) {
 	if m.now-c.term.began >= briefTerm {
 		c.backOff = 0
 	} else if c.backOff = min(max(2*c.backOff, minRest), maxRest); c.backOff > minRest {
-		m.timers.set(&c.timer, m.after(c.backOff-minRest), func() { m.markClaimsDirty(c) })
+		m.rest(c, c.backOff-minRest)
 	}
+}
+
+func (m *Machine) rest(c *claim, d time.Duration) {
+	m.timers.set(&c.timer, m.after(d), func() { m.markClaimsDirty(c) })
 }
 
 func (in Receipt) apply(m *Machine) {

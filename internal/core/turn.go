@@ -48,8 +48,14 @@ func (m *Machine) evaluateQueue(q *queue) (want needs) {
 // The link is unbroken and no writer has left since the last one, or the epoch would
 // have changed. And n itself is watched, so news of its eviction would have come first.
 func (m *Machine) takeTurn(n *ownNode) {
-	if !n.queue.exact && !m.watches.IsSet(watch.Node(n.path)) {
-		m.watchContender(n.path)
+	// Others may pass a ranked node for as long as the server has any node ahead of it. So
+	// it waits until those of our own are deleted, and does not rely on an earlier listing.
+	behindOurs := n.name.Ranked() && m.isDeletingUnder(n.queue.view.path)
+	if behindOurs {
+		n.queue.exact = false
+	}
+	if behindOurs || !n.queue.exact && !m.watches.IsSet(watch.Node(n.path)) {
+		m.watchNode(n.path)
 		return
 	}
 	if n.firstOn == 0 {
@@ -70,7 +76,7 @@ func (m *Machine) waitFor(n *ownNode, b seqnode.Blockers, behindOurs bool) (want
 			return 0 // it is about to leave
 		}
 	}
-	m.watchContender(n.path)
+	m.watchNode(n.path)
 	if b.Count == 1 || n.kind == seqnode.Permit {
 		m.beatFor(n) // so that the lease is ready when its turn comes
 	}
@@ -94,50 +100,30 @@ func (m *Machine) waitFor(n *ownNode, b seqnode.Blockers, behindOurs bool) (want
 		case !q.exact && !behindOurs && b.Count > len(b.Nearest):
 			return needsListing // most of the blockers are long gone, and one listing shows which
 		default:
-			m.watchContender(path)
+			m.watchNode(path)
 		}
 	}
 	return want
 }
 
-// watchContender reads a contender's node and watches it, unless that is done already.
-// It uses getData, because exists would leave a watch on a node that never comes back.
-func (m *Machine) watchContender(path string) {
-	key := watch.Node(path)
-	if !m.link.up || !m.watches.Ask(key) {
+// onContenderRead handles the answer to a read of what may be a contender's node.
+func (m *Machine) onContenderRead(path string, value watch.Value, code wire.Code) {
+	q, i := m.find(path)
+	if q == nil {
 		return
 	}
-	m.send(normalLane, wire.Request{Op: wire.OpGetData, Path: path, Watch: true}, func(r *wire.Reply) {
-		if r.Code == wire.OK {
-			m.watches.Set(key, watch.Value{Data: string(r.Data), Czxid: r.Stat.Czxid, Ctime: r.Stat.Ctime})
-		} else {
-			m.watches.Fail(key)
+	m.markViewDirty(q.view)
+	switch n := q.line[i].own; {
+	case code == wire.NoNode:
+		m.onContenderGone(path)
+	case code != wire.OK:
+		if q.line[i].refusal = code; n != nil {
+			m.refuseNode(n, m.refusal("watch", path, code))
 		}
-		q, i := m.find(path)
-		if q == nil || r.Code.Unanswered() {
-			return
-		}
-		m.markViewDirty(q.view)
-		switch n := q.line[i].own; {
-		case r.Code == wire.NoNode:
-			m.onContenderGone(path)
-		case r.Code != wire.OK:
-			if q.line[i].refusal = r.Code; n != nil {
-				m.refuseNode(n, m.refusal("watch", path, r.Code))
-			}
-		case n != nil:
-			m.onOwnData(n, string(r.Data), r.Stat.Version)
-		case r.Stat.EphemeralOwner == 0:
-			m.warnOnce(path, "a contender's node is persistent, so it blocks the line until it is evicted")
-		}
-	})
-}
-
-// readAgain reads a contender's node although that seems to be watched.
-func (m *Machine) readAgain(path string) {
-	if q, _ := m.find(path); q != nil {
-		m.watches.Forget(path)
-		m.watchContender(path)
+	case n != nil:
+		m.onOwnData(n, value.Data, value.Version)
+	case value.Owner == 0:
+		m.warnOnce(path, "a contender's node is persistent, so it blocks the line until it is evicted")
 	}
 }
 
@@ -146,7 +132,7 @@ func (m *Machine) readAgain(path string) {
 func (m *Machine) onContenderChanged(path string) {
 	if q, i := m.find(path); q != nil {
 		if m.markViewDirty(q.view); q.line[i].own != nil {
-			m.watchContender(path)
+			m.watchNode(path)
 		}
 	}
 }

@@ -5,15 +5,17 @@ import (
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
-// view is what the session knows of one path. It lists and watches the path for
-// whoever uses it, so that they all share those requests. It knows nothing of what
-// the children mean: that is up to the queue.
+// view is what the session knows of one path. It lists and watches the path for whoever
+// uses it, so that they all share those requests. What the children mean is up to its users.
 type view struct {
-	path  string
-	queue queue
+	path        string
+	queue       queue
+	observers   [subjects][]*observer
+	group       *group // nil unless the members are observed
+	memberships []*membership
 
 	listed  bool // a listing has been answered on the present link
-	absent  bool // the last listing found no such path, and no watch has fired since
+	absent  bool // the latest news on this link is that there is no such path
 	listing bool // a listing is unanswered
 	dirty   bool // it is among the machine's dirtyViews
 
@@ -29,7 +31,7 @@ type needs uint8
 const (
 	needsListing    needs = 1 << iota // a new listing
 	needsChildWatch                   // news of the next change to the children, or of the path's creation
-	needsAudit                        // an audit, for a watch that they have set themselves
+	needsAudit                        // an audit of the watches that they rely on
 )
 
 // viewOf returns the view of path, which the caller is about to use.
@@ -52,10 +54,15 @@ func (v *view) childWatch() watch.Key {
 	return watch.Children(v.path)
 }
 
+func (v *view) unused() bool {
+	return v.queue.unused() && len(v.observers[Data])+len(v.observers[Members])+len(v.memberships) == 0 && !v.listing
+}
+
 func (m *Machine) advanceView(v *view) {
-	if v.queue.unused() && !v.listing {
+	if m.advanceMemberships(v); v.unused() {
 		m.timers.stop(&v.audit)
-		if m.views[v.path] == v {
+		m.timers.stop(&v.queue.ranking.preempt)
+		if m.dropGroup(v); m.views[v.path] == v {
 			delete(m.views, v.path)
 			m.watches.Forget(v.path)
 		}
@@ -64,7 +71,7 @@ func (m *Machine) advanceView(v *view) {
 	if !m.link.up {
 		return
 	}
-	want := m.advanceQueue(&v.queue)
+	want := m.advanceQueue(&v.queue) | m.tellData(v) | m.tellMembers(v)
 	unwatched := want&needsChildWatch != 0 && !m.watches.IsSet(v.childWatch())
 	switch {
 	case want&needsListing != 0 || unwatched && !v.absent:
@@ -72,12 +79,23 @@ func (m *Machine) advanceView(v *view) {
 	case unwatched:
 		m.watchForPath(v)
 	}
-	if want&(needsChildWatch|needsAudit) != 0 && !v.audit.running() {
-		m.timers.set(&v.audit, m.after(m.link.timeout/2), func() {
-			m.watches.Forget(v.path) // so the view reads the path again if that is still needed
-			m.auditQueue(&v.queue)
-			m.markViewDirty(v)
-		})
+	if (want&needsAudit != 0 || len(v.memberships) > 0) && !v.audit.running() {
+		m.timers.set(&v.audit, m.after(m.link.timeout/2), func() { m.auditView(v) })
+	}
+}
+
+// auditView looks for news that the server has dropped. Where it can, it has the next beat
+// check a node, so that one request does for all the paths.
+func (m *Machine) auditView(v *view) {
+	m.markViewDirty(v)
+	m.auditQueue(&v.queue)
+	switch value, _ := m.watches.Get(watch.Node(v.path)); {
+	case v.absent:
+		m.watches.Forget(v.path) // a check of a missing node would fail the beat
+	case value.Exists():
+		m.checkAtNextBeat(v.path, value.Version)
+	case v.group != nil:
+		m.checkAtNextBeat(v.path, wire.AnyVersion)
 	}
 }
 
@@ -96,43 +114,13 @@ func (m *Machine) sendListing(v *view, watched bool) {
 			if watched && !v.absent {
 				m.watches.Set(watch.Children(v.path), watch.Value{})
 			}
-			m.onListing(&v.queue, r.Children)
+			if m.onListing(&v.queue, r.Children); v.group != nil {
+				m.onGroupListing(v, r.Children)
+			}
 		default:
-			m.refuseQueue(&v.queue, m.refusal("list", v.path, r.Code))
+			err := m.refusal("list", v.path, r.Code)
+			m.refuseQueue(&v.queue, err)
+			m.refuseObservers(v, Members, err)
 		}
 	})
-}
-
-// watchForPath waits for a missing path. Only an exists can watch a missing node.
-func (m *Machine) watchForPath(v *view) {
-	key := watch.Node(v.path)
-	if !m.watches.Ask(key) {
-		return
-	}
-	m.send(normalLane, wire.Request{Op: wire.OpExists, Path: v.path, Watch: true}, func(r *wire.Reply) {
-		m.markViewDirty(v)
-		if v.absent = v.absent && r.Code == wire.NoNode; v.absent {
-			m.watches.Set(key, watch.Value{})
-		} else {
-			m.watches.Fail(key) // a listing comes next, and meets any refusal too
-		}
-	})
-}
-
-func (in WatchEvent) apply(m *Machine) {
-	if !m.link.is(in.Link) {
-		return
-	}
-	m.watches.Fire(in.WatchEvent)
-	if v := m.views[in.Path]; v != nil {
-		v.absent = false
-		m.markViewDirty(v)
-	}
-	switch in.Change {
-	case wire.Deleted:
-		m.onContenderGone(in.Path)
-	case wire.DataChanged:
-		m.onContenderChanged(in.Path)
-	default:
-	}
 }

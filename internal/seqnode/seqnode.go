@@ -91,11 +91,10 @@ func (n *Namer) Next(k Kind) string {
 // stands ahead of all who wait for that writer.
 func (n *Namer) Downgrade(seq int32) string { return fmt.Sprintf("%s%010d", n.Next(Read), seq) }
 
-// Used reports whether n has made any name.
-func (n *Namer) Used() bool { return n.made > 0 }
-
 // Made reports whether name came from n.
-func (n *Namer) Made(name string) bool { return strings.HasPrefix(name, n.sessionPrefix) }
+func (n *Namer) Made(name string) bool {
+	return strings.HasPrefix(name, n.sessionPrefix) || isRanked(name) && sameSession(name, n.sessionPrefix)
+}
 
 // Parse reads a child's name. It reports false for one that is no contender's.
 func Parse(name string) (Node, bool) {

@@ -22,8 +22,13 @@ func Children(path string) Key { return Key{Path: path, Children: true} }
 // Value is what the read that set a watch returned.
 type Value struct {
 	Data         string
+	Version      int32
 	Czxid, Ctime int64
+	Owner        int64 // the session of an ephemeral node, or zero
 }
+
+// Exists is false for the zero Value, which stands for a missing node.
+func (v Value) Exists() bool { return v.Czxid != 0 }
 
 type state struct {
 	value Value

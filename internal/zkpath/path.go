@@ -37,16 +37,16 @@ func Check(path string) error {
 		}
 	}
 	for _, r := range path {
-		if refused(r) {
+		if Refused(r) {
 			return fmt.Errorf("ZooKeeper does not allow the character %U", r)
 		}
 	}
 	return nil
 }
 
-// refused reports whether a server refuses r in a path. A server is stricter than
+// Refused reports whether a server refuses r in a path. A server is stricter than
 // go-zookeeper/zk: it sees a character past U+FFFF as two surrogates, and refuses those.
-func refused(r rune) bool {
+func Refused(r rune) bool {
 	return r < 0x20 || 0x7f <= r && r <= 0x9f || 0xd800 <= r && r <= 0xf8ff || r >= 0xfff0
 }
 

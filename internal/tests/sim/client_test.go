@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tenure-go/tenure/internal/core"
@@ -40,18 +41,20 @@ type client struct {
 
 	reading map[core.CallID]int // reads of the large node, with how often each has broken the link
 
-	ids     uint64
-	claims  []*claim
-	terms   map[core.TermID]*term
-	calls   int
-	observe map[core.ObserverID]core.Leader
+	ids       uint64
+	claims    []*claim
+	terms     map[core.TermID]*term
+	calls     int
+	observers []*observer
+	members   []*member
+	setbacks  int // sessions lost, and places given up
 }
 
 func (w *world) newClient() *client {
 	cl := &client{
 		w: w, name: fmt.Sprintf("client %d", len(w.clients)), link: 1, alarm: core.Never, leastTimeout: w.timeout,
 		machine: core.New(core.Config{Rand: rand.NewPCG(w.rng.Uint64(), 0)}),
-		terms:   make(map[core.TermID]*term), observe: make(map[core.ObserverID]core.Leader),
+		terms:   make(map[core.TermID]*term),
 		reading: make(map[core.CallID]int),
 	}
 	w.clients = append(w.clients, cl)
@@ -106,7 +109,7 @@ func (cl *client) step() {
 	}
 	for _, e := range effects {
 		if _, send := e.(core.Send); w.tracing && !send {
-			w.logf("%s -> %T%s", cl.name, e, short(fmt.Sprint(e)))
+			w.logf("%s -> %T%s", cl.name, e, short(describe(e)))
 		}
 		cl.apply(e)
 	}
@@ -114,6 +117,14 @@ func (cl *client) step() {
 		cl.closeSession()
 	}
 	cl.setAlarm()
+}
+
+// describe leaves out addresses, which differ from run to run.
+func describe(e core.Effect) string {
+	if o, ok := e.(core.Observed); ok && o.Members != nil {
+		return fmt.Sprint(*o.Members)
+	}
+	return fmt.Sprint(e)
 }
 
 func (cl *client) setAlarm() {
@@ -164,6 +175,7 @@ func (cl *client) apply(e core.Effect) {
 		cl.lease = e.Until
 	case core.Lost:
 		w.count("losses")
+		cl.setbacks++
 		for _, t := range w.judge.working {
 			t.lost = t.lost || t.claim.client == cl
 		}
@@ -171,7 +183,12 @@ func (cl *client) apply(e core.Effect) {
 		cl.terms[e.Term] = cl.claim(e.Claim).granted(e)
 	case core.Revoked:
 		w.count("revocations")
-		cl.terms[e.Term].release()
+		if t := cl.terms[e.Term]; !t.claim.spec.Yield {
+			t.release()
+		}
+		if w.siege != nil && cl == w.siege.healthy {
+			w.siege.unseated++
+		}
 	case core.Ended:
 		cl.terms[e.Term].ended()
 	case core.Settled:
@@ -189,8 +206,20 @@ func (cl *client) apply(e core.Effect) {
 		if e.Err == nil && e.Reply.Code == wire.OK {
 			w.count("guarded writes")
 		}
-	case core.Leader:
-		if cl.observe[e.Observer] = e; e.Value.Data == seqnode.RevokeData {
+	case core.MemberDone:
+		cl.memberDone(e)
+	case core.MemberState:
+		if e.Taken {
+			w.count("member IDs found taken")
+		}
+	case core.Warning:
+		if strings.Contains(e.Text, "letting others go first") {
+			cl.setbacks++
+		}
+	case core.Observed:
+		o := cl.observers[slices.IndexFunc(cl.observers, func(o *observer) bool { return o.Observer == e.Observer })]
+		w.judge.checkProgress(o.seen, e)
+		if o.seen, o.told = e, true; o.Subject == core.Leader && e.Value.Data == seqnode.RevokeData {
 			w.failf("%s is told that %s leads", cl.name, e.Value.Data)
 		}
 	}

@@ -210,6 +210,7 @@ func (e *ensemble) send(c *conn, req wire.Request) {
 
 func (e *ensemble) serve(c *conn, req wire.Request) {
 	w, s := e.w, c.session
+	w.judge.noteRequest(req)
 	if !w.calm && w.throttles && w.oneIn(300) {
 		w.count("throttled requests")
 		e.reply(c, wire.Reply{Code: wire.Throttled})
@@ -252,6 +253,7 @@ func (e *ensemble) apply(session int64, req wire.Request) wire.Reply {
 			req.Ops[i].ACL = req.ACL
 		}
 	}
+	e.w.judge.checkOwner(session, req)
 	reply, notices := e.tree.Apply(zktree.Caller{Session: session}, req, time.Unix(0, int64(e.w.now)))
 	if e.w.tracing {
 		e.w.logf("session %d: op %d %s %v: %s %s%v", session, req.Op, short(req.Path), len(req.Ops), reply.Code, short(reply.Path), shorts(reply.Children))

@@ -41,6 +41,11 @@ var faults = []fault{
 			w.evict(pick(w, nodes...))
 		}
 	}},
+	{"evicted members", func(w *world, _ *client, _ *conn, _ core.Time) {
+		if ids := w.ensemble.tree.Children(groupPath); len(ids) > 0 {
+			w.evict(groupPath + "/" + pick(w, ids...))
+		}
+	}},
 	{"deleted paths", func(w *world, _ *client, _ *conn, _ core.Time) {
 		dir := pick(w, lineDirs...)
 		for _, name := range w.ensemble.tree.Children(dir) {

@@ -23,6 +23,8 @@ type judge struct {
 	evictedAt   map[string]core.Time
 	highest     map[string]core.Held // by path: the last exclusive grant
 	treeChanged bool
+	restored    bool // the servers have gone back to a backup
+	quiet       bool // nothing is left to happen
 }
 
 func (j *judge) init(w *world) {
@@ -100,6 +102,7 @@ func (j *judge) checkFenced(p core.Part, n core.Held) {
 
 // applied sees each request that succeeded.
 func (j *judge) applied(session int64, req wire.Request) {
+	j.checkPassing(req)
 	switch {
 	case req.Op == wire.OpDelete && session != operator && !j.revived[req.Path]:
 		for _, t := range j.working {
@@ -154,13 +157,15 @@ func (j *judge) hasLeader() {
 func (j *judge) atRest() {
 	w, candidates, first := j.w, 0, ""
 	j.hasLeader()
+	j.orderAtRest()
+	j.groupAtRest()
 	if line := seqnode.Line(w.ensemble.tree.Children(electionPath)); len(line) > 0 {
 		first = electionPath + "/" + line[0].Name
 	}
 	for _, cl := range w.clients {
 		candidates += len(cl.claims)
-		for _, seen := range cl.observe {
-			if !cl.closed && seen.Err == nil && seen.Node != first {
+		for _, o := range cl.observers {
+			if seen := o.seen; o.Subject == core.Leader && !cl.closed && seen.Err == nil && (!o.told || seen.Node != first) {
 				w.failf("Live: %s observes %q, and %q leads", cl.name, short(seen.Node), short(first))
 			}
 		}

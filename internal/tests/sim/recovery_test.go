@@ -33,13 +33,7 @@ func TestALostCreateIsSoughtOnlyAfterABarrier(t *testing.T) {
 	s.cut()
 	s.step(core.Leave{Claim: c, Cause: errBroken})
 	s.connect()
-	// The new server shows the create only once it has committed a later write.
-	for len(s.requests) > 0 && !s.requests[0].Op.IsWrite() {
-		later := s.requests[1:]
-		s.requests = s.requests[:1]
-		s.roundTrip()
-		s.requests = append(later, s.requests...)
-	}
+	s.serveReads()
 	if reply := s.apply(us, create); reply.Code != wire.OK {
 		t.Fatalf("the lost create: %s", reply.Code)
 	}

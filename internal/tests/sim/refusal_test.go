@@ -27,6 +27,9 @@ func (e *ensemble) refuse(c *conn, req wire.Request) bool {
 		for _, claim := range cl.claims {
 			claim.refused = true
 		}
+		for _, mb := range cl.members {
+			mb.refused = true
+		}
 	}
 	if !cl.eager || !req.Op.IsWrite() || req.Op == wire.OpMulti || c.mute || c.downAt > w.now+w.latency {
 		e.reply(c, reply)
@@ -47,7 +50,7 @@ func (e *ensemble) hides(node string, c *conn) bool {
 
 // dropsNotice reports whether the server uses up c's watch in silence.
 func (e *ensemble) dropsNotice(c *conn, n wire.WatchEvent) bool {
-	return e.hides(n.Path, c) || n.Change == wire.ChildrenChanged && e.w.now < c.client.untoldUntil
+	return e.hides(n.Path, c) || n.Change == wire.ChildrenChanged && n.Path != groupPath && e.w.now < c.client.untoldUntil
 }
 
 // hideNode makes a contender's node unreadable. Only one in each line is, since a

@@ -1,6 +1,10 @@
 package sim
 
-import "github.com/tenure-go/tenure/internal/testkit/zktree"
+import (
+	"fmt"
+
+	"github.com/tenure-go/tenure/internal/testkit/zktree"
+)
 
 // restore restarts every server from a backup, which was made when the given
 // number of sessions had been opened. A new epoch keeps the zxids rising.
@@ -12,6 +16,10 @@ func (e *ensemble) restore(backup *zktree.Tree, sessions int) {
 	}
 	e.tree = backup
 	clear(w.judge.revoked)
+	w.judge.restored = true
+	for i := range memberIDs {
+		w.judge.evicted[fmt.Sprint(groupPath, "/m", i)] = true
+	}
 	// To a node that is newer than the backup, this is an eviction.
 	for _, node := range before {
 		if _, kept := backup.Stat(node); !kept {

@@ -153,6 +153,17 @@ func (s *script) roundTrip() {
 	s.deliver()
 }
 
+// serveReads answers requests up to the first write. A new server shows a write that was
+// sent through the last one only once it has committed a later write.
+func (s *script) serveReads() {
+	for len(s.requests) > 0 && !s.requests[0].Op.IsWrite() {
+		later := s.requests[1:]
+		s.requests = s.requests[:1]
+		s.roundTrip()
+		s.requests = append(later, s.requests...)
+	}
+}
+
 func (s *script) settle() {
 	for len(s.requests)+len(s.answers) > 0 {
 		s.roundTrip()

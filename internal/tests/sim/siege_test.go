@@ -10,6 +10,9 @@ import (
 // stallLimit is for how many T one contender on a bad link may leave a path unheld.
 const stallLimit = 4
 
+// unseatLimit is how often in one siege such a contender may preempt the healthy one.
+const unseatLimit = 5
+
 // siege is a history in which one contender has a healthy link throughout, and
 // the others' links stay bad. It judges Steady while the faults go on.
 type siege struct {
@@ -17,10 +20,11 @@ type siege struct {
 	path    string
 	healthy *client
 
-	judged  core.Time     // up to when
-	held    bool          // since then
-	unheld  time.Duration // at a stretch
-	deficit time.Duration // the most by which unheld time exceeds held time, in any period that ends now
+	unseated int           // how often the healthy contender was asked to let go
+	judged   core.Time     // up to when
+	held     bool          // since then
+	unheld   time.Duration // at a stretch
+	deficit  time.Duration // the most by which unheld time exceeds held time, in any period that ends now
 }
 
 func (w *world) besiege() {
@@ -30,12 +34,19 @@ func (w *world) besiege() {
 	w.paths = []string{path}
 	w.count("sieges")
 	end := w.now + length*w.timeout
+	// With priorities the healthy one leads at first, and the others try to unseat it.
+	leadsFirst := w.ranks && path == electionPath
+	if leadsFirst {
+		s.contend(s.healthy)
+		w.runFor(8 * w.latency)
+	}
 	for _, cl := range w.clients[1:] {
 		s.contend(cl)
 		w.after(w.span(w.timeout), func() { s.afflict(cl, end) })
 	}
-	w.runFor(w.upTo(w.timeout))
-	s.contend(s.healthy)
+	if w.runFor(w.upTo(w.timeout)); !leadsFirst {
+		s.contend(s.healthy)
+	}
 	if w.oneIn(3) {
 		// A link is healthy if it carries eight requests well within T/7, whatever the backlog.
 		w.ail(s.healthy, network{bandwidth: 100 * mediumSize}, end)
@@ -45,6 +56,9 @@ func (w *world) besiege() {
 	w.runFor(end - w.now)
 	w.siege, w.calm = nil, true
 	w.logf("calm")
+	if s.unseated > unseatLimit*(len(w.clients)-1) {
+		w.failf("Steady: candidates on bad links have unseated a healthy leader %d times", s.unseated)
+	}
 	if s.healthy.machine.Stats().Suspensions > 0 {
 		w.failf("Steady: the healthy link was given up")
 	}
@@ -76,6 +90,13 @@ func (s *siege) contend(cl *client) {
 		return
 	}
 	spec := core.Spec{Parts: []core.Part{w.part(s.path)}, Requeue: s.path == electionPath, Tolerate: w.oneIn(3)}
+	if p := &spec.Parts[0]; w.ranks && p.Election {
+		// The others want to lead more than the healthy one does.
+		p.Priority, p.Preempt = 0, false
+		if cl != s.healthy {
+			p.Priority, p.Preempt = 1, true
+		}
+	}
 	c := &claim{client: cl, id: core.ClaimID(cl.nextID()), spec: spec, again: func() { s.contend(cl) }}
 	c.family, cl.claims = c, append(cl.claims, c)
 	cl.post(core.Join{Claim: c.id, Spec: spec})
@@ -93,7 +114,7 @@ func (s *siege) afterStep() {
 	if s.unheld > limit {
 		w.failf("Steady: nobody has held for %v", s.unheld)
 	}
-	if s.path == electionPath && s.deficit > 2*limit {
+	if s.path == electionPath && s.unseated == 0 && s.deficit > 2*limit {
 		w.failf("Steady: nobody led for %v longer than somebody did", s.deficit)
 	}
 }

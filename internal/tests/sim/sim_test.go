@@ -33,6 +33,7 @@ func TestHistoriesKeepEveryPromise(t *testing.T) {
 		return
 	}
 	want := []string{"grants", "expiries", "losses", "lost replies", "revocations", "guarded writes", "re-entries and downgrades",
+		"waiters passed", "preemptions", "transfers", "member IDs found taken",
 		"sieges", "notices dropped", "replies that overtook others", "calls that choked a link twice", "sessions closed by a client that gave up",
 	}
 	for _, f := range faults {
@@ -78,7 +79,7 @@ func play(seed uint64, counts *tally, tracing bool) *world {
 	}
 	w.runFor(3 * w.latency)
 
-	if w.oneIn(8) {
+	if w.ranks = w.oneIn(2); w.oneIn(8) {
 		w.besiege()
 	} else {
 		w.storm()
@@ -91,6 +92,7 @@ func play(seed uint64, counts *tally, tracing bool) *world {
 	}
 	w.drain()
 	w.judge.atRest()
+	w.judge.checkQuiet()
 	w.leaveAll()
 	return w
 }
@@ -110,6 +112,16 @@ func (w *world) storm() {
 	}
 	if cl := pick(w, w.clients...); w.paths[0] == electionPath {
 		w.after(w.upTo(length), cl.observeElection)
+	}
+	if w.oneIn(3) {
+		for range 2 + w.rng.IntN(8) {
+			w.after(w.upTo(length), func() { pick(w, w.clients...).useGroup() })
+		}
+	}
+	if w.ranks && w.paths[0] == electionPath {
+		for range w.rng.IntN(4) {
+			w.after(w.upTo(length), func() { pick(w, w.clients...).transfer() })
+		}
 	}
 	w.runFor(length)
 	w.runFor(max(healed-w.now, 0))
@@ -137,6 +149,9 @@ func (w *world) drain() {
 				if !c.spec.Requeue && c.spec.Parts[0].Path == electionPath {
 					c.leave() // the leader stays for good
 				}
+				if c.spec.Parts[0].Preempt && cl.setbacks > 1 {
+					c.leave() // its probation could end at any time
+				}
 				if !c.spec.Requeue || c.left || c.last != nil && c.last.cancelled && !c.last.released {
 					n++
 				}
@@ -163,12 +178,15 @@ func (w *world) leaveAll() {
 		for _, c := range cl.claims {
 			c.leave()
 		}
-		for _, id := range slices.Sorted(maps.Keys(cl.observe)) {
-			cl.post(core.Unobserve{Observer: id, Path: electionPath})
+		for _, o := range cl.observers {
+			cl.post(core.Unobserve(o.Observe))
+		}
+		for _, mb := range cl.members {
+			mb.leave()
 		}
 	}
 	w.runFor(w.timeout)
-	if nodes := w.nodes(); len(nodes) > 0 {
+	if nodes := append(w.nodes(), w.ensemble.tree.Children(groupPath)...); len(nodes) > 0 {
 		w.failf("Clean: no claim is left, but the nodes %v are", shorts(nodes))
 	}
 	for _, cl := range w.clients {
@@ -180,9 +198,9 @@ func (w *world) leaveAll() {
 	}
 }
 
-var uuid = regexp.MustCompile(`_c_(....)....-....-....-....-0*`)
+var uuid = regexp.MustCompile(`_c_(....)....-....-(?:4...|(8...))-....-0*`)
 
 // short abbreviates the node names in s.
-func short(s string) string { return uuid.ReplaceAllString(s, "$1.") }
+func short(s string) string { return uuid.ReplaceAllString(s, "$1.$2.") }
 
 func shorts(names []string) string { return short(strings.Join(names, " ")) }

@@ -54,6 +54,8 @@ type term struct {
 func (w *world) part(path string) core.Part {
 	p := core.Part{Path: path, Kind: seqnode.Mutex, ID: "id", Persistent: w.oneIn(20)}
 	switch path {
+	case electionPath:
+		w.rank(&p)
 	case rwPath:
 		p.Kind = pick(w, seqnode.Read, seqnode.Write)
 	case semaphorePath:
@@ -68,6 +70,7 @@ func (cl *client) joinAny() {
 	spec := core.Spec{
 		Parts:    []core.Part{w.part(path)},
 		Requeue:  path == electionPath && !w.oneIn(5),
+		Yield:    w.oneIn(3),
 		BackOff:  w.oneIn(3),
 		Tolerate: w.oneIn(3),
 		Grace:    pick(w, 0, core.Never, w.timeout/10),
@@ -100,10 +103,19 @@ func (cl *client) join(spec core.Spec, family *claim) {
 	}
 }
 
-func (cl *client) observeElection() {
-	id := core.ObserverID(cl.nextID())
-	cl.observe[id] = core.Leader{Node: "nothing yet"}
-	cl.post(core.Observe{Observer: id, Path: electionPath})
+// observer is a user of one Observe.
+type observer struct {
+	core.Observe
+	seen core.Observed
+	told bool
+}
+
+func (cl *client) observeElection() { cl.startObserving(core.Observe{Path: electionPath}) }
+
+func (cl *client) startObserving(in core.Observe) {
+	in.Observer = core.ObserverID(cl.nextID())
+	cl.observers = append(cl.observers, &observer{Observe: in})
+	cl.post(in)
 }
 
 // refusalHeardBy returns when the last refusal of a fault will have arrived.

@@ -16,11 +16,13 @@ type world struct {
 	agenda  agenda
 	planned uint64
 
-	timeout   time.Duration // T
-	latency   time.Duration // the most that a message usually takes
-	paths     []string      // that users contend on
-	throttles bool          // the server throttles a request now and then
-	calm      bool          // faults and new claims have stopped
+	timeout    time.Duration // T
+	latency    time.Duration // the most that a message usually takes
+	paths      []string      // that users contend on
+	ranks      bool          // candidates have priorities
+	candidates int           // how many there have been
+	throttles  bool          // the server throttles a request now and then
+	calm       bool          // faults and new claims have stopped
 
 	ensemble ensemble
 	clients  []*client

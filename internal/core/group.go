@@ -1,0 +1,138 @@
+package core
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/tenure-go/tenure/internal/watch"
+)
+
+// MaxMembers is the size at which a group takes no more members. Joins can race and
+// other clients do not count, so readers accept up to MaxMembersRead.
+const (
+	MaxMembers     = 10_000
+	MaxMembersRead = 2 * MaxMembers
+)
+
+// TooManyMembers returns the error for a group that is past a limit.
+func TooManyMembers(path string, count, limit int) error {
+	return fmt.Errorf("%w: the group %q has %d members; the limit is %d", ErrTooLarge, path, count, limit)
+}
+
+// Member is a child of a group's path.
+type Member struct {
+	ID string
+	watch.Value
+}
+
+// group follows the children of a view for its observers. Each child has a watch of its
+// own, so a change in one costs the reading of that one.
+type group struct {
+	// children has every child of the last listing. Its value is zero until it is read.
+	children map[string]watch.Value
+	listedOn LinkID
+	// loading has the children of a link's first listing that have not been read yet.
+	// Observers are told nothing until it is empty, so that nobody seems to have left.
+	loading map[string]bool
+	// members is what observers were last told. It is replaced, and never changed.
+	members *[]Member
+	changed bool // children differs from members
+}
+
+func (m *Machine) tellMembers(v *view) needs {
+	if len(v.observers[Members]) == 0 {
+		m.dropGroup(v)
+		return 0
+	}
+	m.syncObservers(v, Members)
+	if v.group == nil {
+		v.group = &group{changed: true}
+	}
+	g := v.group
+	if g.listedOn != m.link.id {
+		return needsListing | needsChildWatch
+	}
+	if len(g.loading) > 0 {
+		return needsChildWatch
+	}
+	if g.changed {
+		members := make([]Member, 0, len(g.children))
+		for _, id := range slices.Sorted(maps.Keys(g.children)) {
+			if value := g.children[id]; value.Exists() {
+				members = append(members, Member{ID: id, Value: value})
+			}
+		}
+		g.members, g.changed = &members, false
+	}
+	for _, o := range v.observers[Members] {
+		if o.told || m.watches.IsSet(v.childWatch()) && !g.unread() {
+			m.tell(o, Observed{Members: g.members})
+		}
+	}
+	return needsChildWatch | needsAudit
+}
+
+// unread reports whether some child has yet to be read for the first time. A new observer
+// waits for that, since its first news must have every member.
+func (g *group) unread() bool { return len(*g.members) < len(g.children) }
+
+func (m *Machine) dropGroup(v *view) {
+	if v.group != nil {
+		for id := range v.group.children {
+			m.watches.Forget(v.path + "/" + id)
+		}
+		v.group = nil
+	}
+}
+
+func (m *Machine) onGroupListing(v *view, ids []string) {
+	if len(ids) > MaxMembersRead {
+		m.refuseObservers(v, Members, TooManyMembers(m.userPath(v.path), len(ids), MaxMembersRead))
+		return
+	}
+	g := v.group
+	before, newLink := g.children, g.listedOn != m.link.id
+	if g.children, g.listedOn = make(map[string]watch.Value, len(ids)), m.link.id; newLink {
+		g.loading = make(map[string]bool, len(ids))
+	}
+	for _, id := range ids {
+		value, known := before[id]
+		delete(before, id)
+		if g.children[id] = value; newLink {
+			g.loading[id] = true
+		}
+		if newLink || !known {
+			m.readMember(v, id)
+		}
+	}
+	for id, value := range before { // these have left
+		delete(g.loading, id)
+		g.changed = g.changed || value.Exists()
+	}
+}
+
+// readMember uses the watch on a child that another part of the machine has set, if any.
+func (m *Machine) readMember(v *view, id string) {
+	path := v.path + "/" + id
+	if value, watched := m.watches.Get(watch.Node(path)); watched {
+		m.onMemberRead(v, id, value)
+	} else {
+		m.watchNode(path)
+	}
+}
+
+// onMemberRead takes in a child's value, which is zero if the child has gone.
+func (m *Machine) onMemberRead(v *view, id string, value watch.Value) {
+	g := v.group
+	old, listed := g.children[id]
+	if !listed {
+		return
+	}
+	delete(g.loading, id)
+	if g.children[id] = value; !value.Exists() {
+		delete(g.children, id) // if it comes back, a listing shows it as new
+	}
+	g.changed = g.changed || value != old
+	m.markViewDirty(v)
+}

@@ -1,0 +1,235 @@
+package core
+
+import (
+	"slices"
+
+	"github.com/tenure-go/tenure/internal/watch"
+	"github.com/tenure-go/tenure/internal/wire"
+	"github.com/tenure-go/tenure/internal/zkpath"
+)
+
+// membership keeps one ephemeral node in a group, with its latest data.
+//
+// The node's name is the member's ID, so another session may own a node of that name. A
+// membership therefore changes or deletes the node only while a watch shows it to be ours.
+// It compares the node with what is wanted each time that its view advances, which covers
+// an expiry, an eviction and a lost reply alike.
+type membership struct {
+	JoinGroup
+	view     *view  // of the node itself
+	revision uint64 // of Data: 1 at first, and then as in SetMemberData
+	size     int    // its share of the machine's nodeBytes
+	parents  parents
+
+	counted bool  // the group has been found to have room
+	busy    bool  // a request of its own is unanswered
+	unsure  bool  // a write went unanswered, so a barrier must come before we trust a read
+	retry   timer // runs after a refused delete
+
+	last   MemberState // as last emitted
+	ending bool        // it is to leave; err says why
+	ended  bool        // MemberDone has been emitted
+	err    error
+}
+
+func (in JoinGroup) apply(m *Machine) {
+	mb := m.addMembership(in)
+	m.memberships[in.Member] = mb
+	if m.draining {
+		m.endMembership(mb, ErrClosed)
+	} else if m.nodeBytes > maxLogRecord {
+		m.endMembership(mb, errTooManyNodes)
+	}
+}
+
+func (m *Machine) addMembership(in JoinGroup) *membership {
+	mb := &membership{JoinGroup: in, view: m.viewOf(in.Path), revision: 1, size: 4 + len(in.Path)}
+	mb.view.memberships = append(mb.view.memberships, mb)
+	m.nodeBytes += mb.size
+	return mb
+}
+
+func (in SetMemberData) apply(m *Machine) {
+	if mb := m.memberships[in.Member]; mb != nil && in.Revision > mb.revision {
+		mb.Data, mb.revision = in.Data, in.Revision
+		m.markViewDirty(mb.view)
+	}
+}
+
+func (in LeaveGroup) apply(m *Machine) {
+	if mb := m.memberships[in.Member]; mb != nil {
+		m.endMembership(mb, in.Cause)
+	}
+}
+
+func (m *Machine) endMembership(mb *membership, err error) {
+	if !mb.ending {
+		mb.ending, mb.err = true, err
+	}
+	m.markViewDirty(mb.view)
+}
+
+// reportEnd tells the caller that the node is gone, or is left to the session to delete.
+func (m *Machine) reportEnd(mb *membership) {
+	if !mb.ended {
+		mb.ended = true
+		delete(m.memberships, mb.Member)
+		m.emit(MemberDone{Member: mb.Member, Err: mb.err})
+	}
+}
+
+func (m *Machine) forgetMembership(mb *membership) {
+	m.reportEnd(mb)
+	m.timers.stop(&mb.retry)
+	m.nodeBytes -= mb.size
+	mb.view.memberships = slices.DeleteFunc(mb.view.memberships, func(other *membership) bool { return other == mb })
+	m.markViewDirty(mb.view)
+}
+
+// advanceMemberships lets the first membership of a node act. Any others wait for it to end.
+func (m *Machine) advanceMemberships(v *view) {
+	for i, mb := range slices.Clone(v.memberships) {
+		switch {
+		case mb.ending && !mb.busy && (i > 0 || !mb.counted || m.link.session == 0):
+			m.forgetMembership(mb) // it has no node
+		case mb.ending && !m.link.up:
+			m.reportEnd(mb)
+		case !m.link.up || mb.busy || mb.retry.running():
+		case i == 0:
+			m.advanceMembership(mb)
+		case !v.memberships[0].ending:
+			m.reportState(mb, MemberState{Taken: true})
+		}
+	}
+}
+
+func (m *Machine) advanceMembership(mb *membership) {
+	value, watched := m.watches.Get(watch.Node(mb.Path))
+	switch {
+	case mb.unsure:
+		m.sendFor(mb, multi(check(mb.Path)), func(*wire.Reply) { m.readAfresh(mb.view) })
+	case !mb.counted:
+		m.countMembers(mb)
+	case !watched && !mb.view.absent:
+		m.watchNode(mb.Path)
+	case mb.ending && value.Owner != m.link.session:
+		m.forgetMembership(mb)
+	case mb.ending:
+		m.deleteMember(mb, value.Version)
+	case !value.Exists():
+		m.createMember(mb)
+	case value.Owner != m.link.session:
+		m.reportState(mb, MemberState{Taken: true})
+	case value.Data != mb.Data:
+		m.storeMemberData(mb, value)
+	default:
+		m.reportState(mb, MemberState{Created: value.Czxid, Revision: mb.revision})
+	}
+}
+
+// sendFor sends a membership's one request, and calls done only if that is answered.
+func (m *Machine) sendFor(mb *membership, req wire.Request, done func(*wire.Reply)) {
+	mb.busy = true
+	m.send(normalLane, req, func(r *wire.Reply) {
+		mb.busy = false
+		m.markViewDirty(mb.view)
+		if r.Code != wire.NotSent {
+			mb.unsure = req.Op.IsWrite() && (r.Code == wire.ConnectionLoss || r.Code == wire.Choked)
+		}
+		if !r.Code.Unanswered() {
+			done(r)
+		}
+	})
+}
+
+func (m *Machine) countMembers(mb *membership) {
+	dir, _ := zkpath.Split(mb.Path)
+	m.watchNode(mb.Path)
+	m.sendFor(mb, wire.Request{Op: wire.OpExists, Path: dir}, func(r *wire.Reply) {
+		if count := int(r.Stat.NumChildren); count >= MaxMembers && mb.view.absent {
+			m.endMembership(mb, TooManyMembers(m.userPath(dir), count, MaxMembers))
+			return
+		}
+		mb.counted, mb.parents.missing = true, r.Code == wire.NoNode
+	})
+}
+
+func (m *Machine) createMember(mb *membership) {
+	if dir, _ := zkpath.Split(mb.Path); mb.parents.missing {
+		m.makeParents(&mb.parents, dir, mb.Persistent)
+	}
+	revision := mb.revision
+	m.madeNodes = true
+	m.sendFor(mb, wire.Request{Op: wire.OpCreate, Path: mb.Path, Data: append([]byte{}, mb.Data...), Flags: wire.FlagEphemeral}, func(r *wire.Reply) {
+		switch {
+		case r.Code == wire.OK:
+			m.reportState(mb, MemberState{Created: r.Zxid, Revision: revision})
+			fallthrough
+		case r.Code == wire.NodeExists:
+			mb.parents = parents{}
+			m.readAfresh(mb.view)
+		case r.Code != wire.NoNode:
+			m.endMembership(mb, m.refusal("create", mb.Path, r.Code))
+		case mb.parents.refusal != nil:
+			m.endMembership(mb, mb.parents.refusal)
+		default:
+			mb.parents.missing = true
+		}
+	})
+}
+
+func (m *Machine) storeMemberData(mb *membership, old watch.Value) {
+	revision := mb.revision
+	m.sendFor(mb, wire.Request{Op: wire.OpSetData, Path: mb.Path, Data: append([]byte{}, mb.Data...), Version: old.Version}, func(r *wire.Reply) {
+		switch r.Code {
+		case wire.OK:
+			m.reportState(mb, MemberState{Created: old.Czxid, Revision: revision})
+		case wire.NoNode, wire.BadVersion:
+		default:
+			m.endMembership(mb, m.refusal("set", mb.Path, r.Code))
+		}
+		m.readAfresh(mb.view)
+	})
+}
+
+func (m *Machine) deleteMember(mb *membership, version int32) {
+	m.sendFor(mb, wire.Request{Op: wire.OpDelete, Path: mb.Path, Version: version}, func(r *wire.Reply) {
+		switch r.Code {
+		case wire.OK, wire.NoNode:
+			m.forgetMembership(mb)
+		case wire.BadVersion:
+		default:
+			m.refuseMembership(mb, m.refusal("delete", mb.Path, r.Code))
+		}
+		m.readAfresh(mb.view)
+	})
+}
+
+// refuseMembership ends a membership whose node cannot be read or deleted. If that node
+// may be ours, the session keeps trying to delete it.
+func (m *Machine) refuseMembership(mb *membership, err error) {
+	if m.endMembership(mb, err); !mb.counted || mb.retry.running() {
+		return
+	}
+	m.reportEnd(mb)
+	m.emit(Warning{Text: "cannot delete a member's node; will retry", Path: m.userPath(mb.Path), Err: err})
+	m.timers.set(&mb.retry, m.after(m.link.timeout), func() { m.markViewDirty(mb.view) })
+}
+
+func (m *Machine) reportState(mb *membership, state MemberState) {
+	if state.Member = mb.Member; state == mb.last || mb.ending {
+		return
+	}
+	if mb.last = state; state.Taken {
+		m.emit(Warning{Text: "another member has this ID; waiting for its node to go", Path: m.userPath(mb.Path)})
+	}
+	m.emit(state)
+}
+
+// deleteStrayMember deletes a member's node that no membership wants, once it is seen to be ours.
+func (m *Machine) deleteStrayMember(path string) {
+	if len(m.viewOf(path).memberships) == 0 {
+		mb := m.addMembership(JoinGroup{Path: path})
+		mb.counted, mb.ending, mb.ended = true, true, true
+	}
+}

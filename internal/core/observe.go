@@ -1,0 +1,88 @@
+package core
+
+import (
+	"slices"
+
+	"github.com/tenure-go/tenure/internal/watch"
+	"github.com/tenure-go/tenure/internal/wire"
+)
+
+// Subject is what an observer follows at a path.
+type Subject uint8
+
+// The subjects.
+const (
+	Leader  Subject = iota // the first contender
+	Data                   // the node's own data
+	Members                // the children and their data
+	subjects
+)
+
+// observer is one Observe.
+type observer struct {
+	last Observed
+	told bool // last has been emitted
+	// A new observer hears nothing until a sync has been answered. Otherwise its first news
+	// could be older than a write that another client has finished already.
+	syncing, synced bool
+}
+
+func (in Observe) apply(m *Machine) {
+	list := &m.viewOf(in.Path).observers[in.Subject]
+	*list = append(*list, &observer{last: Observed{Observer: in.Observer}, synced: in.Subject == Leader})
+}
+
+func (in Unobserve) apply(m *Machine) {
+	list := &m.viewOf(in.Path).observers[in.Subject]
+	*list = slices.DeleteFunc(*list, func(o *observer) bool { return o.last.Observer == in.Observer })
+}
+
+// syncObservers sends a sync for each observer of v that still needs one.
+func (m *Machine) syncObservers(v *view, of Subject) {
+	for _, o := range v.observers[of] {
+		if !o.synced && !o.syncing {
+			o.syncing = true
+			m.send(normalLane, wire.Request{Op: wire.OpSync, Path: v.path}, func(r *wire.Reply) {
+				o.syncing, o.synced = false, !r.Code.Unanswered()
+				m.markViewDirty(v)
+			})
+		}
+	}
+}
+
+// tell gives an observer the news, unless it has had the same already.
+func (m *Machine) tell(o *observer, news Observed) {
+	if news.Observer = o.last.Observer; o.synced && (!o.told || news != o.last) {
+		o.told, o.last = true, news
+		m.emit(news)
+	}
+}
+
+func (m *Machine) refuseObservers(v *view, of Subject, err error) {
+	for _, o := range v.observers[of] {
+		m.emit(Observed{Observer: o.last.Observer, Err: err})
+	}
+	v.observers[of] = nil
+	m.markViewDirty(v)
+}
+
+// tellData tells v's observers of its node's data. A server never answers a session from
+// an older state than one which that session has seen, and opening a session is a write,
+// so the values that they get never go back.
+func (m *Machine) tellData(v *view) needs {
+	if len(v.observers[Data]) == 0 {
+		return 0
+	}
+	m.syncObservers(v, Data)
+	switch value, watched := m.watches.Get(watch.Node(v.path)); {
+	case watched:
+		for _, o := range v.observers[Data] {
+			m.tell(o, Observed{Value: value})
+		}
+	case v.absent:
+		m.watchForPath(v)
+	default:
+		m.watchNode(v.path)
+	}
+	return needsAudit
+}

@@ -1,0 +1,129 @@
+package core
+
+import (
+	"github.com/tenure-go/tenure/internal/watch"
+	"github.com/tenure-go/tenure/internal/wire"
+	"github.com/tenure-go/tenure/internal/zkpath"
+)
+
+// One watch on a node serves all who care about it: the view of the node itself, and the
+// queue and the group of its parent. This file passes the news on to each of them.
+
+// watchNode reads a node and watches it, unless that is done already. It uses getData,
+// because exists would leave a watch on a contender's node that never comes back.
+func (m *Machine) watchNode(path string) {
+	key := watch.Node(path)
+	if !m.link.up || !m.watches.Ask(key) {
+		return
+	}
+	req := m.send(normalLane, wire.Request{Op: wire.OpGetData, Path: path, Watch: true}, func(r *wire.Reply) {
+		var value watch.Value
+		if r.Code == wire.OK {
+			value = watch.Value{Data: string(r.Data), Version: r.Stat.Version, Czxid: r.Stat.Czxid, Ctime: r.Stat.Ctime, Owner: r.Stat.EphemeralOwner}
+			m.watches.Set(key, value)
+		} else if m.watches.Fail(key); r.Code.Unanswered() {
+			return
+		}
+		m.onContenderRead(path, value, r.Code)
+		if r.Code == wire.OK || r.Code == wire.NoNode {
+			m.onNodeRead(path, value)
+		} else {
+			m.onNodeRefused(path, m.refusal("watch", path, r.Code))
+		}
+	})
+	if v := m.views[path]; v != nil && len(v.observers[Data]) > 0 {
+		req.replySize = minBulkyReply
+	}
+}
+
+// groupAbove returns the view of a node's parent and the node's name, if that parent is
+// observed as a group.
+func (m *Machine) groupAbove(path string) (*view, string) {
+	parent, id := zkpath.Split(path)
+	if v := m.views[parent]; v != nil && v.group != nil {
+		return v, id
+	}
+	return nil, ""
+}
+
+func (m *Machine) onNodeRead(path string, value watch.Value) {
+	if v := m.views[path]; v != nil {
+		v.absent = !value.Exists()
+		m.markViewDirty(v)
+	}
+	if v, id := m.groupAbove(path); v != nil {
+		m.onMemberRead(v, id, value)
+	}
+}
+
+func (m *Machine) onNodeRefused(path string, err error) {
+	if v := m.views[path]; v != nil {
+		m.refuseObservers(v, Data, err)
+		for _, mb := range v.memberships {
+			m.refuseMembership(mb, err)
+		}
+	}
+	if v, _ := m.groupAbove(path); v != nil {
+		m.refuseObservers(v, Members, err)
+	}
+}
+
+// watchForPath waits for a missing path. Only an exists can watch a missing node.
+func (m *Machine) watchForPath(v *view) {
+	key := watch.Node(v.path)
+	if !m.watches.Ask(key) {
+		return
+	}
+	m.send(normalLane, wire.Request{Op: wire.OpExists, Path: v.path, Watch: true}, func(r *wire.Reply) {
+		if m.markViewDirty(v); r.Code == wire.NoNode {
+			m.watches.Set(key, watch.Value{})
+			m.onNodeRead(v.path, watch.Value{})
+			return
+		}
+		// Others may have counted on this request, so a proper read takes its place. That
+		// meets any refusal too.
+		m.watches.Fail(key)
+		v.absent = false
+		m.watchNode(v.path)
+	})
+}
+
+// readAfresh forgets what is known of v's node, so that whoever needs it reads it again.
+func (m *Machine) readAfresh(v *view) {
+	v.absent = false
+	m.watches.Forget(v.path)
+	m.markViewDirty(v)
+}
+
+// readAgain reads a node for all who care about it, although it seems to be watched.
+func (m *Machine) readAgain(path string) {
+	if v := m.views[path]; v != nil {
+		m.readAfresh(v)
+	}
+	if q, _ := m.find(path); q != nil {
+		m.watches.Forget(path)
+		m.watchNode(path)
+	}
+}
+
+func (in WatchEvent) apply(m *Machine) {
+	if !m.link.is(in.Link) {
+		return
+	}
+	m.watches.Fire(in.WatchEvent)
+	if in.Change == wire.Deleted {
+		m.onContenderGone(in.Path)
+		m.onNodeRead(in.Path, watch.Value{})
+		return
+	}
+	if v := m.views[in.Path]; v != nil {
+		v.absent = false
+		m.markViewDirty(v)
+	}
+	if in.Change == wire.DataChanged {
+		m.onContenderChanged(in.Path)
+		if v, _ := m.groupAbove(in.Path); v != nil {
+			m.watchNode(in.Path)
+		}
+	}
+}

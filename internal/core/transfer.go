@@ -1,0 +1,115 @@
+package core
+
+import (
+	"fmt"
+
+	"github.com/tenure-go/tenure/internal/seqnode"
+	"github.com/tenure-go/tenure/internal/wire"
+)
+
+// transfer is one attempt at a Transfer. It lists the line, reads every ID, and then
+// changes the line in one transaction, which fails if the line has changed meanwhile.
+type transfer struct {
+	Transfer
+	line    []seqnode.Node
+	unread  int
+	targets []int      // the places of the candidates that have the ID
+	version int32      // of the last one's node
+	failure *wire.Code // the first read that failed
+}
+
+func (in Transfer) apply(m *Machine) {
+	t := &transfer{Transfer: in}
+	if !m.link.up {
+		m.answerTransfer(t, "", wire.NotSent)
+		return
+	}
+	m.send(normalLane, wire.Request{Op: wire.OpSync, Path: in.Path}, func(*wire.Reply) {})
+	m.send(normalLane, wire.Request{Op: wire.OpChildren, Path: in.Path}, func(r *wire.Reply) {
+		if r.Code != wire.OK && r.Code != wire.NoNode {
+			m.answerTransfer(t, "list", r.Code)
+			return
+		}
+		t.line = seqnode.Line(r.Children)
+		if t.unread = len(t.line); t.unread == 0 {
+			m.commitTransfer(t)
+		}
+		for i := range t.line {
+			m.readCandidate(t, i)
+		}
+	})
+}
+
+func (t *transfer) pathAt(i int) string { return t.Path + "/" + t.line[i].Name }
+
+func (m *Machine) readCandidate(t *transfer, i int) {
+	m.send(normalLane, wire.Request{Op: wire.OpGetData, Path: t.pathAt(i)}, func(r *wire.Reply) {
+		switch {
+		case r.Code != wire.OK && t.failure == nil:
+			t.failure = new(r.Code)
+		case r.Code == wire.OK && string(r.Data) == t.ID:
+			t.targets, t.version = append(t.targets, i), r.Stat.Version
+		}
+		if t.unread--; t.unread == 0 {
+			m.commitTransfer(t)
+		}
+	})
+}
+
+func (m *Machine) commitTransfer(t *transfer) {
+	if t.failure != nil {
+		m.answerTransfer(t, "read a candidate under", *t.failure)
+		return
+	}
+	steps, err := t.steps(m.userPath(t.Path))
+	if err != nil || steps == nil {
+		m.emit(Answer{Call: t.Call, Err: err})
+		return
+	}
+	m.send(normalLane, multi(steps...), func(r *wire.Reply) { m.answerTransfer(t, "transfer", r.Code) })
+}
+
+// steps returns the transaction, or nil if the target leads already.
+func (t *transfer) steps(election string) ([]wire.Request, error) {
+	switch {
+	case len(t.targets) == 0:
+		return nil, fmt.Errorf("%w: nobody at %q has the ID %.100q", ErrNoCandidate, election, t.ID)
+	case len(t.targets) > 1:
+		return nil, fmt.Errorf("%w: %d candidates at %q have the ID %.100q", ErrNoCandidate, len(t.targets), election, t.ID)
+	case t.targets[0] == 0:
+		return nil, nil
+	}
+	// The revocation also checks that the leader's node exists, so no delete hits a holder.
+	// Writing the target's ID over itself raises its node's version, which keeps candidates
+	// of higher priority from passing it.
+	target := t.targets[0]
+	steps := []wire.Request{revoke(t.pathAt(0)), {Op: wire.OpSetData, Path: t.pathAt(target), Data: append([]byte{}, t.ID...), Version: t.version}}
+	for i := 1; i < len(t.line) && target > 1; i++ {
+		// Those behind the target join again too, so that all keep their order.
+		switch passable := t.line[i].CanBePassed(t.line[0]); {
+		case i != target && passable:
+			steps = append(steps, wire.Request{Op: wire.OpDelete, Path: t.pathAt(i), Version: wire.AnyVersion})
+		case i < target:
+			return nil, fmt.Errorf("tenure: transfer %q: the waiter %s is ahead of %.100q, and its client cannot safely be moved back", election, t.line[i].Name, t.ID)
+		}
+	}
+	if t.line[0].Kind == seqnode.Latch || t.line[target].Kind == seqnode.Latch {
+		return nil, fmt.Errorf("tenure: transfer %q: writing to a node in LatchLayout would stall Curator's LeaderLatch", election)
+	}
+	if size := new(multi(steps...)).Size(0); size > MaxRequest {
+		return nil, fmt.Errorf("%w: moving the %d waiters at %q takes %d bytes; the limit is %d", ErrTooLarge, len(steps)-2, election, size, MaxRequest)
+	}
+	return steps, nil
+}
+
+// answerTransfer has the caller try again if the link broke or the line changed. That is
+// harmless even if the transaction took effect: the target is then next, or leads.
+func (m *Machine) answerTransfer(t *transfer, verb string, code wire.Code) {
+	answer := Answer{Call: t.Call}
+	if code.Unanswered() || code == wire.NoNode || code == wire.BadVersion {
+		answer.Reply.Code = wire.NotSent
+	} else if code != wire.OK {
+		answer.Err = m.refusal(verb, t.Path, code)
+	}
+	m.emit(answer)
+}
