@@ -47,7 +47,7 @@ type conn struct {
 	heard          core.Time     // by the client
 	active         bool          // since the follower's last report
 	isolated       bool          // the follower is cut from its quorum
-	stuck, untold  []func()      // requests and notices that wait for the quorum
+	stuck, untold  []func()      // requests and events that wait for the quorum
 	loseReplyAfter int           // this many more requests
 	replying       int           // replies on their way
 	timeout        time.Duration // as granted
@@ -123,7 +123,8 @@ func (e *ensemble) accept(cl *client, link core.LinkID, sent core.Time) {
 		cl.post(core.LinkUp{Link: link, Session: s.id, Timeout: granted, Sent: sent, Server: "zk"})
 		e.every(c, c.timeout/3, c.timeout/3, func() { e.ping(c) })
 	})
-	halfTick := min(granted, w.timeout) / 4
+	// An ensemble that has granted a timeout has a tick of at most half that.
+	halfTick := min(granted, cl.leastTimeout) / 4
 	e.every(c, w.upTo(halfTick), halfTick, func() { e.report(c) })
 	e.flap(c)
 }
@@ -254,24 +255,24 @@ func (e *ensemble) apply(session int64, req wire.Request) wire.Reply {
 		}
 	}
 	e.w.judge.checkOwner(session, req)
-	reply, notices := e.tree.Apply(zktree.Caller{Session: session}, req, time.Unix(0, int64(e.w.now)))
+	reply, events := e.tree.Apply(zktree.Caller{Session: session}, req, time.Unix(0, int64(e.w.now)))
 	if e.w.tracing {
 		e.w.logf("session %d: op %d %s %v: %s %s%v", session, req.Op, short(req.Path), len(req.Ops), reply.Code, short(reply.Path), shorts(reply.Children))
 	}
 	if reply.Code == wire.OK {
 		e.w.judge.applied(session, req)
 	}
-	e.notify(notices)
+	e.notify(events)
 	return reply
 }
 
-func (e *ensemble) notify(notices []zktree.Notification) {
+func (e *ensemble) notify(events []zktree.Notification) {
 	e.w.judge.treeChanged = true
-	for _, n := range notices {
+	for _, n := range events {
 		c := e.sessions[n.Session-1].conn
-		if e.dropsNotice(c, n.WatchEvent) {
+		if e.dropsWatchEvent(c, n.WatchEvent) {
 			e.w.logf("%s is not told of %s", c.client.name, short(n.Path))
-			e.w.count("notices dropped")
+			e.w.count("watch events dropped")
 			continue
 		}
 		tell := func() { e.toClient(c, 0, core.WatchEvent{Link: c.link, WatchEvent: n.WatchEvent}) }

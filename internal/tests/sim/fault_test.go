@@ -87,7 +87,7 @@ var faults = []fault{
 			w.hideNode()
 		}
 	}},
-	{"dropped notices of children", func(_ *world, cl *client, _ *conn, until core.Time) { cl.untoldUntil = max(cl.untoldUntil, until) }},
+	{"dropped watch events of children", func(_ *world, cl *client, _ *conn, until core.Time) { cl.untoldUntil = max(cl.untoldUntil, until) }},
 	{"changed timeouts", func(w *world, cl *client, c *conn, until core.Time) {
 		cl.regrant, cl.regrantUntil = pick(w, w.timeout/2, 4*w.timeout), until
 		w.ensemble.hangUp(c)

@@ -48,8 +48,8 @@ func (e *ensemble) hides(node string, c *conn) bool {
 	return e.unreadable[node] != 0 && e.unreadable[node] != c.session.id
 }
 
-// dropsNotice reports whether the server uses up c's watch in silence.
-func (e *ensemble) dropsNotice(c *conn, n wire.WatchEvent) bool {
+// dropsWatchEvent reports whether the server uses up c's watch in silence.
+func (e *ensemble) dropsWatchEvent(c *conn, n wire.WatchEvent) bool {
 	return e.hides(n.Path, c) || n.Change == wire.ChildrenChanged && n.Path != groupPath && e.w.now < c.client.untoldUntil
 }
 

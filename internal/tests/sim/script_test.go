@@ -79,8 +79,8 @@ func (s *script) step(inputs ...core.Input) {
 
 func (s *script) apply(session int64, req wire.Request) wire.Reply {
 	req.ACL = zktree.OpenACL()
-	reply, notices := s.tree.Apply(zktree.Caller{Session: session}, req, time.Time{})
-	for _, n := range notices {
+	reply, events := s.tree.Apply(zktree.Caller{Session: session}, req, time.Time{})
+	for _, n := range events {
 		s.answers = append(s.answers, core.WatchEvent{Link: s.link, WatchEvent: n.WatchEvent})
 	}
 	return reply

@@ -46,7 +46,7 @@ func TestAListingCountsOnlyAfterTheCreate(t *testing.T) {
 	s.expect(second, false, "behind a writer that the first listing did not show")
 }
 
-func TestADeletionNoticeGrantsTheNextInLine(t *testing.T) {
+func TestADeletionEventGrantsTheNextInLine(t *testing.T) {
 	s := newScript(t)
 	var ahead []string
 	for range 5 {
@@ -59,10 +59,10 @@ func TestADeletionNoticeGrantsTheNextInLine(t *testing.T) {
 		s.delete(node)
 	}
 	s.deliver()
-	s.expect(c, true, "at the notice")
+	s.expect(c, true, "at the watch event")
 }
 
-func TestANoticeDoesNotGrantAnUnwatchedNode(t *testing.T) {
+func TestAWatchEventDoesNotGrantAnUnwatchedNode(t *testing.T) {
 	s := newScript(t)
 	holder := s.strangerJoins(seqnode.Mutex)
 	c := s.join(seqnode.Mutex, false)
@@ -77,7 +77,7 @@ func TestANoticeDoesNotGrantAnUnwatchedNode(t *testing.T) {
 	}
 }
 
-func TestANoticeDoesNotGrantAcrossABrokenLink(t *testing.T) {
+func TestAWatchEventDoesNotGrantAcrossABrokenLink(t *testing.T) {
 	s := newScript(t)
 	holder := s.strangerJoins(seqnode.Mutex)
 	c := s.join(seqnode.Mutex, false)
@@ -105,7 +105,7 @@ func TestATermDoesNotResumeOnANodeThatWentDuringTheCut(t *testing.T) {
 	s.expect(c, false, "behind the new leader")
 }
 
-func TestANoticeDoesNotGrantAfterAWriter(t *testing.T) {
+func TestAWatchEventDoesNotGrantAfterAWriter(t *testing.T) {
 	s := newScript(t)
 	writer := s.strangerJoins(seqnode.Write)
 	c := s.join(seqnode.Write, false)
@@ -116,10 +116,10 @@ func TestANoticeDoesNotGrantAfterAWriter(t *testing.T) {
 	s.expect(c, false, "behind the downgraded reader")
 	s.delete(reader)
 	s.deliver()
-	s.expect(c, true, "at that reader's notice")
+	s.expect(c, true, "at that reader's watch event")
 }
 
-func TestANoticeDoesNotGrantWithoutALease(t *testing.T) {
+func TestAWatchEventDoesNotGrantWithoutALease(t *testing.T) {
 	s := newScript(t)
 	first, second := s.strangerJoins(seqnode.Mutex), s.strangerJoins(seqnode.Mutex)
 	c := s.join(seqnode.Mutex, false)
