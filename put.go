@@ -61,7 +61,13 @@ func ancestors(path string) (dirs []string) {
 
 // findMissing returns which of the nodes that the puts need do not exist. It needs no sync,
 // because the server has just answered a transaction.
-func (s *Session) findMissing(ctx context.Context, ops []Op) (map[string]bool, error) {
+func (s *Session) findMissing(ctx context.Context, guard *term, ops []Op) (map[string]bool, error) {
+	if guard != nil { // the end of the hold ends the wait for a link too
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		defer context.AfterFunc(guard.ctx, func() { cancel(context.Cause(guard.ctx)) })()
+	}
 	var paths []string
 	for _, op := range ops {
 		if op.put {

@@ -80,7 +80,7 @@ func (s *Session) txn(ctx context.Context, guard *term, ops []Op) error {
 		if !p.guessedWrong(reply) {
 			return err
 		}
-		if missing, err = s.findMissing(ctx, ops); err != nil {
+		if missing, err = s.findMissing(ctx, guard, ops); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,9 @@
 package core
 
-import "github.com/tenure-go/tenure/internal/wire"
+import (
+	"github.com/tenure-go/tenure/internal/watch"
+	"github.com/tenure-go/tenure/internal/wire"
+)
 
 // beats keeps the lease running. A beat is a transaction that only checks nodes. The
 // server logs each one, so a session beats only while it holds or is next in line, or
@@ -10,8 +13,8 @@ type beats struct {
 	sent       int        // how many beats there have been
 	unanswered bool
 
-	toCheck   []wire.Request // the checks that audits have asked for
-	lastCheck Time           // when a beat last left none of those over
+	toCheck   []string // the nodes that audits want checked
+	lastCheck Time     // when a beat last left none of those over
 }
 
 // beatFor makes the session beat for as long as n is in line.
@@ -39,9 +42,9 @@ func (m *Machine) stopBeatingFor(n *ownNode) {
 	}
 }
 
-func (m *Machine) checkAtNextBeat(path string, version int32) {
+func (m *Machine) checkAtNextBeat(path string) {
 	if m.link.up {
-		m.beats.toCheck = append(m.beats.toCheck, wire.Request{Op: wire.OpCheck, Path: path, Version: version})
+		m.beats.toCheck = append(m.beats.toCheck, path)
 	}
 }
 
@@ -72,7 +75,11 @@ func (m *Machine) sendBeat() {
 	}
 	own := len(steps)
 	for size := 0; len(b.toCheck) > 0 && size < LargeFrame/2; b.toCheck = b.toCheck[1:] {
-		steps, size = append(steps, b.toCheck[0]), size+b.toCheck[0].Size(0)
+		step := check(b.toCheck[0])
+		if value, _ := m.watches.Get(watch.Node(step.Path)); value.Exists() {
+			step.Version = value.Version // so a change that we were not told of shows too
+		}
+		steps, size = append(steps, step), size+step.Size(0)
 	}
 	if len(b.toCheck) == 0 {
 		b.lastCheck = m.now
@@ -83,8 +90,11 @@ func (m *Machine) sendBeat() {
 			return
 		}
 		// Reads show what is wrong with the other nodes, and leave the next beat free to pass.
-		for _, step := range append(steps[max(r.Failed, own):], b.toCheck...) {
+		for _, step := range steps[max(r.Failed, own):] {
 			m.readAgain(step.Path)
+		}
+		for _, path := range b.toCheck {
+			m.readAgain(path)
 		}
 		switch b.toCheck = nil; {
 		case r.Failed >= own:

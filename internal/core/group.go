@@ -38,6 +38,7 @@ type group struct {
 	// members is what observers were last told. It is replaced, and never changed.
 	members *[]Member
 	changed bool // children differs from members
+	audited int  // how many members the audits have checked
 }
 
 func (m *Machine) tellMembers(v *view) needs {
@@ -45,9 +46,9 @@ func (m *Machine) tellMembers(v *view) needs {
 		m.dropGroup(v)
 		return 0
 	}
-	m.syncObservers(v, Members)
 	if v.group == nil {
 		v.group = &group{changed: true}
+		m.syncObservers(v, Members) // ahead of the first listing
 	}
 	g := v.group
 	if g.listedOn != m.link.id {
@@ -66,16 +67,22 @@ func (m *Machine) tellMembers(v *view) needs {
 		g.members, g.changed = &members, false
 	}
 	for _, o := range v.observers[Members] {
-		if o.told || m.watches.IsSet(v.childWatch()) && !g.unread() {
-			m.tell(o, Observed{Members: g.members})
-		}
+		m.tell(o, Observed{Members: g.members})
 	}
 	return needsChildWatch | needsAudit
 }
 
-// unread reports whether some child has yet to be read for the first time. A new observer
-// waits for that, since its first news must have every member.
-func (g *group) unread() bool { return len(*g.members) < len(g.children) }
+// auditGroup has the next beat check the group's path, and a few of its members in turn.
+func (m *Machine) auditGroup(v *view) {
+	const perAudit = 32
+	m.checkAtNextBeat(v.path)
+	if g := v.group; g.members != nil {
+		for range min(perAudit, len(*g.members)) {
+			g.audited++
+			m.checkAtNextBeat(v.path + "/" + (*g.members)[g.audited%len(*g.members)].ID)
+		}
+	}
+}
 
 func (m *Machine) dropGroup(v *view) {
 	if v.group != nil {
@@ -108,6 +115,7 @@ func (m *Machine) onGroupListing(v *view, ids []string) {
 	}
 	for id, value := range before { // these have left
 		delete(g.loading, id)
+		m.watches.Forget(v.path + "/" + id) // in case its watch event was dropped
 		g.changed = g.changed || value.Exists()
 	}
 }

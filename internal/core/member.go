@@ -88,6 +88,11 @@ func (m *Machine) forgetMembership(mb *membership) {
 
 // advanceMemberships lets the first membership of a node act. Any others wait for it to end.
 func (m *Machine) advanceMemberships(v *view) {
+	if all := v.memberships; len(all) > 1 && all[0].ended && !all[0].busy && !all[1].ending {
+		// The node could not be deleted, or not yet. The next membership takes it over.
+		all[1].counted, all[1].unsure = all[0].counted, all[0].unsure
+		m.forgetMembership(all[0])
+	}
 	for i, mb := range slices.Clone(v.memberships) {
 		switch {
 		case mb.ending && !mb.busy && (i > 0 || !mb.counted || m.link.session == 0):

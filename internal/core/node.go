@@ -148,7 +148,10 @@ func (m *Machine) markGone(n *ownNode, evicted bool) {
 	n.state, n.size = nodeGone, 0
 	delete(m.deleting, n.path)
 	if dir, _ := zkpath.Split(n.path); m.views[dir] != nil && m.views[dir].queue.candidates > 0 {
-		m.markViewDirty(m.views[dir]) // a ranked node may have been waiting for this
+		// A ranked node may have been waiting for this. It could be passed until now, so the
+		// last listing no longer shows that it exists.
+		m.views[dir].queue.exact = false
+		m.markViewDirty(m.views[dir])
 	}
 	m.timers.stop(&n.timer)
 	n.reportGone(evicted)

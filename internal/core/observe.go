@@ -22,14 +22,23 @@ const (
 type observer struct {
 	last Observed
 	told bool // last has been emitted
-	// A new observer hears nothing until a sync has been answered. Otherwise its first news
-	// could be older than a write that another client has finished already.
-	syncing, synced bool
+	// A new observer hears nothing until so many syncs have been answered. Otherwise its
+	// first news could be older than a write that another client has finished already.
+	syncsLeft int
+	syncing   bool
 }
 
 func (in Observe) apply(m *Machine) {
-	list := &m.viewOf(in.Path).observers[in.Subject]
-	*list = append(*list, &observer{last: Observed{Observer: in.Observer}, synced: in.Subject == Leader})
+	v, o := m.viewOf(in.Path), &observer{last: Observed{Observer: in.Observer}}
+	switch {
+	case in.Subject == Members && v.group != nil:
+		// The first brings the watch events, the second the listing that they cause, and the
+		// third the reads of the members that are new in it.
+		o.syncsLeft = 3
+	case in.Subject != Leader:
+		o.syncsLeft = 1
+	}
+	v.observers[in.Subject] = append(v.observers[in.Subject], o)
 }
 
 func (in Unobserve) apply(m *Machine) {
@@ -40,10 +49,12 @@ func (in Unobserve) apply(m *Machine) {
 // syncObservers sends a sync for each observer of v that still needs one.
 func (m *Machine) syncObservers(v *view, of Subject) {
 	for _, o := range v.observers[of] {
-		if !o.synced && !o.syncing {
+		if o.syncsLeft > 0 && !o.syncing {
 			o.syncing = true
 			m.send(normalLane, wire.Request{Op: wire.OpSync, Path: v.path}, func(r *wire.Reply) {
-				o.syncing, o.synced = false, !r.Code.Unanswered()
+				if o.syncing = false; !r.Code.Unanswered() {
+					o.syncsLeft--
+				}
 				m.markViewDirty(v)
 			})
 		}
@@ -52,7 +63,7 @@ func (m *Machine) syncObservers(v *view, of Subject) {
 
 // tell gives an observer the news, unless it has had the same already.
 func (m *Machine) tell(o *observer, news Observed) {
-	if news.Observer = o.last.Observer; o.synced && (!o.told || news != o.last) {
+	if news.Observer = o.last.Observer; o.syncsLeft == 0 && (!o.told || news != o.last) {
 		o.told, o.last = true, news
 		m.emit(news)
 	}
@@ -62,7 +73,9 @@ func (m *Machine) refuseObservers(v *view, of Subject, err error) {
 	for _, o := range v.observers[of] {
 		m.emit(Observed{Observer: o.last.Observer, Err: err})
 	}
-	v.observers[of] = nil
+	if v.observers[of] = nil; of == Members {
+		m.dropGroup(v)
+	}
 	m.markViewDirty(v)
 }
 

@@ -169,7 +169,7 @@ func (m *Machine) onListing(q *queue, children []string) {
 
 // refuseQueue ends all that waits on a path which cannot be listed.
 func (m *Machine) refuseQueue(q *queue, err error) {
-	q.doubt = doubt{}
+	q.doubt, q.ranking.unsorted = doubt{}, false
 	for _, n := range append(q.ownNodes(), q.pending...) {
 		if n.terms == 0 && (!m.isFirst(n) || m.health.ailing) {
 			m.refuseNode(n, err)
@@ -186,10 +186,10 @@ func (m *Machine) refuseQueue(q *queue, err error) {
 // were told of. Waiters further back send nothing.
 func (m *Machine) auditQueue(q *queue) {
 	if q.awaited != "" {
-		m.checkAtNextBeat(q.awaited, wire.AnyVersion)
+		m.checkAtNextBeat(q.awaited)
 	}
 	if len(q.line) > 0 && len(q.view.observers[Leader]) > 0 && q.line[0].own == nil && q.pathAt(0) != q.awaited {
-		m.checkAtNextBeat(q.pathAt(0), wire.AnyVersion)
+		m.checkAtNextBeat(q.pathAt(0))
 	}
 	if q.relists {
 		m.watches.Forget(q.view.path)

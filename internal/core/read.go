@@ -100,7 +100,8 @@ func (m *Machine) readAgain(path string) {
 	if v := m.views[path]; v != nil {
 		m.readAfresh(v)
 	}
-	if q, _ := m.find(path); q != nil {
+	q, _ := m.find(path)
+	if group, _ := m.groupAbove(path); q != nil || group != nil {
 		m.watches.Forget(path)
 		m.watchNode(path)
 	}

@@ -79,6 +79,7 @@ func (m *Machine) advanceView(v *view) {
 	case unwatched:
 		m.watchForPath(v)
 	}
+	m.syncObservers(v, Members) // behind any listing
 	if (want&needsAudit != 0 || len(v.memberships) > 0) && !v.audit.running() {
 		m.timers.set(&v.audit, m.after(m.link.timeout/2), func() { m.auditView(v) })
 	}
@@ -92,10 +93,10 @@ func (m *Machine) auditView(v *view) {
 	switch value, _ := m.watches.Get(watch.Node(v.path)); {
 	case v.absent:
 		m.watches.Forget(v.path) // a check of a missing node would fail the beat
-	case value.Exists():
-		m.checkAtNextBeat(v.path, value.Version)
 	case v.group != nil:
-		m.checkAtNextBeat(v.path, wire.AnyVersion)
+		m.auditGroup(v)
+	case value.Exists():
+		m.checkAtNextBeat(v.path)
 	}
 }
 

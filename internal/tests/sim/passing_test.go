@@ -119,3 +119,22 @@ func TestAMemberWhoseCreateWasLostLeavesNoNode(t *testing.T) {
 		t.Error("the node is left")
 	}
 }
+
+func TestARankedNodeIsNotGrantedOnAListingFromBeforeItWasPassed(t *testing.T) {
+	s := newScript(t)
+	leader := s.stand(core.Part{})
+	s.step(core.Join{Claim: 9, Spec: core.Spec{Parts: []core.Part{{Path: scriptPath, Kind: seqnode.Mutex, Election: true}}}})
+	s.step(core.Leave{Claim: leader, Cause: errBroken})
+	s.release(leader)
+	// It is passed between its listing and the leader's delete, and all three replies come together.
+	var replies []core.Input
+	for _, req := range s.requests {
+		if req.Op == wire.OpDelete {
+			s.delete(s.last())
+		}
+		replies = append(replies, &core.Reply{Link: s.link, Reply: s.apply(us, req)})
+	}
+	s.requests = nil
+	s.step(replies...)
+	s.expect(9, false, "on a node that is gone")
+}

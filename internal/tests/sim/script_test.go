@@ -28,6 +28,7 @@ type script struct {
 	served   []wire.Op
 	claims   core.ClaimID
 	grants   map[core.ClaimID]core.Granted
+	observed map[core.ObserverID]core.Observed
 	lease    core.Time
 }
 
@@ -41,6 +42,7 @@ func newScript(t *testing.T) *script {
 	s := &script{
 		t: t, machine: core.New(core.Config{Rand: rand.NewPCG(1, 1)}), tree: zktree.New(), link: 1,
 		names: seqnode.NewNamer(2, 2), grants: make(map[core.ClaimID]core.Granted),
+		observed: make(map[core.ObserverID]core.Observed),
 	}
 	s.do(wire.Request{Op: wire.OpCreate, Path: scriptPath})
 	s.connect()
@@ -68,6 +70,8 @@ func (s *script) step(inputs ...core.Input) {
 			s.link = e.Link
 		case core.Granted:
 			s.grants[e.Claim] = e
+		case core.Observed:
+			s.observed[e.Observer] = e
 		case core.Leased:
 			s.lease = e.Until
 		}
