@@ -88,9 +88,6 @@ func (m *Machine) sendCreate(n *ownNode) {
 			_, name := zkpath.Split(r.Path)
 			m.onCreated(n, name, r.Zxid)
 		}
-		if q.creating == 0 {
-			q.parents.refusal = nil // it has been passed on, and may not hold for later claims
-		}
 	})
 }
 
@@ -111,7 +108,7 @@ func (m *Machine) onCreateFailed(n *ownNode, code wire.Code) {
 		m.refuseNode(n, m.refusal("create a node under", q.view.path, code))
 	case n.writer != nil:
 		m.onContenderGone(n.writer.path)
-	case q.parents.refusal != nil:
+	case q.parents.refusal != nil && n.serial <= q.parents.asked:
 		m.refuseNode(n, q.parents.refusal)
 	default:
 		q.parents.missing = true

@@ -7,6 +7,9 @@ type parents struct {
 	missing bool  // the path must be made before the next create
 	deep    bool  // its own parent is missing too
 	refusal error // why the path cannot be made
+	// asked is the machine's serial when the path was asked for. A node that joined later
+	// asks again, since the refusal may no longer hold.
+	asked uint64
 }
 
 // makeParents asks for dir to be made, and the creates under it follow without
@@ -14,7 +17,7 @@ type parents struct {
 // back here.
 func (m *Machine) makeParents(p *parents, dir string, persistent bool) {
 	deep := p.deep
-	*p = parents{}
+	*p = parents{asked: m.serial}
 	for end := 1; deep && end < len(dir); end++ {
 		if dir[end] == '/' {
 			m.makeParent(p, dir[:end], persistent)

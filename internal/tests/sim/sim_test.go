@@ -125,6 +125,10 @@ func (w *world) storm() {
 	}
 	w.runFor(length)
 	w.runFor(max(healed-w.now, 0))
+	// A backlog of calls holds up its client's claims, and so is part of the fault.
+	for w.failure == "" && slices.ContainsFunc(w.clients, func(cl *client) bool { return cl.calls > 16 }) {
+		w.runFor(w.timeout / 8)
+	}
 	w.calm = true
 	w.logf("calm")
 	for _, s := range w.ensemble.sessions {
