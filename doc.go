@@ -33,6 +33,13 @@
 // [Hold.Context], which is cancelled as soon as exclusion is in doubt, and call
 // [Hold.Release] when that work has stopped. A successor waits for the release.
 //
+// # Who leads, data and groups
+//
+// Candidates lead in order of arrival, unless you choose with [WithPriority],
+// [Preempt] or [Election.Transfer]. [Session.Txn] writes data and [Session.Watch]
+// follows it. A [Group] is a set of live members, each of which publishes some
+// data. The program in examples/failover uses all of these.
+//
 // # The lease
 //
 // Being connected does not show that a session is alive, since a server that is
