@@ -8,10 +8,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/zkpath"
 )
 
-// noLimit is the wait of a lock that was given neither -n nor -w.
+// noLimit is the wait of a command that was not given -w. A lock then waits for ever.
 const noLimit time.Duration = -1
 
 // maxID is the library's limit. Checking it here makes it a usage error.
@@ -19,8 +20,9 @@ const maxID = 64 << 10
 
 // An invocation is a parsed command line.
 type invocation struct {
-	path    string
-	program []string
+	path      string
+	candidate string // the ID that transfer is given
+	program   []string
 
 	servers                string
 	sessionTimeout         time.Duration // zero if not given
@@ -37,6 +39,9 @@ type invocation struct {
 	permits   int
 	recursive bool
 	json      bool
+	priority  int
+	preempt   *time.Duration // nil if not given
+	await     bool           // revoke waits for the contender to let go
 }
 
 // A flag is one option of the command line.
@@ -51,13 +56,24 @@ var connectionFlags = []string{"servers", "session-timeout", "tls", "tls-ca", "t
 
 // flags returns the flags that cmd takes, its own first. They store their values in inv.
 func (inv *invocation) flags(cmd command) []flag {
+	waitHelp := fmt.Sprintf("give up waiting after so long (default %v)", defaultWait)
+	if cmd.operands == pathAndProgram {
+		waitHelp = "give up after so long in line: 90s, 5m, or seconds"
+	}
+	setPreempt := func(s string) error {
+		inv.preempt = new(time.Duration)
+		return setDuration(inv.preempt, 0)(s)
+	}
 	all := []flag{
 		{"n", "", "give up if the lock is busy", setBool(&inv.try)},
-		{"w", "DURATION", "give up after so long in line: 90s, 5m, or seconds", setDuration(&inv.wait, 0)},
+		{"wait", "", "wait until it has let go; -w implies this", setBool(&inv.await)},
+		{"w", "DURATION", waitHelp, setDuration(&inv.wait, 0)},
 		{"E", "CODE", "exit with CODE, not 75, on giving up", setInt(&inv.busyCode, 0, 255)},
 		{"s", "", "share the lock with others who give -s", setBool(&inv.shared)},
 		{"leases", "N", "let N hold at once; all must give the same N", setInt(&inv.permits, 1, maxPermits)},
 		{"id", "ID", "the name that others see (default hostname:pid)", setString(&inv.id)},
+		{"priority", "N", "wait ahead of lower ones: -1000 to 1000 (default 0)", setInt(&inv.priority, -seqnode.MaxPriority, seqnode.MaxPriority)},
+		{"preempt", "DURATION", "once next for so long, revoke a leader of lower priority", setPreempt},
 		{"r", "", "show every lock below PATH too", setBool(&inv.recursive)},
 		{"json", "", "print JSON", setBool(&inv.json)},
 		{"servers", "LIST", "host:port,host:port/chroot (default $" + serversVar + ")", setString(&inv.servers)},
@@ -81,39 +97,59 @@ func (f flag) String() string {
 	return "--" + f.name
 }
 
+// An operand is a word of the command line that is neither a flag nor part of CMD.
+type operand struct {
+	name  string
+	value *string
+}
+
+// operands returns those that cmd needs, in order. They store their values in inv.
+func (inv *invocation) operands(cmd command) []operand {
+	switch cmd.operands {
+	case noOperands:
+		return nil
+	case pathAndID:
+		return []operand{{"PATH", &inv.path}, {"ID", &inv.candidate}}
+	default:
+		return []operand{{"PATH", &inv.path}}
+	}
+}
+
 var errHelp = errors.New("help was asked for")
 
 // parse reads flags before and after PATH. Package flag would stop at PATH, and
 // does not know flock's -sn or -w5.
 func parse(cmd command, args []string) (*invocation, error) {
 	inv := &invocation{wait: noLimit, busyCode: exitBusy}
-	flags, havePath := inv.flags(cmd), false
+	flags, missing := inv.flags(cmd), inv.operands(cmd)
 	for len(args) > 0 && args[0] != "--" {
 		if arg := args[0]; len(arg) > 1 && arg[0] == '-' {
 			var err error
 			if args, err = takeFlag(flags, arg, args[1:]); err != nil {
 				return nil, err
 			}
-		} else if havePath || cmd.operands == noOperands {
+		} else if len(missing) == 0 {
 			break
 		} else {
-			inv.path, havePath, args = arg, true, args[1:]
+			*missing[0].value, missing, args = arg, missing[1:], args[1:]
 		}
 	}
 	if len(args) > 0 && args[0] == "--" {
-		if args = args[1:]; cmd.operands == pathOnly && !havePath && len(args) > 0 {
-			inv.path, havePath, args = args[0], true, args[1:]
+		for args = args[1:]; cmd.operands != pathAndProgram && len(missing) > 0 && len(args) > 0; {
+			*missing[0].value, missing, args = args[0], missing[1:], args[1:]
 		}
 	}
 	switch inv.program = args; {
-	case cmd.operands != noOperands && !havePath:
-		return nil, errors.New("PATH is missing")
+	case len(missing) > 0:
+		return nil, fmt.Errorf("%s is missing", missing[0].name)
 	case len(inv.path) > zkpath.MaxLen:
 		return nil, fmt.Errorf("the path is too large: it has %d bytes, and the limit is %d", len(inv.path), zkpath.MaxLen)
 	case len(inv.id) > maxID:
 		return nil, fmt.Errorf("--id is too large: it has %d bytes, and the limit is %d", len(inv.id), maxID)
-	case havePath && !strings.HasPrefix(inv.path, "/"):
+	case cmd.operands != noOperands && !strings.HasPrefix(inv.path, "/"):
 		return nil, fmt.Errorf("the path %q must start with /", inv.path)
+	case cmd.operands == pathAndID && inv.candidate == "":
+		return nil, errors.New("ID is empty")
 	case cmd.operands == pathAndProgram && len(args) == 0:
 		return nil, errors.New("the command to run is missing")
 	case cmd.operands != pathAndProgram && len(args) > 0:

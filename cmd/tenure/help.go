@@ -9,15 +9,16 @@ import (
 const overview = `tenure runs commands under ZooKeeper locks and elections.
 
 Usage:
-  tenure lock   [flags] PATH -- CMD...   run CMD under a lock, as flock(1) does
-  tenure elect  [flags] PATH -- CMD...   keep CMD running on one machine
-  tenure status [flags] PATH             show who holds and who waits
-  tenure watch  [flags] PATH             follow the leader
-  tenure revoke [flags] PATH             ask the holder to let go
-  tenure evict  [flags] PATH             take the lock from the holder
-  tenure demo   [flags]                  watch an election fail over
+  tenure lock     [flags] PATH -- CMD...   run CMD under a lock, like flock(1)
+  tenure elect    [flags] PATH -- CMD...   keep CMD running on one machine
+  tenure status   [flags] PATH             show who holds and who waits
+  tenure watch    [flags] PATH             follow the leader
+  tenure transfer [flags] PATH ID          make that candidate the leader
+  tenure revoke   [flags] PATH             ask the holder to let go
+  tenure evict    [flags] PATH             take the lock from the holder
+  tenure demo     [flags]                  watch an election fail over
   tenure version
-  tenure help   [COMMAND]
+  tenure help     [COMMAND]
 
 Examples:
   tenure demo
@@ -29,7 +30,7 @@ Exit codes, beside CMD's own:
   64   usage error              76     the lock was lost while CMD ran
   69   no server answered       126    CMD cannot be run
   70   any other failure        127    CMD was not found
-  75   the lock is busy         128+N  ended by signal N
+  75   busy, or a wait ran out  128+N  ended by signal N
 `
 
 const lockHelp = `Usage: tenure lock [flags] PATH -- CMD...
@@ -56,8 +57,13 @@ revocation it stops CMD and stands again. If CMD ends by itself, tenure exits
 with its status and the next candidate takes over. CMD finds the fencing token
 in TENURE_TOKEN, and the leader's node in TENURE_NODE.
 
-Example:
+Candidates wait in order of priority, and then of arrival. Priority alone never
+unseats a leader; --preempt does.
+
+Examples:
   tenure elect --id "$(hostname)" /scheduler -- ./scheduler --port 8080
+  tenure elect --priority 10 --preempt 30s /db -- ./primary.sh   # preferred
+  tenure elect --priority -5 /db -- ./primary.sh                 # last resort
 `
 
 const statusHelp = `Usage: tenure status [flags] PATH
@@ -65,6 +71,7 @@ const statusHelp = `Usage: tenure status [flags] PATH
 Shows who holds the lock, election or semaphore at PATH and who waits, in order.
 Curator's, kazoo's and zk.Lock's contenders are shown too, and the nodes of other
 clients as "unknown". A node marked "persistent" stays until it is evicted.
+There is a PRIORITY column if some candidate's priority is not 0.
 
 Examples:
   tenure status /jobs/backup
@@ -74,9 +81,25 @@ Examples:
 const watchHelp = `Usage: tenure watch [flags] PATH
 
 Prints the leader at PATH, and then a line at each change, until interrupted.
+With -r it follows every lock and election below PATH too, including those that
+appear later, and names the path on each line. It then reads and watches every
+node below PATH, so give it the narrowest path that you can.
 
-Example:
+Examples:
   tenure watch --json /scheduler | jq -r .leader.id
+  tenure watch -r /jobs
+`
+
+const transferHelp = `Usage: tenure transfer [flags] PATH ID
+
+Makes the candidate with that ID next in the election at PATH, asks the leader
+to let go, and waits until the candidate leads. If the wait runs out, tenure says
+who still holds and exits with 75; the request stands. If no candidate has the
+ID, or several do, nothing changes and it exits with 70.
+
+Examples:
+  tenure transfer /db db2
+  tenure transfer -w 5m /db db2
 `
 
 const revokeHelp = `Usage: tenure revoke [flags] PATH
@@ -85,8 +108,12 @@ Asks the holder at PATH to let go, which it is free to ignore. A command under
 tenure lock or elect gets TERM. To pick one of several holders, give its NODE
 from tenure status as PATH.
 
-Example:
+With --wait, tenure waits until the holder has let go. If the wait runs out, it
+says who still holds and exits with 75; the request stands.
+
+Examples:
   tenure revoke /scheduler
+  tenure revoke --wait -w 2m /scheduler
 `
 
 const evictHelp = `Usage: tenure evict [flags] PATH

@@ -55,6 +55,24 @@ func TestBadCommandLinesNameTheirCause(t *testing.T) {
 	}
 }
 
+func TestBadHandoverArgumentsNameTheirCause(t *testing.T) {
+	for want, args := range map[string][]string{
+		"-1000 to 1000":           {"elect", "--priority", "-1001", "/a", "cmd"},
+		"whole number":            {"elect", "--priority", "high", "/a", "cmd"},
+		"at least 0s":             {"elect", "--preempt", "-1s", "/a", "cmd"},
+		"unknown flag --priority": {"lock", "--priority", "1", "/a", "cmd"},
+		"ID is missing":           {"transfer", "/a"},
+		"ID is empty":             {"transfer", "/a", ""},
+		`unexpected argument "c"`: {"transfer", "--", "/a", "b", "c"},
+		"takes no value":          {"revoke", "--wait=5s", "/a"},
+		"unknown flag --wait":     {"evict", "--wait", "/a"},
+	} {
+		if err := dispatch(args); exitCode(err) != exitUsage || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", args, err, want)
+		}
+	}
+}
+
 func TestCredentialsAsEditorsSaveThem(t *testing.T) {
 	for _, text := range []string{
 		"u:p: é", "u:p: é\n", "u:p: é\r\n", "\ufeffu:p: é\r", "\n u:p: é \n\n",

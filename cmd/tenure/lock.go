@@ -114,8 +114,12 @@ func (c *contender) campaign(ctx context.Context) (*tenure.Hold, error) {
 	if _, err := c.checkNesting(ctx); err != nil {
 		return nil, err
 	}
+	opts := c.claimOptions(tenure.SingleTerm(), tenure.WithPriority(c.priority))
+	if c.preempt != nil {
+		opts = append(opts, tenure.Preempt(*c.preempt))
+	}
 	for {
-		claim, err := c.Session.Election(c.path, c.claimOptions(tenure.SingleTerm())...).Join(context.WithoutCancel(ctx))
+		claim, err := c.Session.Election(c.path, opts...).Join(context.WithoutCancel(ctx))
 		if err != nil {
 			return nil, err
 		}

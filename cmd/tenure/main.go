@@ -32,15 +32,17 @@ type operands int
 const (
 	noOperands operands = iota
 	pathOnly
+	pathAndID
 	pathAndProgram
 )
 
 var commands = []command{
 	{"lock", pathAndProgram, []string{"n", "w", "E", "s", "leases", "id"}, lockHelp, contending(slog.LevelError, runLock)},
-	{"elect", pathAndProgram, []string{"id"}, electHelp, contending(slog.LevelWarn, runElect)},
+	{"elect", pathAndProgram, []string{"id", "priority", "preempt"}, electHelp, contending(slog.LevelWarn, runElect)},
 	{"status", pathOnly, []string{"r", "json"}, statusHelp, runStatus},
-	{"watch", pathOnly, []string{"json"}, watchHelp, runWatch},
-	{"revoke", pathOnly, nil, revokeHelp, unseating((*tenure.Session).Revoke, "asked %s to let go of %s")},
+	{"watch", pathOnly, []string{"r", "json"}, watchHelp, runWatch},
+	{"transfer", pathAndID, []string{"w"}, transferHelp, runTransfer},
+	{"revoke", pathOnly, []string{"wait", "w"}, revokeHelp, unseating((*tenure.Session).Revoke, "asked %s to let go of %s")},
 	{"evict", pathOnly, nil, evictHelp, unseating((*tenure.Session).Evict, "evicted %s by deleting %s")},
 	{"demo", noOperands, nil, demoHelp, runDemo},
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"text/tabwriter"
 	"time"
 
@@ -21,12 +22,13 @@ type entry struct {
 	Holding bool      `json:"holding"`
 	Joined  time.Time `json:"joined,omitzero"`
 
+	Priority   int  `json:"priority,omitzero"`
 	Persistent bool `json:"persistent,omitzero"`
 	Unknown    bool `json:"unknown,omitzero"` // an unknown client's node, which has only a path, a node and an ID
 }
 
 func newEntry(path string, p tenure.Participant) entry {
-	return entry{Path: path, Node: p.Node, ID: p.ID, Token: p.Token, Holding: p.Holding, Joined: p.Joined.UTC(), Persistent: p.Persistent}
+	return entry{Path: path, Node: p.Node, ID: p.ID, Token: p.Token, Holding: p.Holding, Joined: p.Joined.UTC(), Priority: p.Priority, Persistent: p.Persistent}
 }
 
 // age compares the server's clock with ours. They may disagree, so it stops at zero.
@@ -134,25 +136,33 @@ func (r *report) showTable() error {
 		}
 		fmt.Fprintln(table, rest)
 	}
-	row("PATH", "STATE\tID\tTOKEN\tAGE\tNODE")
+	head := "STATE\tID\tTOKEN\tAGE\tNODE"
+	priorities := slices.ContainsFunc(r.entries, func(e entry) bool { return e.Priority != 0 })
+	if priorities {
+		head += "\tPRIORITY"
+	}
+	row("PATH", head)
 	for _, e := range r.entries {
-		row(label(e.Path), e.cells())
+		row(label(e.Path), e.cells(priorities))
 	}
 	return table.Flush()
 }
 
-// cells returns a row of the table. The mark of a persistent node comes last, so
-// that the other columns keep their places.
-func (e entry) cells() string {
+// cells returns a row of the table. The priority and the mark of a persistent node come
+// last, so that the other columns keep their places.
+func (e entry) cells(withPriority bool) string {
 	if e.Unknown {
 		return fmt.Sprintf("unknown\t%s\t-\t-\t%s", label(e.ID), label(e.Node))
 	}
-	state, mark := "waiting", ""
+	state, extra := "waiting", ""
 	if e.Holding {
 		state = "holding"
 	}
-	if e.Persistent {
-		mark = "  persistent"
+	if withPriority {
+		extra = fmt.Sprintf("\t%d", e.Priority)
 	}
-	return fmt.Sprintf("%s\t%s\t%d\t%v\t%s%s", state, label(e.ID), e.Token, age(e.Joined), label(e.Node), mark)
+	if e.Persistent {
+		extra += "  persistent"
+	}
+	return fmt.Sprintf("%s\t%s\t%d\t%v\t%s%s", state, label(e.ID), e.Token, age(e.Joined), label(e.Node), extra)
 }

@@ -18,12 +18,15 @@ func unseating(act func(*tenure.Session, context.Context, string) error, done st
 			if err != nil {
 				return err
 			}
-			ctx, cancel := inv.bound(ctx)
+			bounded, cancel := inv.bound(ctx)
 			defer cancel()
-			if err := act(s, ctx, target.Node); err != nil {
-				return explain(ctx, err)
+			if err := act(s, bounded, target.Node); err != nil {
+				return explain(bounded, err)
 			}
 			say(done, describe(target), target.Node)
+			if inv.await || inv.wait != noLimit {
+				return inv.awaitRelease(ctx, s, target)
+			}
 			return nil
 		})
 	}
