@@ -23,6 +23,10 @@ func BenchmarkHandoff64(b *testing.B)    { measure(b, work.Handoff64) }
 func BenchmarkShared64(b *testing.B)     { measure(b, work.Shared64) }
 func BenchmarkResign(b *testing.B)       { measure(b, work.Resign) }
 func BenchmarkReconnect(b *testing.B)    { measure(b, work.Reconnect) }
+func BenchmarkTransfer(b *testing.B)     { measure(b, work.Transfer) }
+func BenchmarkWatch(b *testing.B)        { measure(b, work.Watch) }
+func BenchmarkGroup100(b *testing.B)     { measure(b, work.Group100) }
+func BenchmarkGroup1000(b *testing.B)    { measure(b, work.Group1000) }
 func BenchmarkWaiters100(b *testing.B)   { measure(b, work.Waiters100) }
 func BenchmarkWaiters1000(b *testing.B)  { measure(b, work.Waiters1000) }
 func BenchmarkWaiters10000(b *testing.B) { measure(b, work.Waiters10000) }

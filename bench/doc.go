@@ -13,6 +13,10 @@
 //
 //	go run ./bench/cmd/report -out /tmp/report
 //
+// It can run some rows alone, such as those of transfers, watches and groups:
+//
+//	go run ./bench/cmd/report -rows transfer,watch,group100,group1000 -rtt 2 -servers 1
+//
 // The package's tests pin the requests and round trips of each operation, which
 // don't depend on the machine.
 package bench

@@ -19,9 +19,10 @@ const method = `- Every client goes through one delay proxy, which is a process 
 - A grant's latency runs from the call that asked for it, or from the last holder's call to release if that came later. A holder only yields the processor, and checks that nobody else holds.
 - The bare create excludes nobody. It is the floor for an acquire, and with its delete it shows how many nodes one session can turn over.
 - The locks are zk.Lock, Curator's InterProcessMutex and kazoo's Lock. The elections have three candidates, with zk.Lock, Curator's LeaderLatch and kazoo's Election.
+- A transfer is called by a session that is no candidate, and the leader has YieldOnRevoke. The round trips of a transfer and of a watched write are multiples of the bare create, which takes turns with them.
 - One process runs all of a client's sessions, so kazoo's share one interpreter lock.
 - On three servers, sessions take the servers in turn, followers first. The servers reach each other through proxies that add no delay.
-- Reconnects, held locks, idle candidates and Hold.Err go through a proxy in the client's process, which breaks connections and counts frames.
+- Reconnects, held locks, idle candidates, the observer of a group and Hold.Err go through a proxy in the client's process, which breaks connections and counts frames.
 `
 
 func (r *results) markdown() string {

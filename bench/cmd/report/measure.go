@@ -38,6 +38,8 @@ func (h heat) runs() bool {
 	switch {
 	case h.servers > 1:
 		return h.delay == typical && slices.ContainsFunc(headline, func(r work.Row) bool { return r.Name == h.row.Name })
+	case h.row.Name == work.Group100.Name || h.row.Name == work.Group1000.Name:
+		return h.delay == typical
 	case h.row.Figure == work.Counts || h.row.Name == work.Reconnect.Name:
 		return h.delay == 0
 	default:

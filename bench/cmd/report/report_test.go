@@ -68,7 +68,7 @@ func TestTargetsAreJudgedByMediansAgainstTheBestPeer(t *testing.T) {
 		"| at most 0.6× the best peer | 0.5 | 3 ms; Curator 6 ms | met |",
 		"| at most 1.15× the bare create | 1.5 | 3 ms; bare create 2 ms | **missed** |",
 		"| at least 8× the best peer | 2 | 333/s; Curator 167/s | **missed** |",
-		"did not measure 19 of the 22 targets")
+		"did not measure 23 of the 26 targets")
 
 	var svg struct {
 		Rects []struct {
@@ -82,6 +82,22 @@ func TestTargetsAreJudgedByMediansAgainstTheBestPeer(t *testing.T) {
 	if len(svg.Rects) != 9 || svg.Rects[1].Class != "ours" || svg.Rects[1].Width != longestBar*3/8 {
 		t.Errorf("got %+v, want a card and eight bars, with ours first and 3/8 of the longest", svg.Rects)
 	}
+}
+
+func TestGrowingCostOfAGroupAndASlowTransferAreMisses(t *testing.T) {
+	r := newResults(plan{})
+	for c, s := range map[cell]work.Sample{
+		heat{work.Group100, 1, typical}.cell(work.Tenure):     {Counts: map[string]float64{work.RequestsPerUpdate: 1}},
+		heat{work.Group1000, 1, typical}.cell(work.Tenure):    {Counts: map[string]float64{work.RequestsPerUpdate: 3}},
+		heat{work.Transfer, 1, typical}.cell(work.Tenure):     {Latencies: []time.Duration{12}, Counts: map[string]float64{work.OtherLeaders: 1}},
+		heat{work.Transfer, 1, typical}.cell(work.BareCreate): {Latencies: []time.Duration{2}},
+	} {
+		r.samples[c] = []work.Sample{s}
+	}
+	wantIn(t, r.targetTable(),
+		"| 2 | 3; with 100 1 | **missed** |",
+		"| at most 5 round trips | 6 | 12 ns; bare create 2 ns | **missed** |",
+		"other leaders announced | 1 | counted | **missed** |")
 }
 
 func TestBadFlagsNameTheCause(t *testing.T) {

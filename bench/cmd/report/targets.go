@@ -44,6 +44,10 @@ var targets = []target{
 	{work.Shared64, 0, atLeast, 1, ofBestPeer},
 	{work.Resign, typical, atMost, 0.65, ofBestPeer},
 	{work.Reconnect, 0, under, 0.1, gauge{"× the stock driver", ofBestPeer.read}},
+	{work.Transfer, typical, atMost, 5, roundTrips},
+	{work.Transfer, typical, atMost, 0, count(work.OtherLeaders, " other leaders announced")},
+	{work.Watch, typical, atMost, 2.2, roundTrips},
+	{work.Group1000, typical, atMost, 0, beyondSmallGroup},
 	{work.Held, 0, atMost, 4096, count(work.HeapPerLock, " bytes of heap a lock")},
 	{work.Held, 0, atMost, 0, perLock},
 	{work.Held, 0, atMost, 1, count(work.BeatsPerInterval, " beat in each interval")},
@@ -74,6 +78,18 @@ var ofBestPeer = gauge{"× the best peer", func(r *results, h heat) (float64, st
 var ofBareCreate = gauge{"× the bare create", func(r *results, h heat) (float64, string) {
 	v, _ := r.value(h, work.BareCreate)
 	return r.ratio(h, "bare create", v)
+}}
+
+// roundTrips takes the bare create of the same heat for one round trip.
+var roundTrips = gauge{" round trips", ofBareCreate.read}
+
+var beyondSmallGroup = gauge{" requests more or fewer for each observer than with 100", func(r *results, h heat) (float64, string) {
+	large, haveLarge := r.pooled(h, work.Tenure).Counts[work.RequestsPerUpdate]
+	small, haveSmall := r.pooled(heat{work.Group100, h.servers, h.delay}, work.Tenure).Counts[work.RequestsPerUpdate]
+	if !haveLarge || !haveSmall {
+		return 0, ""
+	}
+	return math.Abs(large - small), fmt.Sprintf("%s; with 100 %s", number(large), number(small))
 }}
 
 var ofChannelTrip = gauge{"× a trip to another goroutine", func(r *results, h heat) (float64, string) {

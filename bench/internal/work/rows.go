@@ -46,7 +46,7 @@ type Row struct {
 	Title   string
 	Figure  Figure
 	Clients []Client
-	Size    int // how many contenders or locks
+	Size    int // how many contenders, locks or members
 
 	run func(context.Context, *Stage, Trial) (Sample, error)
 }
@@ -61,6 +61,10 @@ var (
 	Shared64     = Row{"shared64", "64 goroutines or threads on one session", Rate, Clients, 64, withinSession}
 	Resign       = Row{"resign", "Resignation to the next leader's grant", Latency, locks, 3, resign}
 	Reconnect    = Row{"reconnect", "Broken connection to reconnected", Latency, []Client{Tenure, ZKLock}, 1, reconnect}
+	Transfer     = Row{"transfer", "Transfer past 3 waiters to the target's grant", Latency, []Client{Tenure, BareCreate}, 5, besideBareCreate(transfer)}
+	Watch        = Row{"watch", "A write to its DataChanged on another session", Latency, []Client{Tenure, BareCreate}, 1, besideBareCreate(watchedWrite)}
+	Group100     = Row{"group100", "One member's update in a group of 100", Counts, []Client{Tenure}, 100, groupUpdate}
+	Group1000    = Row{"group1000", "One member's update in a group of 1,000", Counts, []Client{Tenure}, 1000, groupUpdate}
 	Waiters100   = Row{"waiters100", "100 waiters in one session", Cost, []Client{Tenure}, 100, waiters}
 	Waiters1000  = Row{"waiters1000", "1,000 waiters in one session", Cost, []Client{Tenure}, 1000, waiters}
 	Waiters10000 = Row{"waiters10000", "10,000 waiters in one session", Cost, []Client{Tenure}, 10000, waiters}
@@ -70,7 +74,7 @@ var (
 )
 
 // Rows lists every row, with those that leave the server untidy last.
-var Rows = []Row{Acquire, Handoff8, Handoff64, Shared64, Resign, Reconnect, Waiters100, Waiters1000, Waiters10000, HoldErr, Held, Idle}
+var Rows = []Row{Acquire, Handoff8, Handoff64, Shared64, Resign, Reconnect, Transfer, Watch, Group100, Group1000, Waiters100, Waiters1000, Waiters10000, HoldErr, Held, Idle}
 
 // Trial is one run of a row.
 type Trial struct {

@@ -21,7 +21,9 @@ const (
 	Requests          = "requests"       // pings aside
 	Pings             = "pings"
 	FrontRequests     = "first-two-requests"
-	ChannelTrip       = "channel-trip-ns" // to another goroutine and back, for scale
+	RequestsPerUpdate = "observer-requests/update" // pings and beats aside
+	OtherLeaders      = "other-leaders"            // granted or announced during transfers
+	ChannelTrip       = "channel-trip-ns"          // to another goroutine and back, for scale
 )
 
 // waiters queues a crowd behind a holder, and times from its release to the

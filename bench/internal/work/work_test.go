@@ -35,7 +35,8 @@ func runSmall(t *testing.T, st *Stage, row Row, client Client) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if s.Ops == 0 || s.Elapsed <= 0 || len(s.Latencies) == 0 || (row.Figure == Counts) != (len(s.Counts) > 0) {
+	counts := row.Figure == Counts || row.Name == Transfer.Name && client == Tenure
+	if s.Ops == 0 || s.Elapsed <= 0 || len(s.Latencies) == 0 || counts != (len(s.Counts) > 0) {
 		t.Errorf("%s measured %+v", row.Name, s)
 	}
 	if row.Name == Acquire.Name && s.Percentile(50) < delay {
@@ -45,7 +46,7 @@ func runSmall(t *testing.T, st *Stage, row Row, client Client) {
 
 func TestEveryRowWithoutAContestMeasuresSomething(t *testing.T) {
 	t.Parallel()
-	for _, row := range []Row{Reconnect, Waiters100, HoldErr, Held, Idle} {
+	for _, row := range []Row{Reconnect, Transfer, Watch, Group100, Waiters100, HoldErr, Held, Idle} {
 		t.Run(row.Name, func(t *testing.T) {
 			t.Parallel()
 			st := newStage(t, suite.Shared(t))
