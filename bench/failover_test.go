@@ -79,6 +79,18 @@ func TestTransferPastThreeWaitersIsFiveRoundTrips(t *testing.T) {
 	})
 }
 
+func TestHolderThatYieldsSlowlyStillWritesItsIDBack(t *testing.T) {
+	virtually(t, func(w world) {
+		s := w.session()
+		hold := w.acquire(s.Mutex(w.warm(""), tenure.WithID("slow"), tenure.YieldOnRevoke()))
+		suite.Must(w.t, w.session().Revoke(w.t.Context(), hold.Node()))
+		suite.Eventually(w.t, "the ID to come back", func() bool {
+			id, _ := w.Admin.Get(hold.Node())
+			return id == "slow"
+		})
+	})
+}
+
 func TestWriteReachesAWatcherInTwoRoundTrips(t *testing.T) {
 	virtually(t, func(w world) {
 		ctx, path, writer, watcher := w.t.Context(), w.warm(""), w.session(), w.session()

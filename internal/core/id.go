@@ -26,8 +26,17 @@ func (m *Machine) onOwnData(n *ownNode, data string, version int32) {
 	m.markClaimsDirty(n.claims...)
 	// The ID goes back, since others may use it as our address. Whatever comes of
 	// the write, the node's watch has it read again if it changes.
-	if n.kind != seqnode.Latch {
-		m.send(normalLane, n.setData(n.id), func(*wire.Reply) {})
+	writeBack := func() {
+		if n.kind != seqnode.Latch && m.link.up {
+			m.send(normalLane, n.setData(n.id), func(*wire.Reply) {})
+		}
+	}
+	if n.terms > 0 && slices.ContainsFunc(n.claims, func(c *claim) bool { return c.spec.Yield }) {
+		// A holder that yields is about to delete its node. A write just before that would
+		// use up its successor's watch, and so add a round trip to the handover.
+		m.timers.set(&n.timer, m.after(lazyWatch), writeBack)
+	} else {
+		writeBack()
 	}
 }
 

@@ -59,7 +59,7 @@ type ownNode struct {
 
 	deleteSent bool  // its delete is unanswered on the present link
 	doubt      doubt // about whether its delete got through
-	timer      timer // sets the lazy watch, and later retries a refused delete
+	timer      timer // sets the lazy watch or writes the ID back, and later retries a refused delete
 	whenGone   func(evicted bool)
 }
 
