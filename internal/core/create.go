@@ -138,6 +138,11 @@ func (m *Machine) onCreated(n *ownNode, name string, token int64) {
 	if q.insert(n); n.part.Election {
 		q.exact, q.ranking.unsorted = false, true // only a listing shows whom it must pass
 	}
+	if n.part.Election && !parsed.Ranked() && q.own > 1 {
+		// Throttling has put it behind a later node of ours, where nobody could pass it.
+		m.startOver(n.claims[0])
+		return
+	}
 	if n.blocked {
 		m.watchNode(n.path)
 	} else {
