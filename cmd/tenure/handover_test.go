@@ -95,10 +95,9 @@ func TestWaitsNameAHolderThatDoesNotLetGo(t *testing.T) {
 		start(t, env.Addr(), "revoke", "-w", "50ms", env.Path).exits(exitBusy, "deaf (token", "still holds")
 		awaitLine(t, env.Connect(t).Election(env.Path), "deaf", "next")
 
-		// A second revocation may meet the marker of the first, in place of the ID.
 		token := fmt.Sprintf("(token %d,", hold.Token())
-		start(t, env.Addr(), "transfer", "-w", "50ms", env.Path, "next").exits(exitBusy, "deaf "+token, "still holds")
-		start(t, env.Addr(), "revoke", "--wait", "-w0", env.Path).exits(exitBusy, token, "still holds")
+		start(t, env.Addr(), "transfer", "-w", "0.05", env.Path, "next").exits(exitBusy, "deaf "+token, "still holds")
+		start(t, env.Addr(), "revoke", "--wait", "-w0", env.Path).exits(exitBusy, token, "still holds") // it may meet the last revocation's marker in place of the ID
 
 		waiting := start(t, env.Addr(), "revoke", "--wait", env.Path)
 		waiting.err.await(t, "asked")

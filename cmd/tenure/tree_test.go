@@ -3,16 +3,21 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/go-zookeeper/zk"
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
 	"github.com/tenure-go/tenure/internal/testkit/suite"
+	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -53,6 +58,34 @@ func TestRecursiveWatchFindsLocksThatAppearLater(t *testing.T) {
 		start(t, env.Addr(), "watch", "-r", "--json", root).out.await(t, `"path":"`+root+`/a","leader":\{[^}]*"id":"x"`)
 		watcher.send(syscall.SIGTERM)
 		watcher.exits(128 + 15)
+	})
+}
+
+func TestRecursiveWatchAtRestReadsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		env := suite.InMemory(t, zkserver.Config{})
+		env.Admin.Create(env.Path+"/a/b", "")
+		env.Admin.Create(env.Path+"/gone/too", "")
+		s := env.Connect(t)
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		done := make(chan error, 1)
+		go func() { done <- (&invocation{path: env.Path, recursive: true}).watchTree(ctx, s) }()
+		time.Sleep(time.Second)
+		env.Admin.DeleteAll(env.Path + "/gone")
+		time.Sleep(time.Minute)
+
+		sent := env.Proxy(s).Record()
+		time.Sleep(5 * time.Minute)
+		for _, f := range sent.Requests() {
+			if f.Op != wire.OpMulti {
+				t.Fatalf("at rest it sent %+v", f)
+			}
+		}
+		cancel()
+		if err := <-done; !errors.Is(err, context.Canceled) {
+			t.Errorf("it ended with %v", err)
+		}
 	})
 }
 
