@@ -108,6 +108,8 @@ func FuzzParse(f *testing.F) {
 	for _, name := range strays {
 		f.Add(name, contenders[2].Name)
 	}
+	f.Add(rankedUUID+"-lock-0000000008", contenders[0].Name)
+	f.Add("_c_--------------8----------------------lock-0000000008", contenders[5].Name)
 	f.Fuzz(func(t *testing.T, a, b string) {
 		line := Line([]string{a, b})
 		if other := Line([]string{b, a}); !slices.Equal(line, other) {
@@ -116,6 +118,12 @@ func FuzzParse(f *testing.F) {
 		for _, n := range line {
 			if n.Seq < 0 || n.Kind < Mutex || n.Kind > Permit || strings.Contains(n.Name, "/") {
 				t.Errorf("parsed %+v", n)
+			}
+			if r := n.Rank(); r.Priority < -MaxPriority || r.Priority > MaxPriority || r.Arrival < 0 || r.Arrival > n.Seq {
+				t.Errorf("%s has the rank %+v", n.Name, r)
+			}
+			if n.CanBePassed(line[0]) && (n.Kind != line[0].Kind || !strings.HasPrefix(n.Name, "_c_") || n.Name[35:41] == "-lock-") {
+				t.Errorf("%s can be passed behind %s, though it is of another recipe, or kazoo's or zk.Lock's", n.Name, line[0].Name)
 			}
 		}
 	})
