@@ -146,8 +146,8 @@ func (f *fixture) line(c contest) []tenure.Participant {
 	return line
 }
 
-// lineIs checks the IDs in line, where a star marks a holder: "a* b c".
-func (f *fixture) lineIs(c contest, want string) {
+// lineText returns the IDs in line, where a star marks a holder: "a* b c".
+func (f *fixture) lineText(c contest) string {
 	f.Helper()
 	var ids []string
 	for _, p := range f.line(c) {
@@ -156,7 +156,12 @@ func (f *fixture) lineIs(c contest, want string) {
 		}
 		ids = append(ids, p.ID)
 	}
-	equal(f, "the line", strings.Join(ids, " "), want)
+	return strings.Join(ids, " ")
+}
+
+func (f *fixture) lineIs(c contest, want string) {
+	f.Helper()
+	equal(f, "the line", f.lineText(c), want)
 }
 
 func (f *fixture) awaitLine(c contest, n int) {

@@ -123,7 +123,12 @@ func (f *fixture) lockErrors(l *tenure.Lock) []error {
 
 // electionErrors returns the error of every call on e.
 func (f *fixture) electionErrors(e *tenure.Election) []error {
-	return []error{errOf(e.Join(f.ctx)), e.Run(f.ctx, noWork), errOf(e.Leader(f.ctx)), errOf(e.Participants(f.ctx)), errOf(e.Observe(f.ctx))}
+	return []error{errOf(e.Join(f.ctx)), e.Run(f.ctx, noWork), errOf(e.Leader(f.ctx)), errOf(e.Participants(f.ctx)), errOf(e.Observe(f.ctx)), e.Transfer(f.ctx, "id")}
+}
+
+// groupErrors returns the error of every call on g.
+func (f *fixture) groupErrors(g *tenure.Group) []error {
+	return []error{errOf(g.Join(f.ctx, nil)), errOf(g.Members(f.ctx)), errOf(g.Observe(f.ctx))}
 }
 
 func (f *fixture) allSay(errs []error, target error, text string) {
@@ -144,9 +149,9 @@ func TestBadPathIsRefusedByEveryCallWithNoRequest(t *testing.T) {
 		} {
 			_, _, err := s.Get(f.ctx, path)
 			f.allSay(slices.Concat(
-				[]error{err, s.Revoke(f.ctx, path), s.Evict(f.ctx, path)},
+				[]error{err, s.Revoke(f.ctx, path), s.Evict(f.ctx, path), s.Txn(f.ctx, put(path, "")), errOf(s.Watch(f.ctx, path))},
 				f.lockErrors(s.Mutex(path)), f.lockErrors(s.Semaphore(path, 1)), f.lockErrors(s.RWMutex(path).Reader()),
-				f.lockErrors(tenure.MultiLock(s.Mutex("/a"), s.Mutex(path))), f.electionErrors(s.Election(path)),
+				f.lockErrors(tenure.MultiLock(s.Mutex("/a"), s.Mutex(path))), f.electionErrors(s.Election(path)), f.groupErrors(s.Group(path)),
 			), tenure.ErrInvalidPath, cause)
 		}
 		f.is(errOf(s.Children(f.ctx, "locks")), tenure.ErrInvalidPath)
@@ -164,6 +169,8 @@ func TestSenselessOptionIsReportedByEveryCall(t *testing.T) {
 			"leases":             {s.Semaphore(p, 0), s.Semaphore(p, -1)},
 			"WithGrace":          {s.Mutex(p, tenure.WithGrace(0)), s.Mutex(p, tenure.WithGrace(-1))},
 			"WithMaxWait":        {s.Mutex(p, tenure.WithMaxWait(0)), s.Mutex(p, tenure.WithMaxWait(-1))},
+			"WithPriority":       {s.Mutex(p, tenure.WithPriority(1))},
+			"Preempt":            {s.Semaphore(p, 1, tenure.Preempt(0))},
 			"reserved":           {s.Mutex(p, tenure.WithID("__REVOKE__"))},
 			"nil":                {s.Mutex(p, nil), tenure.MultiLock(s.Mutex(p), nil)},
 			"at least one":       {tenure.MultiLock(), tenure.MultiLock(tenure.MultiLock())},
@@ -174,8 +181,23 @@ func TestSenselessOptionIsReportedByEveryCall(t *testing.T) {
 				f.allSay(f.lockErrors(l), tenure.ErrInvalidOption, text)
 			}
 		}
-		f.allSay(f.electionErrors(s.Election(p, tenure.Reentrant())), tenure.ErrInvalidOption, "Reentrant")
-		f.allSay(f.electionErrors(s.Election(p, tenure.WithMaxWait(time.Second))), tenure.ErrInvalidOption, "WithMaxWait")
+		for text, elections := range map[string][]*tenure.Election{
+			"Reentrant":          {s.Election(p, tenure.Reentrant())},
+			"WithMaxWait":        {s.Election(p, tenure.WithMaxWait(time.Second))},
+			"from -1000 to 1000": {s.Election(p, tenure.WithPriority(1001)), s.Election(p, tenure.WithPriority(-1001))},
+			"negative":           {s.Election(p, tenure.Preempt(-1))},
+			"Preempt":            {s.Election(p, tenure.Preempt(0), tenure.LatchLayout()), s.Election(p, tenure.LatchLayout(), tenure.Preempt(0))},
+		} {
+			for _, e := range elections {
+				f.allSay(f.electionErrors(e), tenure.ErrInvalidOption, text)
+			}
+		}
+		for _, opt := range []tenure.ClaimOption{
+			tenure.WithGrace(1), tenure.WithMaxWait(1), tenure.Reentrant(), tenure.SingleTerm(), tenure.LatchLayout(),
+			tenure.TolerateReconnects(), tenure.WithPriority(1), tenure.Preempt(0), tenure.YieldOnRevoke(),
+		} {
+			f.allSay(f.groupErrors(s.Group(p, opt)), tenure.ErrInvalidOption, "a group")
+		}
 		f.allSay([]error{s.Mutex(p).Do(f.ctx, nil), s.Election(p).Run(f.ctx, nil)}, tenure.ErrInvalidOption, "nil")
 	})
 }
