@@ -32,7 +32,7 @@ func (f *fixture) await(c *tenure.Claim) *tenure.Hold {
 // lineBecomes is lineIs for a line whose waiters are still moving.
 func (f *fixture) lineBecomes(c contest, want string) {
 	f.Helper()
-	for start := time.Now(); f.lineText(c) != want; time.Sleep(time.Millisecond) {
+	for start := time.Now(); f.lineText(c) != want; time.Sleep(10 * time.Millisecond) {
 		if time.Since(start) > suite.Patience {
 			f.Fatalf("the line stays %q, want %q", f.lineText(c), want)
 		}
