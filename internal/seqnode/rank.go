@@ -41,7 +41,7 @@ func (n *Namer) NextRanked(k Kind, r Rank) string {
 
 // hasUUID is true of our names and Curator's, and not of zk.Lock's and kazoo's.
 func hasUUID(name string) bool {
-	return strings.HasPrefix(name, protected) && len(name) > arrivalAt+12 && name[versionAt-1] == '-'
+	return strings.HasPrefix(name, protected) && len(name) > arrivalAt+12 && name[versionAt-1] == '-' && name[arrivalAt+12] == '-'
 }
 
 func isRanked(name string) bool { return hasUUID(name) && name[versionAt] == '8' }
