@@ -99,13 +99,26 @@ func (e *Election) Transfer(ctx context.Context, id string) error {
 	if e.set.recipes[0].kind == seqnode.Latch {
 		return errLatch("Transfer")
 	}
+	// A leader with YieldOnRevoke may pass its hold's context, which a successful transfer
+	// ends. So a revocation stops further attempts, but not the wait for one that was sent.
+	attempt, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	stop := context.AfterFunc(ctx, func() {
+		if !errors.Is(context.Cause(ctx), ErrRevoked) {
+			cancel()
+		}
+	})
+	defer stop()
 	for s := e.set.s; ; {
 		if err := s.awaitLink(ctx, nil); err != nil {
 			return err
 		}
-		answers, err := s.call(ctx, 1, func(_ int, call core.CallID) core.Input {
+		answers, err := s.call(attempt, 1, func(_ int, call core.CallID) core.Input {
 			return core.Transfer{Call: call, Path: s.chroot + e.set.path(), ID: id}
 		})
+		if err != nil && attempt.Err() != nil {
+			return contextError(ctx)
+		}
 		if err != nil {
 			return err
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-zookeeper/zk"
 
@@ -111,6 +112,30 @@ func TestLeaderTransfersFromInsideRunPastItsOwnSessionsCandidates(t *testing.T) 
 		f.await(target)
 		f.lineBecomes(e, "target* a b")
 		equal(f, "grants in the old leader's session", s.Stats().Grants, 1)
+	})
+}
+
+func TestTransferSucceedsThoughItsRevocationEndsItsOwnContext(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		s, claims := f.session(), f.standAll("leader a", tenure.YieldOnRevoke())
+		e, h := s.Election(f.Path), f.granted(claims["leader"])
+		_, release := f.Proxy(s).HoldUp(txnReply)
+		transfer := f.start(func() error { return e.Transfer(h.Context(), "a") })
+		f.ends(h, tenure.ErrRevoked)
+		pass(0)
+		release()
+		f.ok(transfer())
+		f.changesNothing(func() { f.is(e.Transfer(h.Context(), "a"), tenure.ErrRevoked) })
+
+		// Any other end of the context stops the wait at once.
+		ctx, end := f.scope()
+		held, _ := f.Proxy(s).HoldUp(txnReply)
+		transfer = f.start(func() error { return e.Transfer(ctx, "a") })
+		suite.Receive(f, "the reply", held)
+		start := time.Now()
+		end()
+		f.is(transfer(), context.Canceled, errScope)
+		equal(f, "the wait", time.Since(start), 0)
 	})
 }
 
