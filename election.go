@@ -3,6 +3,7 @@ package tenure
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/seqnode"
@@ -84,6 +85,10 @@ func runTerm(h *Hold, lead func(context.Context) error) error {
 	return nil
 }
 
+// rejoinWait is how long Transfer gives a missing candidate, which may just have been
+// passed, to get back in line.
+const rejoinWait = 100 * time.Millisecond
+
 // Transfer makes the candidate with that ID next in line, and revokes the leader. It does
 // not wait for the leader to let go, which one with [YieldOnRevoke] does by itself. Any
 // session may call it. For that one handover the candidate goes before any priority. If it
@@ -109,7 +114,7 @@ func (e *Election) Transfer(ctx context.Context, id string) error {
 		}
 	})
 	defer stop()
-	for s := e.set.s; ; {
+	for s, lookedTwice := e.set.s, false; ; {
 		if err := s.awaitLink(ctx, nil); err != nil {
 			return err
 		}
@@ -122,8 +127,16 @@ func (e *Election) Transfer(ctx context.Context, id string) error {
 		if err != nil {
 			return err
 		}
-		if !unanswered(answers[0]) {
-			return answers[0].Err
+		switch a := answers[0]; {
+		case errors.Is(a.Err, ErrNoCandidate) && !lookedTwice:
+			lookedTwice = true
+			select {
+			case <-time.After(rejoinWait):
+			case <-ctx.Done():
+				return a.Err
+			}
+		case !unanswered(a):
+			return a.Err
 		}
 	}
 }

@@ -28,7 +28,8 @@ const (
 	// Granted carries a new hold, which its receiver must release. A late reader
 	// may find that the hold has ended already.
 	Granted
-	// RevokeRequested says that someone asks the hold to let go. The hold goes on.
+	// RevokeRequested says that someone asks the hold to let go. The hold goes on,
+	// unless it has [YieldOnRevoke].
 	RevokeRequested
 	// Ended follows each Granted, once the hold's context has ended. On an
 	// observer's stream it is the last event, and Err says what was refused.

@@ -115,7 +115,8 @@ func (t *term) err() error {
 }
 
 // Revoked returns a channel that is closed when someone asks the holder to let go,
-// with [Session.Revoke] or Curator's Revoker. The hold goes on until it is released.
+// with [Session.Revoke] or Curator's Revoker. Unless it has [YieldOnRevoke], the hold
+// goes on until it is released.
 func (h *Hold) Revoked() <-chan struct{} {
 	h.requireMade()
 	return h.term.revoked

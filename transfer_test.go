@@ -63,6 +63,19 @@ func TestTransferPassesWaitersAndTheRestKeepTheirOrder(t *testing.T) {
 	}
 }
 
+func TestTransferFindsACandidateThatWasJustPassed(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		e, slow := f.election(), f.session()
+		f.standAll("leader a")
+		f.stand(slow, "b", 0)
+		f.standAll("c")
+		f.Proxy(slow).SetDelay(10 * time.Millisecond)
+		f.ok(e.Transfer(f.ctx, "c"))
+		f.ok(e.Transfer(f.ctx, "b"))
+		f.lineBecomes(e, "leader* b a c")
+	})
+}
+
 func TestTransferBeatsPriorityForOneHandover(t *testing.T) {
 	onBoth(t, func(f *fixture) {
 		e := f.election()
