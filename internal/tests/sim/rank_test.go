@@ -57,8 +57,8 @@ func (j *judge) orderAtRest() {
 	if !slices.IsSortedFunc(waiters, func(a, b seqnode.Node) int { return b.Rank().Priority - a.Rank().Priority }) {
 		w.failf("the waiters are not in order of priority: %v", shorts(w.ensemble.tree.Children(electionPath)))
 	}
-	if w.read(electionPath+"/"+line[0].Name).Data == "new" {
-		return // the operator may have overwritten the request to let go
+	if w.read(electionPath+"/"+line[0].Name).Data == "new" || j.restored {
+		return // the operator or a restore may have overwritten the request to let go
 	}
 	next := w.read(electionPath + "/" + line[1].Name)
 	for _, cl := range w.clients {
