@@ -39,8 +39,10 @@ type run struct {
 	store store
 
 	sessions   []*tenure.Session
-	operator   *tenure.Session // evicts; its link has no faults
+	operator   *tenure.Session // evicts and transfers; its link has no faults
 	contenders []*contender
+	members    []*member
+	followers  []*follower
 
 	// In a storm every fault strikes at once, and so one can hide another: a broken
 	// link stops a holder that the lease would not have, and an expiry or an
@@ -58,17 +60,19 @@ func TestChaos(t *testing.T) {
 	length, seed := settings(t)
 	r := newRun(t, seed)
 	t.Logf("TENURE_CHAOS=%v TENURE_CHAOS_SEED=%d", length, seed)
+	stopFollowing := r.follow(t)
 	rounds := max(1, int(length/roundLength))
 	for i := 1; i <= rounds; i++ {
 		rest := r.round(t.Context(), i, length/time.Duration(rounds))
 		r.rec.note(func(h *history, _ time.Duration) { h.rests = append(h.rests, rest) })
-		if len(rest.starved)+len(rest.left) > 0 {
+		if len(rest.starved)+len(rest.left)+len(rest.stale) > 0 {
 			break // every later round would wait as long
 		}
 		if i%6 == 0 {
 			t.Logf("%d of %d rounds done", i, rounds)
 		}
 	}
+	stopFollowing()
 	for _, path := range countedPaths {
 		data, _ := r.Admin.Get(counterNode(path))
 		final, err := strconv.Atoi(data)
@@ -111,12 +115,15 @@ func settings(t *testing.T) (length time.Duration, seed uint64) {
 // quotaFor is far below what an idle machine does, so that a busy one passes.
 func quotaFor(length time.Duration) quota {
 	rounds := int(length / roundLength)
-	least := quota{grants: map[string]int{}, faults: map[string]int{}, updates: max(1, 5*rounds)}
+	least := quota{grants: map[string]int{}, faults: map[string]int{}, activity: map[string]int{}, updates: max(1, 5*rounds)}
 	for _, rc := range recipes {
 		least.grants[rc.name] = max(1, rounds)
 	}
-	for _, f := range slices.Concat(serverFaults(), strandings, linkFaults, lastingFaults, evictions) {
+	for _, f := range slices.Concat(serverFaults(), strandings, linkFaults, lastingFaults, evictions, transfers) {
 		least.faults[f.kind] = rounds / 3
+	}
+	for _, kind := range activities {
+		least.activity[kind] = rounds
 	}
 	return least
 }
@@ -136,10 +143,13 @@ func newRun(t *testing.T, seed uint64) *run {
 	r.storm = spell{
 		{dice: newDice(), run: r, faults: serverFaults(), longestGap: 3 * time.Second},
 		{dice: newDice(), run: r, faults: evictions, longestGap: time.Second},
+		{dice: newDice(), run: r, faults: transfers, longestGap: time.Second},
 	}
 	for i := range clients {
 		s := r.ConnectTo(t, i%ensemble.Servers, opts...)
 		r.sessions = append(r.sessions, s)
+		id := fmt.Sprintf("client-%d", i)
+		r.members = append(r.members, &member{dice: newDice(), run: r, id: id, group: s.Group(groupPath, tenure.WithID(id))})
 		r.storm = append(r.storm, &saboteur{dice: newDice(), run: r, faults: linkFaults, longestGap: 2 * time.Second, victim: r.Proxy(s)})
 		r.drizzle = append(r.drizzle, &saboteur{dice: newDice(), run: r, faults: lostFrames, longestGap: 300 * time.Millisecond, victim: r.Proxy(s)})
 	}
@@ -155,6 +165,7 @@ func newRun(t *testing.T, seed uint64) *run {
 // round lets faults go on for length. Every third round starts with a stranding,
 // and the others have a laggard. Once the faults are healed every contender must be
 // granted again unaided, and once those stop their open sessions must hold nothing.
+// Every stream must then catch up, both before the members leave and after.
 func (r *run) round(ctx context.Context, number int, length time.Duration) (after rest) {
 	var contending sync.WaitGroup
 	var names []string
@@ -162,6 +173,9 @@ func (r *run) round(ctx context.Context, number int, length time.Duration) (afte
 	for _, c := range r.contenders {
 		names = append(names, c.name)
 		contending.Go(func() { c.contend(working) })
+	}
+	for _, m := range r.members {
+		contending.Go(func() { m.publish(ctx, working) })
 	}
 	storm, endLag := r.storm, func() {}
 	if number%3 == 1 {
@@ -182,7 +196,13 @@ func (r *run) round(ctx context.Context, number int, length time.Duration) (afte
 
 	stop()
 	contending.Wait()
-	after.left = awaitNone(r.leftovers)
+	after.stale = awaitNone(r.outOfDate)
+	for _, m := range r.members {
+		m.leave()
+	}
+	if after.left = awaitNone(r.leftovers); len(after.stale)+len(after.left) == 0 {
+		after.stale = awaitNone(r.outOfDate)
+	}
 	return after
 }
 
@@ -218,7 +238,7 @@ func awaitNone(list func() []string) []string {
 }
 
 func (r *run) leftovers() (left []string) {
-	for _, dir := range append([]string{semaphorePath + seqnode.GateDir, semaphorePath + seqnode.PermitDir}, countedPaths...) {
+	for _, dir := range append([]string{groupPath, semaphorePath + seqnode.GateDir, semaphorePath + seqnode.PermitDir}, countedPaths...) {
 		for _, name := range r.Admin.Children(dir) {
 			left = append(left, dir+"/"+name)
 		}

@@ -13,13 +13,15 @@ const (
 	exclusive  = "Exclusive"
 	fenced     = "Fenced"
 	counted    = "No lost update"
+	forward    = "Never goes back"
+	current    = "Catches up"
 	live       = "Live"
 	clean      = "Clean"
 	explained  = "No stray error"
 	meaningful = "Enough happened"
 )
 
-var properties = []string{exclusive, fenced, counted, live, clean, explained, meaningful}
+var properties = []string{exclusive, fenced, counted, forward, current, live, clean, explained, meaningful}
 
 // A verdict is the judgement of a history.
 type verdict struct {
@@ -40,6 +42,8 @@ type quota struct {
 	grants  map[string]int // by recipe
 	faults  map[string]int // by kind
 	updates int            // of each counter
+
+	activity map[string]int // by kind
 }
 
 func (h *history) check(least quota) verdict {
@@ -55,7 +59,17 @@ func (h *history) check(least quota) verdict {
 	for name, c := range h.counters {
 		c.check(&v, name)
 	}
+	for name, values := range h.sightings {
+		for i := 1; i < len(values); i++ {
+			if values[i] < values[i-1] {
+				v.fail(forward, "%s: %d came after %d", name, values[i], values[i-1])
+			}
+		}
+	}
 	for i, r := range h.rests {
+		if len(r.stale) > 0 {
+			v.fail(current, "after round %d, out of date: %v", i+1, r.stale)
+		}
 		if len(r.starved) > 0 {
 			v.fail(live, "after round %d, never granted: %v", i+1, r.starved)
 		}
@@ -163,6 +177,7 @@ func (h *history) checkQuota(v *verdict, least quota) {
 	}
 	require("grants of", h.grantsByRecipe(), least.grants)
 	require("faults of kind", h.faults, least.faults)
+	require("count of", h.activity, least.activity)
 	for name, c := range h.counters {
 		if len(c.updates) < least.updates {
 			v.fail(meaningful, "updates of %s: %d, want at least %d", name, len(c.updates), least.updates)

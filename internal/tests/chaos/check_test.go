@@ -78,6 +78,11 @@ func TestCheckerJudgesHistories(t *testing.T) {
 		"a write that vanished":        {history: counting(counter{updates: []update{{1, 7}, {3, 8}}, unknown: 1, final: 2}), violated: counted},
 		"a refused write that landed":  {history: counting(counter{updates: []update{{1, 7}}, refused: 1, final: 2}), violated: counted},
 
+		"a skipped value":        {history: history{sightings: map[string][]int{"a": {1, 4}, "b": {2}}}},
+		"a value that goes back": {history: history{sightings: map[string][]int{"a": {1, 4, 3, 5}}}, violated: forward},
+		"a stale observer":       {history: history{rests: []rest{{stale: []string{"a"}}}}, violated: current},
+		"too little activity":    {least: quota{activity: map[string]int{memberJoins: 1}}, violated: meaningful},
+
 		"a starved contender": {history: history{rests: []rest{{}, {starved: []string{"a"}}}}, violated: live},
 		"an orphan":           {history: history{rests: []rest{{left: []string{"/p/1"}}, {}}}, violated: clean},
 		"a stray error":       {history: history{errors: []string{"no"}}, violated: explained},

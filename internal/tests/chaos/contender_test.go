@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"path"
 	"slices"
 	"time"
 
 	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/seqnode"
 )
 
 const (
@@ -110,7 +112,7 @@ func (c *contender) contend(ctx context.Context) {
 
 // expect records err unless a fault, a rival or a context accounts for it.
 func (c *contender) expect(err error) {
-	known := []error{nil, context.Canceled, context.DeadlineExceeded, tenure.ErrLocked, tenure.ErrSuspended, tenure.ErrLost, tenure.ErrEvicted}
+	known := []error{nil, context.Canceled, context.DeadlineExceeded, tenure.ErrLocked, tenure.ErrSuspended, tenure.ErrLost, tenure.ErrEvicted, tenure.ErrRevoked}
 	if !slices.ContainsFunc(known, func(target error) bool { return errors.Is(err, target) }) {
 		c.rec.stray("%s: %v", c.name, err)
 	}
@@ -125,9 +127,38 @@ func (c *contender) workInside(ctx context.Context, rc recipe) *stint {
 	return s
 }
 
+// stand is one candidacy, of a term or two. Each draws a new priority from only three.
+// So the rivals of a waiting candidate all draw the lowest before long, and it gets its
+// turn without having to give up.
 func (c *contender) stand(ctx context.Context) {
-	err := c.session.Election(electionPath).Run(ctx, func(ctx context.Context) error {
-		c.workInside(ctx, election)
+	opts := []tenure.ClaimOption{tenure.WithID(c.name), tenure.WithPriority(c.rand.IntN(3) - 1)}
+	if c.chance(2) {
+		opts = append(opts, tenure.Preempt(c.upTo(100*time.Millisecond)))
+	}
+	if !c.chance(4) {
+		opts = append(opts, tenure.YieldOnRevoke())
+	}
+	ctx, cancel := c.impatient(ctx)
+	defer cancel()
+	if c.chance(2) {
+		// Only a single term reports whether it was in doubt. If it was not, then no
+		// successor may have started during the work, even after a revocation.
+		var s *stint
+		err := c.session.Election(electionPath, append(opts, tenure.SingleTerm())...).Run(ctx, func(ctx context.Context) error {
+			s = c.lead(ctx)
+			return nil
+		})
+		if c.expect(err); err == nil {
+			s.vouch()
+		}
+		return
+	}
+	terms := 0
+	err := c.session.Election(electionPath, opts...).Run(ctx, func(ctx context.Context) error {
+		c.lead(ctx)
+		if terms++; terms == 2 {
+			cancel()
+		}
 		return nil
 	})
 	if ctx.Err() == nil {
@@ -135,17 +166,32 @@ func (c *contender) stand(ctx context.Context) {
 	}
 }
 
+func (c *contender) lead(ctx context.Context) *stint {
+	s := c.workInside(ctx, election)
+	if errors.Is(context.Cause(ctx), tenure.ErrRevoked) {
+		c.rec.did(termsYielded)
+	}
+	h, _ := tenure.HoldFrom(ctx)
+	if node, _ := seqnode.Parse(path.Base(h.Node())); node.Rank().Arrival < node.Seq {
+		c.rec.did(termsRejoined)
+	}
+	return s
+}
+
+// impatient returns a context that at times has a short timeout.
+func (c *contender) impatient(ctx context.Context) (context.Context, context.CancelFunc) {
+	if c.chance(4) && !c.lull.Load() {
+		return context.WithTimeout(ctx, c.upTo(longestTimeout))
+	}
+	return context.WithCancel(ctx)
+}
+
 // lock takes l in one of the ways that there are, and at times gives up at any
 // point of the wait or the work.
 func (c *contender) lock(ctx context.Context, rc recipe, l *tenure.Lock) {
-	if c.chance(4) && !c.lull.Load() {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, c.upTo(longestTimeout))
-		defer cancel()
-	}
+	ctx, cancel := c.impatient(ctx)
+	defer cancel()
 	if c.chance(2) {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
 		var s *stint
 		err := l.Do(ctx, func(ctx context.Context) error {
 			if c.chance(6) { // the node must outlast the context, until the work stops

@@ -262,3 +262,20 @@ func (a *saboteur) evict(ctx context.Context) bool {
 	a.rec.excuse(excuse{node: node})
 	return s.Evict(ctx, node) == nil
 }
+
+var transfers = []fault{{"leadership transferred", (*saboteur).transfer}}
+
+// transfer hands the election to any candidate. It records no excuse, because a
+// transfer must never remove a holder.
+func (a *saboteur) transfer(ctx context.Context) bool {
+	e := a.operator.Election(electionPath)
+	line, err := e.Participants(ctx)
+	if err != nil || len(line) < 2 {
+		return false
+	}
+	err = e.Transfer(ctx, line[1+a.rand.IntN(len(line)-1)].ID)
+	if ctx.Err() != nil || errors.Is(err, tenure.ErrNoCandidate) {
+		return false
+	}
+	return a.check("transfer", err)
+}

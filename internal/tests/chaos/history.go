@@ -28,7 +28,24 @@ type history struct {
 	rests    []rest
 	faults   map[string]int // by kind
 	errors   []string       // that no fault explains
+
+	// sightings has the successive values that one stream showed of one number,
+	// which is a counter or a member's data. Those numbers only rise.
+	sightings map[string][]int
+	activity  map[string]int // by kind
 }
+
+// The kinds of activity that are counted besides grants and faults.
+const (
+	termsYielded  = "terms ended by a revocation"
+	termsRejoined = "terms won after losing a place"
+	memberJoins   = "joins of the group"
+	memberUpdates = "updates of a member"
+	groupEvents   = "MembersChanged events"
+	watchEvents   = "DataChanged events"
+)
+
+var activities = []string{termsYielded, termsRejoined, memberJoins, memberUpdates, groupEvents, watchEvents}
 
 // A grant is one node of one hold.
 type grant struct {
@@ -51,7 +68,8 @@ func (g *grant) String() string {
 
 // An excuse says that from some time on, we were removing a node behind its
 // holder's back: by evicting it, or by having the server end its session. A
-// session that expires by itself is no excuse.
+// session that expires by itself is no excuse, and neither is a pass, a preemption
+// or a transfer.
 type excuse struct {
 	from    time.Duration
 	node    string
@@ -75,5 +93,6 @@ type update struct {
 type rest struct {
 	recovery time.Duration // the longest from a healing until every path had been granted
 	starved  []string      // paths and contenders that were not granted again
-	left     []string      // nodes and claims that outlived their contenders
+	left     []string      // nodes and claims that outlived their contenders or memberships
+	stale    []string      // streams and members' nodes that did not catch up
 }

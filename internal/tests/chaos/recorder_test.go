@@ -24,7 +24,7 @@ type recorder struct {
 func newRecorder() *recorder {
 	return &recorder{
 		began:   time.Now(),
-		history: history{counters: map[string]*counter{}, faults: map[string]int{}},
+		history: history{counters: map[string]*counter{}, faults: map[string]int{}, sightings: map[string][]int{}, activity: map[string]int{}},
 		open:    map[*grant]*tenure.Hold{},
 		granted: map[string]bool{},
 	}
@@ -115,6 +115,19 @@ func (r *recorder) excuse(e excuse) {
 
 func (r *recorder) fault(kind string) {
 	r.note(func(h *history, _ time.Duration) { h.faults[kind]++ })
+}
+
+func (r *recorder) did(kind string) {
+	r.note(func(h *history, _ time.Duration) { h.activity[kind]++ })
+}
+
+// saw adds a value to the sightings of that name, unless it repeats the last one.
+func (r *recorder) saw(name string, value int) {
+	r.note(func(h *history, _ time.Duration) {
+		if seen := h.sightings[name]; len(seen) == 0 || seen[len(seen)-1] != value {
+			h.sightings[name] = append(seen, value)
+		}
+	})
 }
 
 func (r *recorder) count(name string, write func(*counter)) {

@@ -30,6 +30,10 @@ func (h *history) summary(v verdict) string {
 		}
 		fmt.Fprintln(table)
 	}
+	fmt.Fprintln(table)
+	for _, kind := range activities {
+		fmt.Fprintf(table, "%s\t%d\n", kind, h.activity[kind])
+	}
 	fmt.Fprint(table, "\nCOUNTER\tupdates\tunknown\trefused\tfinal value\n")
 	for _, name := range slices.Sorted(maps.Keys(h.counters)) {
 		c := h.counters[name]
