@@ -123,7 +123,7 @@ func quotaFor(length time.Duration) quota {
 		least.faults[f.kind] = rounds / 3
 	}
 	for _, kind := range activities {
-		least.activity[kind] = rounds
+		least.activity[kind] = rounds / 6
 	}
 	return least
 }

@@ -18,10 +18,11 @@ type judge struct {
 	all         []*term
 	working     []*term // granted and not released
 	evicted     map[string]bool
-	revived     map[string]bool // evicted, and then brought back by a restore
+	revived     map[string]bool // evicted or passed, and then brought back by a restore
 	revoked     map[string]bool // asked to let go, and not overwritten by the operator since
 	evictedAt   map[string]core.Time
 	highest     map[string]core.Held // by path: the last exclusive grant
+	passed      map[string]bool      // deleted by a better candidate or a transfer
 	treeChanged bool
 	restored    bool // the servers have gone back to a backup
 	quiet       bool // nothing is left to happen
@@ -29,6 +30,7 @@ type judge struct {
 
 func (j *judge) init(w *world) {
 	j.w, j.evicted, j.highest = w, make(map[string]bool), make(map[string]core.Held)
+	j.passed = make(map[string]bool)
 	j.evictedAt, j.revived, j.revoked = make(map[string]core.Time), make(map[string]bool), make(map[string]bool)
 }
 

@@ -34,6 +34,7 @@ func (j *judge) checkPassing(req wire.Request) {
 		case step.Op == wire.OpDelete && j.restored:
 			j.evicted[step.Path], j.evictedAt[step.Path] = true, j.w.now // a revived node may stand before the holder
 		case step.Op == wire.OpDelete:
+			j.passed[step.Path] = true
 			j.w.count("waiters passed")
 		case string(step.Data) == seqnode.RevokeData:
 			j.w.count(map[wire.Op]string{wire.OpCheck: "preemptions", wire.OpSetData: "transfers"}[req.Ops[0].Op])

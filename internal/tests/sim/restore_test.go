@@ -27,8 +27,8 @@ func (e *ensemble) restore(backup *zktree.Tree, sessions int) {
 		}
 	}
 	for _, node := range w.nodes() {
-		if w.judge.evicted[node] {
-			w.judge.revived[node] = true
+		if w.judge.evicted[node] || w.judge.passed[node] {
+			w.judge.evicted[node], w.judge.revived[node] = true, true
 		}
 	}
 	for i, s := range e.sessions {
