@@ -101,6 +101,9 @@ func (e *Election) Transfer(ctx context.Context, id string) error {
 	if err := e.set.check(ctx); err != nil {
 		return err
 	}
+	if err := checkID(id); err != nil {
+		return err
+	}
 	if e.set.recipes[0].kind == seqnode.Latch {
 		return errLatch("Transfer")
 	}

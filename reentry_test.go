@@ -149,7 +149,7 @@ func TestOwnHoldOfAnotherRecipeGivesAnErrorAndNoDeadlock(t *testing.T) {
 	})
 }
 
-func TestSemaphoreWhoseLeasesAreAllOwnGivesAnErrorAndNoDeadlock(t *testing.T) {
+func TestSemaphoreWhosePermitsAreAllOwnGivesAnErrorAndNoDeadlock(t *testing.T) {
 	onBoth(t, func(f *fixture) {
 		s := f.session()
 		sem := s.Semaphore(f.Path, 2)

@@ -1,6 +1,7 @@
 package tenure_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/tenure-go/tenure"
@@ -103,5 +104,61 @@ func TestReleaseWithoutTheRightToDeleteWarnsAndTriesAgain(t *testing.T) {
 		f.nodeStays(h)
 		f.allow(f.Path, tenure.PermAll)
 		suite.Eventually(f, "the node to go", func() bool { return !f.Admin.Exists(h.Node()) })
+	})
+}
+
+func TestListedRightsSufficeToChooseTheLeader(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		f.Admin.Create(f.Path, "")
+		f.allow(f.Path, contendRights)
+		e := f.election()
+		h := f.granted(f.stand(f.sessionWhoseNodesAllow(readRight|writeRight), "leader", 0))
+		f.stand(f.sessionWhoseNodesAllow(readRight|writeRight), "a", 0)
+		f.stand(f.sessionWhoseNodesAllow(readRight), "best", 1, tenure.Preempt(0))
+		f.lineBecomes(e, "leader* best a")
+		suite.Receive(f, "the preemption", h.Revoked())
+
+		f.is(e.Transfer(f.ctx, "best"), tenure.ErrNoAuth)
+		f.is(e.Transfer(f.ctx, strings.Repeat("x", 64<<10+1)), tenure.ErrTooLarge)
+		f.ok(e.Transfer(f.ctx, "a"))
+		f.lineBecomes(e, "leader* a best")
+	})
+}
+
+func TestCandidateThatMayNotPassOrPreemptWarnsAndWaits(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		f.Admin.Create(f.Path, "")
+		f.allow(f.Path, readRight|createRight)
+		var book logBook
+		f.granted(f.stand(f.sessionWhoseNodesAllow(readRight), "leader", 0))
+		f.stand(f.session(book.option()), "next", 1, tenure.Preempt(0))
+		book.await(f, "cannot ask the leader to let go")
+		f.stand(f.session(book.option()), "best", 2)
+		book.await(f, "cannot put the candidates in order")
+		f.lineIs(f.election(), "leader* next best")
+	})
+}
+
+func TestListedRightsSufficeForDataAndGroups(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		f.Admin.Create(f.Path, "")
+		f.allow(f.Path, createRight)
+		s := f.sessionWhoseNodesAllow(readRight | writeRight)
+		for range 2 { // it creates, and then it replaces
+			f.ok(s.Txn(f.ctx, tenure.OpPut(f.Path+"/config", []byte("x"))))
+		}
+		f.ok(errOf(s.Watch(f.ctx, f.Path+"/config")))
+
+		f.allow(f.Path, createRight|deleteRight)
+		group := s.Group(f.Path, tenure.WithID("a"))
+		m, err := group.Join(f.ctx, nil)
+		f.ok(err)
+		f.ok(m.Update(f.ctx, []byte("x")))
+		f.ok(m.Close())
+		equal(f, "whether the member's node exists", f.Admin.Exists(f.Path+"/a"), false)
+
+		f.allow(f.Path, readRight)
+		f.ok(errOf(group.Members(f.ctx)))
+		f.ok(errOf(group.Observe(f.ctx)))
 	})
 }

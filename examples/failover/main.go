@@ -35,11 +35,12 @@ import (
 const (
 	electionPath = "/failover/leader"
 	groupPath    = "/failover/members"
+	ordersPath   = "/failover/maintenance"
 	configPath   = "/failover/config"
 )
 
-// maintenancePath names a node that exists while the member is in maintenance.
-func maintenancePath(name string) string { return "/failover/maintenance/" + tenure.EscapeKey(name) }
+// maintenancePath names a node that has data while the member is in maintenance.
+func maintenancePath(name string) string { return ordersPath + "/" + tenure.EscapeKey(name) }
 
 // patience bounds the wait for a connection, and an operator's whole command.
 const patience = 30 * time.Second
@@ -87,9 +88,9 @@ func run(servers string, args []string, m *member) error {
 	case "switchover":
 		return s.Election(electionPath).Transfer(brief, name)
 	case "maintain":
-		return s.Txn(brief, tenure.OpPut(maintenancePath(name), nil))
+		return s.Txn(brief, tenure.OpPut(maintenancePath(name), []byte(maintenance)))
 	case "resume":
-		return s.Txn(brief, tenure.OpDelete(maintenancePath(name), -1))
+		return s.Txn(brief, tenure.OpPut(maintenancePath(name), nil))
 	}
 	return errUsage
 }

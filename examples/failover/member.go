@@ -55,6 +55,11 @@ func (m *member) run(ctx context.Context) error {
 
 // participate keeps the member in the group, and in the election while its health is up.
 func (m *member) participate(ctx context.Context, g *errgroup.Group) error {
+	// A watch on a node that exists costs no request at rest, so the node is made first.
+	err := m.session.Txn(ctx, tenure.OpPut(ordersPath, nil), tenure.OpCreate(maintenancePath(m.name), nil))
+	if err != nil && !errors.Is(err, tenure.ErrNodeExists) {
+		return err
+	}
 	orders, err := m.session.Watch(ctx, maintenancePath(m.name))
 	if err != nil {
 		return err
@@ -69,7 +74,7 @@ func (m *member) participate(ctx context.Context, g *errgroup.Group) error {
 	order, tick := <-orders, time.Tick(m.every)
 	for order.Kind == tenure.DataChanged {
 		now := maintenance
-		if order.Value == nil {
+		if order.Value == nil || len(order.Value.Data) == 0 {
 			now = m.probe(ctx)
 		}
 		if now != last {

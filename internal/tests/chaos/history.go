@@ -14,7 +14,7 @@ import (
 )
 
 // How many holders a grant allows on its path at once, itself included. A
-// semaphore's limit is its number of leases.
+// semaphore's limit is its number of permits.
 const (
 	alone  = 1
 	anyone = math.MaxInt
