@@ -148,6 +148,7 @@ func newRun(t *testing.T, seed uint64) *run {
 	for i := range clients {
 		s := r.ConnectTo(t, i%ensemble.Servers, opts...)
 		r.sessions = append(r.sessions, s)
+		r.Proxy(s).AddHook(r.countReordering)
 		id := fmt.Sprintf("client-%d", i)
 		r.members = append(r.members, &member{dice: newDice(), run: r, id: id, group: s.Group(groupPath, tenure.WithID(id))})
 		r.storm = append(r.storm, &saboteur{dice: newDice(), run: r, faults: linkFaults, longestGap: 2 * time.Second, victim: r.Proxy(s)})

@@ -10,6 +10,8 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/seqnode"
+	"github.com/tenure-go/tenure/internal/testkit/proxy"
+	"github.com/tenure-go/tenure/internal/wire"
 )
 
 const (
@@ -176,6 +178,21 @@ func (c *contender) lead(ctx context.Context) *stint {
 		c.rec.did(termsRejoined)
 	}
 	return s
+}
+
+// countReordering counts passes and preemptions, which show only on the wire. Each checks
+// one candidate's node, and then deletes or writes to another's.
+func (r *run) countReordering(_ context.Context, f proxy.Frame) proxy.Verdict {
+	if f.IsRequest() && len(f.Steps) > 1 && f.Steps[0].Op == wire.OpCheck {
+		switch step := f.Steps[1]; {
+		case path.Dir(step.Path) != electionPath || step.Path == f.Path:
+		case step.Op == wire.OpDelete:
+			r.rec.did(passes)
+		case step.Op == wire.OpSetData:
+			r.rec.did(preemptions)
+		}
+	}
+	return proxy.Pass
 }
 
 // impatient returns a context that at times has a short timeout.

@@ -43,12 +43,7 @@ func (m *member) publish(scope, working context.Context) {
 			m.membership, err = m.group.Join(scope, data)
 			m.rec.did(memberJoins)
 		} else {
-			// An update that we stop waiting for must still be published.
-			ctx, cancel := context.WithTimeout(scope, m.upTo(longestTimeout))
-			if err = m.membership.Update(ctx, data); ctx.Err() != nil {
-				err = m.membership.Err()
-			}
-			cancel()
+			err = m.membership.Update(scope, data)
 			m.rec.did(memberUpdates)
 		}
 		if err != nil {

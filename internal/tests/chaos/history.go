@@ -37,6 +37,8 @@ type history struct {
 
 // The kinds of activity that are counted besides grants and faults.
 const (
+	passes        = "passes sent"
+	preemptions   = "preemptions sent"
 	termsYielded  = "terms ended by a revocation"
 	termsRejoined = "terms won after losing a place"
 	memberJoins   = "joins of the group"
@@ -45,7 +47,7 @@ const (
 	watchEvents   = "DataChanged events"
 )
 
-var activities = []string{termsYielded, termsRejoined, memberJoins, memberUpdates, groupEvents, watchEvents}
+var activities = []string{passes, preemptions, termsYielded, termsRejoined, memberJoins, memberUpdates, groupEvents, watchEvents}
 
 // A grant is one node of one hold.
 type grant struct {
