@@ -55,10 +55,11 @@ func (c command) run(sc *scene, args ...string) []byte {
 
 // recipe returns "lock" or "elect" with its flags, on the scene's path or on a
 // child of it. The program that it runs is cat, which shows that it holds by
-// echoing a byte, and lets go when its input ends.
+// echoing a byte, and lets go when its input ends. It ignores the SIGTERM of a
+// revocation, which would make it let go without the witness's knowledge.
 func (c command) recipe(name string, limit int, child string, args ...string) party {
 	return party{"released." + name, limit, func(ctx context.Context, sc *scene, id string) (func() error, error) {
-		cmd := c.prepare(ctx, sc, slices.Concat(args, []string{"--id", id, sc.Path + child, "--", "cat"})...)
+		cmd := c.prepare(ctx, sc, slices.Concat(args, []string{"--id", id, sc.Path + child, "--", "sh", "-c", `trap "" TERM; exec cat`})...)
 		input, err := cmd.StdinPipe()
 		if err != nil {
 			return nil, err

@@ -30,6 +30,10 @@ func TestCurator(t *testing.T) {
 	leaderIDs(t, curator, election, "LeaderSelector")
 	leaderIDs(t, curator, latchElection, "LeaderLatch")
 	changedData(t, selector, latch)
+	reorders(t, selector)
+	passedSelector(t, curator, selector)
+	reorderedCrowd(t, curator.recipe("RequeuingSelector", alone))
+	sharedGroup(t, curator)
 
 	mixes(t, writer, writeLock)
 	mixes(t, writer, readLock)

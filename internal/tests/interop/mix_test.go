@@ -71,6 +71,9 @@ func (sc *scene) awaitEmpty() {
 func TestZKLock(t *testing.T) {
 	t.Parallel()
 	mixes(t, mutex, zkLock)
+	makesWayFor(t, zkLock)
+	neverPassesZKLock(t)
+	reorderedCrowd(t, zkLock)
 }
 
 func TestKazoo(t *testing.T) {

@@ -26,6 +26,8 @@ func TestReleasedCommand(t *testing.T) {
 	mixes(t, election, elect)
 	mixes(t, latchElection, lock)
 	mixes(t, latchElection, elect)
+	reorders(t, elect)
+	reorderedCrowd(t, elect)
 
 	mixes(t, writer, sharedLock)
 	mixes(t, reader, lock)

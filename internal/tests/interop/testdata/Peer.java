@@ -4,6 +4,7 @@ import java.nio.charset.StandardCharsets;
 import java.util.List;
 import java.util.Map;
 import java.util.Properties;
+import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutorService;
@@ -12,12 +13,14 @@ import org.apache.curator.framework.CuratorFramework;
 import org.apache.curator.framework.CuratorFrameworkFactory;
 import org.apache.curator.framework.recipes.leader.*;
 import org.apache.curator.framework.recipes.locks.*;
+import org.apache.curator.framework.recipes.nodes.GroupMember;
 import org.apache.curator.retry.RetryNTimes;
 
 /** Contends with Curator's recipes on command. The protocol is in ../doc.go. */
 public class Peer {
     static CuratorFramework client;
     static final Map<String, Contender> contenders = new ConcurrentHashMap<>();
+    static final Map<String, GroupMember> members = new ConcurrentHashMap<>();
 
     public static void main(String[] args) throws Exception {
         client = CuratorFrameworkFactory.newClient(args[0], 60_000, 60_000, new RetryNTimes(3, 100));
@@ -71,6 +74,20 @@ public class Peer {
                         ? new LeaderLatch(client, args.get(1)).getLeader()
                         : new LeaderSelector(client, args.get(1), new Term()).getLeader()).getId();
             }
+            case "requeue" -> { // ID; answers whether the selector had left the election
+                return String.valueOf(contenders.get(first).selector.requeue());
+            }
+            case "join" -> { // ID PATH DATA
+                members.put(first, new GroupMember(client, args.get(1), first, args.get(2).getBytes(StandardCharsets.UTF_8)));
+                members.get(first).start();
+            }
+            case "update" -> members.get(first).setThisData(args.get(1).getBytes(StandardCharsets.UTF_8)); // ID DATA
+            case "leave" -> members.remove(first).close(); // ID
+            case "members" -> { // ID
+                Map<String, String> seen = new TreeMap<>();
+                members.get(first).getCurrentMembers().forEach((id, data) -> seen.put(id, new String(data, StandardCharsets.UTF_8)));
+                return seen.toString();
+            }
             default -> throw new IllegalArgumentException("no verb " + verb);
         }
         return "";
@@ -85,6 +102,7 @@ public class Peer {
         final ExecutorService thread = Executors.newSingleThreadExecutor();
         final CountDownLatch revoked = new CountDownLatch(1);
         volatile AutoCloseable held;
+        volatile LeaderSelector selector;
         InterProcessReadWriteLock readWrite;
 
         void on(Step step) throws Exception {
@@ -117,10 +135,13 @@ public class Peer {
                     latch.await();
                     held = latch;
                 }
-                case "LeaderSelector" -> {
+                case "LeaderSelector", "RequeuingSelector" -> {
                     Term term = new Term();
-                    LeaderSelector selector = new LeaderSelector(client, path, term);
+                    selector = new LeaderSelector(client, path, term);
                     selector.setId(id);
+                    if (recipe.equals("RequeuingSelector")) {
+                        selector.autoRequeue();
+                    }
                     selector.start();
                     term.begun.await();
                     held = selector; // closing it interrupts the term

@@ -1,0 +1,62 @@
+package interop
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
+)
+
+// describe writes members as Java writes a sorted map.
+func describe(members []tenure.Member) string {
+	var entries []string
+	for _, m := range members {
+		entries = append(entries, m.ID+"="+string(m.Data))
+	}
+	return "{" + strings.Join(entries, ", ") + "}"
+}
+
+func sharedGroup(t *testing.T, curator *peer) {
+	stage(t, "we and Curator's GroupMember see each other", func(t *testing.T, sc *scene) {
+		ask := func(words ...string) string {
+			t.Helper()
+			answer, err := curator.call(sc.ctx, words...)
+			suite.Must(t, err)
+			return answer
+		}
+		events, err := sc.session().Group(sc.Path).Observe(sc.ctx)
+		suite.Must(t, err)
+		group := sc.session().Group(sc.Path, tenure.WithID("go№1"))
+		allSee := func(want string) {
+			t.Helper()
+			suite.Eventually(t, "our observer to see "+want, func() bool { return describe(suite.Receive(t, want, events).Members()) == want })
+			suite.Eventually(t, "Curator to see "+want, func() bool { return ask("members", "java№1") == want })
+			if members, err := group.Members(sc.ctx); err != nil || describe(members) != want {
+				t.Fatalf("Members gave %s, %v; want %s", describe(members), err, want)
+			}
+		}
+
+		ask("join", "java№1", sc.Path, "a")
+		ours, err := group.Join(sc.ctx, []byte("b"))
+		suite.Must(t, err)
+		allSee("{go№1=b, java№1=a}")
+		ask("update", "java№1", "c")
+		allSee("{go№1=b, java№1=c}")
+		suite.Must(t, ours.Update(sc.ctx, []byte("d")))
+		allSee("{go№1=d, java№1=c}")
+		suite.Must(t, ours.Close())
+		allSee("{java№1=c}")
+
+		// A member of ours with the ID of Curator's waits for that one to leave.
+		ask("join", "shared", sc.Path, "theirs")
+		allSee("{java№1=c, shared=theirs}")
+		_, err = sc.session().Group(sc.Path, tenure.WithID("shared")).Join(sc.ctx, []byte("ours"))
+		suite.Must(t, err)
+		ask("update", "java№1", "e")
+		allSee("{java№1=e, shared=theirs}")
+		ask("leave", "shared")
+		allSee("{java№1=e, shared=ours}")
+		ask("leave", "java№1")
+	})
+}
