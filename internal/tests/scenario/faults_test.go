@@ -100,6 +100,33 @@ func disconnectAt(p *proxy.Proxy, n int, match proxy.Match) (disarm func() bool)
 	}
 }
 
+// A cutScript stages one operation on a new election's path. The victim's link is cut at
+// some point between arm and the script's end. The spared sessions have no faults.
+type cutScript func(w *witness, victim *tenure.Session, spared []*tenure.Session, arm func())
+
+// atEveryCut runs script once for each of the victim's requests and replies, and loses that frame.
+func atEveryCut(t *testing.T, script cutScript) {
+	losses := map[string]proxy.Match{"request": proxy.Frame.IsRequest, "reply": proxy.Frame.IsReply}
+	variants(t, losses, func(t *testing.T, loss proxy.Match) {
+		onServers(t, servers, func(t *testing.T, env *suite.Env) {
+			takeStage(t)
+			spared := connectMany(t, env, 3, calm)
+			for n, fired := 1, true; fired; n++ {
+				t.Logf("losing frame %d", n)
+				w, victim := newWitness(t, env, election), connect(t, env, calm)
+				var disarm func() bool
+				script(w, victim, spared, func() { disarm = disconnectAt(env.Proxy(victim), n, loss) })
+				if fired = disarm(); !fired && n <= 2 {
+					t.Errorf("only %d frames were lost; every script has a read and a write", n-1)
+				}
+				w.finish()
+				wantSameSession(t, victim)
+				suite.Must(t, victim.Close())
+			}
+		})
+	})
+}
+
 // createIn matches a contender's create in dir, or the reply that it succeeded.
 func createIn(dir string, way proxy.Direction) proxy.Match {
 	return func(f proxy.Frame) bool {

@@ -180,10 +180,10 @@ func (w *witness) end(g *grant) {
 }
 
 // counts reports whether others must wait for g: while it is live, and while its
-// work winds down from a cancellation that no fault had a part in.
+// work winds down from a revocation, or a cancellation that no fault had a part in.
 func (w *witness) counts(g *grant) bool {
 	cause := context.Cause(g.Context())
-	return (cause == nil || errors.Is(cause, context.Canceled)) &&
+	return (cause == nil || errors.Is(cause, context.Canceled) || errors.Is(cause, tenure.ErrRevoked)) &&
 		!slices.ContainsFunc(partsOf(g.Hold), func(h *tenure.Hold) bool { return w.excused[h.Node()] })
 }
 
