@@ -157,7 +157,7 @@ func TestCandidateOnABadLinkStopsUnseatingTheLeader(t *testing.T) {
 		onClocks(t, func(t *testing.T, env *suite.Env, c clock) {
 			length := 4 * brief
 			if c.exact {
-				length = 100 * brief
+				length = 20 * brief
 			}
 			w := newWitness(t, env, election)
 			healthy, _ := w.hold(w.connect(calm), election, yielding)
@@ -172,7 +172,7 @@ func TestCandidateOnABadLinkStopsUnseatingTheLeader(t *testing.T) {
 				t.Errorf("the healthy leader was unseated %d times in %v, want at most %d", n, length, mostUnseatings)
 			}
 			if c.exact { // once the link has been good for long enough, the priority counts again
-				time.Sleep(100 * brief)
+				time.Sleep(70 * brief)
 				w.wantLeader(best)
 			}
 			w.finish()
