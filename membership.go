@@ -71,7 +71,8 @@ func (g *Group) Join(ctx context.Context, data []byte) (*Membership, error) {
 }
 
 // Update replaces the member's data, and waits until the server has that or later data.
-// If ctx ends first, the data is still published when that becomes possible.
+// If ctx ends during that wait, the data is still published when that becomes possible. If
+// it has ended before the call, nothing is.
 func (m *Membership) Update(ctx context.Context, data []byte) error {
 	m.requireMade()
 	if err := checkMemberData(ctx, data); err != nil {
