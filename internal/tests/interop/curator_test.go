@@ -32,6 +32,9 @@ func TestCurator(t *testing.T) {
 	changedData(t, selector, latch)
 	reorders(t, selector)
 	passedSelector(t, curator, selector)
+	outlastsPasses(t, curator.recipe("RequeuingSelector", alone))
+	outlastsPasses(t, latch, tenure.LatchLayout())
+	selectorIgnoresPreempt(t, selector)
 	reorderedCrowd(t, curator.recipe("RequeuingSelector", alone))
 	sharedGroup(t, curator)
 

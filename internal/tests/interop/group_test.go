@@ -59,4 +59,29 @@ func sharedGroup(t *testing.T, curator *peer) {
 		allSee("{java№1=e, shared=ours}")
 		ask("leave", "java№1")
 	})
+
+	stage(t, "our member outlasts a GroupMember that takes its ID", func(t *testing.T, sc *scene) {
+		const id = "taken"
+		group := sc.session().Group(sc.Path, tenure.WithID(id))
+		_, err := group.Join(sc.ctx, []byte("ours"))
+		suite.Must(t, err)
+		_, first := sc.Admin.Get(sc.Path + "/" + id)
+
+		_, err = curator.call(sc.ctx, "join", id, sc.Path, "theirs")
+		suite.Must(t, err)
+		suite.Eventually(t, "Curator's write, and ours over it", func() bool {
+			data, stat := sc.Admin.Get(sc.Path + "/" + id)
+			return stat.Version >= 2 && data == "ours"
+		})
+		_, err = curator.call(sc.ctx, "leave", id)
+		suite.Must(t, err)
+		suite.Eventually(t, "our member to come back", func() bool {
+			members, err := group.Members(sc.ctx)
+			suite.Must(t, err)
+			return describe(members) == "{taken=ours}"
+		})
+		if _, second := sc.Admin.Get(sc.Path + "/" + id); second.Czxid == first.Czxid {
+			t.Error("Curator did not delete our node")
+		}
+	})
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/testkit/suite"
 )
 
@@ -108,6 +109,37 @@ func passedSelector(t *testing.T, curator *peer, selector party) {
 			return hadLeft == "true"
 		})
 		sc.inOrder(leader, passed)
+	})
+}
+
+// outlastsPasses tests a Curator waiter that stays in the election when its retries run out.
+func outlastsPasses(t *testing.T, theirs party, opts ...tenure.ClaimOption) {
+	const retries = 3 // as in Peer.java
+	ours := ourElection("Preferred", append(opts, tenure.WithPriority(1))...)
+	stage(t, "a passed "+theirs.name+" always comes back", func(_ *testing.T, sc *scene) {
+		leader, passed := sc.hold(ours), sc.start(theirs)
+		for range retries + 1 {
+			sc.awaitPlace(passed, 1)
+			best := sc.start(ours)
+			sc.awaitPlace(best, 1)
+			leader.release()
+			leader = best.holds()
+		}
+		sc.inOrder(leader, passed)
+	})
+}
+
+// selectorIgnoresPreempt pins that a revoked LeaderSelector leads on, and does not write
+// its ID back.
+func selectorIgnoresPreempt(t *testing.T, selector party) {
+	stage(t, "a LeaderSelector leads on after Preempt", func(t *testing.T, sc *scene) {
+		leader, next := sc.hold(selector), sc.start(ourElection("Preemptor", tenure.WithPriority(1), tenure.Preempt(0)))
+		revoked := func() bool { return sc.line()[0].ID == seqnode.RevokeData }
+		suite.Eventually(t, "the revocation", revoked)
+		if next.waits(); !revoked() {
+			t.Error("the selector wrote its ID back")
+		}
+		sc.inOrder(leader, next)
 	})
 }
 
