@@ -185,9 +185,12 @@ func (s *Server) Mode() Mode {
 }
 
 // Command sends a four-letter word, such as "mntr" or "wchs", and returns the answer.
-func (s *Server) Command(word string) (string, error) {
+func (s *Server) Command(word string) (string, error) { return Command(s.Addr(), word) }
+
+// Command is [Server.Command] for a test that has only the server's address.
+func Command(addr, word string) (string, error) {
 	const timeout = 2 * time.Second
-	conn, err := net.DialTimeout("tcp", s.Addr(), timeout)
+	conn, err := net.DialTimeout("tcp", addr, timeout)
 	if err != nil {
 		return "", err
 	}

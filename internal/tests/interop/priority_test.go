@@ -3,8 +3,10 @@ package interop
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +17,7 @@ import (
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/testkit/suite"
+	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 )
 
 var (
@@ -33,6 +36,19 @@ func (sc *scene) awaitPlace(c *contender, place int) {
 	sc.t.Helper()
 	suite.Eventually(sc.t, c.id+" to reach its place in line", func() bool {
 		return slices.IndexFunc(sc.line(), func(p tenure.Participant) bool { return p.ID == c.id }) == place
+	})
+}
+
+// awaitWatch waits until the session of the waiter that is next watches the leader's node.
+// A Curator waiter that is passed before that behaves differently from one passed after.
+func (sc *scene) awaitWatch() {
+	sc.t.Helper()
+	line := sc.line()
+	_, waiter := sc.Admin.Get(line[1].Node)
+	watched := regexp.MustCompile(fmt.Sprintf(`(?m)^%s\n(\t.*\n)*\t0x%x$`, regexp.QuoteMeta(line[0].Node), waiter.EphemeralOwner))
+	suite.Eventually(sc.t, "a watch on the leader's node", func() bool {
+		watches, err := zkreal.Command(sc.Addr(), "wchp")
+		return err == nil && watched.MatchString(watches)
 	})
 }
 
@@ -66,6 +82,7 @@ func reorders(t *testing.T, theirs party) {
 	})
 	stage(t, "a transfer from "+theirs.name+" passes its waiter", func(t *testing.T, sc *scene) {
 		leader, passed, target := sc.hold(theirs), sc.queue(theirs), sc.queue(election)
+		sc.awaitWatch()
 		suite.Must(t, sc.transfer(target.id))
 		sc.awaitPlace(passed, 2)
 		target.waits()
@@ -94,7 +111,7 @@ func passedSelector(t *testing.T, curator *peer, selector party) {
 		leader, passed := sc.hold(election), sc.queue(selector)
 		for range retries + 1 {
 			sc.awaitPlace(passed, 1)
-			passed.waits() // for it to set its watch
+			sc.awaitWatch()
 			best := sc.queue(preferred)
 			sc.awaitPlace(best, 1)
 			if line := sc.line(); len(line) != 2 {
