@@ -11,7 +11,7 @@ import (
 	"github.com/tenure-go/tenure/internal/seqnode"
 )
 
-// A ClaimOption configures a [Lock] or an [Election]. If an option is invalid or
+// A ClaimOption configures a [Lock], an [Election] or a [Once]. If an option is invalid or
 // does not apply to that kind of lock, the first method that can return an error
 // reports it.
 type ClaimOption func(*recipe) error
@@ -25,6 +25,7 @@ const (
 	rwMutexFamily   family = "a read-write lock"
 	semaphoreFamily family = "a semaphore"
 	groupFamily     family = "a group"
+	onceFamily      family = "a once-job"
 )
 
 // recipe says how to contend on one path.
@@ -41,6 +42,7 @@ type recipe struct {
 	tolerate       bool
 	persistent     bool
 	yield          bool
+	atMostOnce     bool
 
 	priority     int
 	preempt      bool
@@ -80,7 +82,7 @@ func (r *recipe) only(option string, families ...family) error {
 
 // onlyHolds refuses an option that is about a hold for a group, which has none.
 func (r *recipe) onlyHolds(option string) error {
-	return r.only(option, electionFamily, mutexFamily, rwMutexFamily, semaphoreFamily)
+	return r.only(option, electionFamily, mutexFamily, rwMutexFamily, semaphoreFamily, onceFamily)
 }
 
 // WithID sets the node's data, which others see as [Participant.ID]. The
@@ -108,7 +110,7 @@ func WithGrace(d time.Duration) ClaimOption {
 func WithMaxWait(d time.Duration) ClaimOption {
 	return func(r *recipe) error {
 		r.maxWait = d
-		return cmp.Or(r.only("WithMaxWait", mutexFamily, rwMutexFamily, semaphoreFamily), positive("WithMaxWait", d))
+		return cmp.Or(r.only("WithMaxWait", mutexFamily, rwMutexFamily, semaphoreFamily, onceFamily), positive("WithMaxWait", d))
 	}
 }
 
@@ -193,5 +195,14 @@ func YieldOnRevoke() ClaimOption {
 	return func(r *recipe) error {
 		r.yield = true
 		return r.onlyHolds("YieldOnRevoke")
+	}
+}
+
+// AtMostOnce makes a [Once] record each tick before it runs the work. A tick whose runner
+// fails or dies is then never run again, and so may not be run at all.
+func AtMostOnce() ClaimOption {
+	return func(r *recipe) error {
+		r.atMostOnce = true
+		return r.only("AtMostOnce", onceFamily)
 	}
 }

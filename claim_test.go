@@ -146,9 +146,9 @@ func TestExhaustedSequenceEndsTheClaim(t *testing.T) {
 
 func TestKindsHaveTheirNumbersAndNames(t *testing.T) {
 	var names []tenure.Kind
-	for k := range tenure.Kind(13) {
+	for k := range tenure.Kind(15) {
 		names = append(names, k)
 	}
 	equal(t, "the names", fmt.Sprint(names),
-		"[Kind(0) Connected Suspended Reconnected Lost Queued Granted RevokeRequested Ended LeaderChanged DataChanged MembersChanged Kind(12)]")
+		"[Kind(0) Connected Suspended Reconnected Lost Queued Granted RevokeRequested Ended LeaderChanged DataChanged MembersChanged LinkHealthy LinkAiling Kind(14)]")
 }

@@ -25,6 +25,7 @@ type (
 	subscribe    struct {
 		ctx    context.Context
 		stream *eventStream
+		topic  topic
 	}
 	unsubscribe struct{ stream *eventStream }
 	// drain asks for Session.drained to be closed once no claim is left.
@@ -70,12 +71,13 @@ func (cmd removeObserver) run(lp *loop) {
 func (cmd endFirstLook) run(*loop) { cmd.observer.looked(nil) }
 
 func (cmd subscribe) run(lp *loop) {
-	cmd.stream.Push(Event{Kind: lp.state, Time: time.Now()})
-	lp.subscribers[cmd.stream] = context.AfterFunc(cmd.ctx, func() { lp.s.send(unsubscribe{cmd.stream}, nil) })
+	present := [...]Kind{stateTopic: lp.state, healthTopic: lp.health}
+	cmd.stream.Push(Event{Kind: present[cmd.topic], Time: time.Now()})
+	lp.subscribers[cmd.stream] = subscriber{cmd.topic, context.AfterFunc(cmd.ctx, func() { lp.s.send(unsubscribe{cmd.stream}, nil) })}
 }
 
 func (cmd unsubscribe) run(lp *loop) {
-	lp.subscribers[cmd.stream]()
+	lp.subscribers[cmd.stream].unwatchScope()
 	delete(lp.subscribers, cmd.stream)
 	cmd.stream.Close()
 }

@@ -10,8 +10,8 @@ import (
 // Kind says what an [Event] reports.
 type Kind int
 
-// The first four kinds are the session's, the next four a claim's, and the last
-// three an observer's.
+// The first four kinds are the session's, the next four a claim's, and the rest an
+// observer's.
 const (
 	// Connected is the first event of a subscription, if the session is connected.
 	Connected Kind = iota + 1
@@ -41,12 +41,17 @@ const (
 	// MembersChanged says that a group's members, or their data, have changed. See
 	// [Event.Members].
 	MembersChanged
+	// LinkHealthy says that the connection is not ailing. See [Session.ObserveLink].
+	LinkHealthy
+	// LinkAiling says that the connection is too slow or unsteady to keep a hold going.
+	LinkAiling
 )
 
 var kindNames = [...]string{
 	Connected: "Connected", Suspended: "Suspended", Reconnected: "Reconnected", Lost: "Lost",
 	Queued: "Queued", Granted: "Granted", RevokeRequested: "RevokeRequested", Ended: "Ended",
 	LeaderChanged: "LeaderChanged", DataChanged: "DataChanged", MembersChanged: "MembersChanged",
+	LinkHealthy: "LinkHealthy", LinkAiling: "LinkAiling",
 }
 
 // String returns the constant's name.

@@ -103,6 +103,12 @@ func (l *logger) onEffect(e core.Effect) {
 		l.log(slog.LevelWarn, "suspended", session, slog.Any("err", e.Err))
 	case core.Lost:
 		l.log(slog.LevelWarn, "session lost", session, slog.Any("err", e.Err))
+	case core.HealthChanged:
+		if e.Ailing {
+			l.log(slog.LevelWarn, "the link is ailing, so holds may not start or last", session)
+		} else {
+			l.log(slog.LevelInfo, "the link has recovered", session)
+		}
 	case core.Warning:
 		attrs := []slog.Attr{session, slog.String("path", e.Path)}
 		if e.Err != nil {

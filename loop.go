@@ -14,6 +14,7 @@ type loop struct {
 	s       *Session
 	machine *core.Machine
 	state   Kind // Connected, Suspended or Lost
+	health  Kind // LinkHealthy or LinkAiling
 	// listeners hear of every effect before it is carried out. They must not block.
 	listeners []func(core.Effect)
 
@@ -22,15 +23,29 @@ type loop struct {
 	calls       map[core.CallID]chan<- core.Answer
 	memberships map[core.MemberID]*Membership
 	observers   map[core.ObserverID]*observer
-	subscribers map[*eventStream]func() bool // each with the function that stops watching its context
+	subscribers map[*eventStream]subscriber
 	draining    bool
 }
+
+// subscriber is one call of Subscribe or ObserveLink.
+type subscriber struct {
+	topic        topic
+	unwatchScope func() bool
+}
+
+type topic uint8
+
+const (
+	stateTopic topic = iota
+	healthTopic
+)
 
 func (lp *loop) init(s *Session) {
 	var seed [32]byte
 	_, _ = crand.Read(seed[:]) // never fails
 	*lp = loop{
 		s:           s,
+		health:      LinkHealthy,
 		listeners:   []func(core.Effect){s.log.onEffect},
 		machine:     core.New(core.Config{Chroot: s.chroot, Rand: rand.NewChaCha8(seed)}),
 		claims:      make(map[core.ClaimID]*Claim),
@@ -38,7 +53,7 @@ func (lp *loop) init(s *Session) {
 		calls:       make(map[core.CallID]chan<- core.Answer),
 		memberships: make(map[core.MemberID]*Membership),
 		observers:   make(map[core.ObserverID]*observer),
-		subscribers: make(map[*eventStream]func() bool),
+		subscribers: make(map[*eventStream]subscriber),
 	}
 }
 
@@ -116,6 +131,8 @@ func (lp *loop) publish(effects []core.Effect) {
 			lp.setLink("")
 		case core.Lost:
 			st.SessionID = 0
+		case core.HealthChanged:
+			st.Ailing = e.Ailing
 		}
 	}
 }
@@ -151,6 +168,11 @@ func (lp *loop) apply(e core.Effect) {
 	case core.Lost:
 		lp.state = Lost
 		lp.announce(Lost)
+	case core.HealthChanged:
+		if lp.health = LinkHealthy; e.Ailing {
+			lp.health = LinkAiling
+		}
+		lp.tellSubscribers(healthTopic, Event{Kind: lp.health, Time: time.Now()})
 
 	case core.Queued:
 		lp.claims[e.Claim].emit(Event{Kind: Queued})
@@ -186,14 +208,20 @@ func (lp *loop) apply(e core.Effect) {
 // announce puts a session's event on every stream that carries them.
 func (lp *loop) announce(kind Kind) {
 	ev := Event{Kind: kind, Time: time.Now()}
-	for st := range lp.subscribers {
-		st.Push(ev)
-	}
+	lp.tellSubscribers(stateTopic, ev)
 	for _, c := range lp.claims {
 		c.emit(ev)
 	}
 	for _, m := range lp.memberships {
 		m.emit(kind)
+	}
+}
+
+func (lp *loop) tellSubscribers(of topic, ev Event) {
+	for st, sub := range lp.subscribers {
+		if sub.topic == of {
+			st.Push(ev)
+		}
 	}
 }
 

@@ -23,7 +23,7 @@ func (m *Membership) requireMade() { require(m.done != nil, "a Membership must c
 func (h *Hold) requireMade() { require(h.term != nil, "a Hold must come from a grant") }
 
 func (rs *recipeSet) requireMade() {
-	require(rs.s != nil || rs.invalid != nil, "a Lock, RWMutex, Election or Group must come from a Session")
+	require(rs.s != nil || rs.invalid != nil, "a Lock, RWMutex, Election, Group or Once must come from a Session")
 }
 
 // check returns what is wrong with the description of rs, if anything.

@@ -115,7 +115,7 @@ func TestZeroValuePanicsInTheCaller(t *testing.T) {
 			lockCalls(f.ctx, new(tenure.Lock)), lockCalls(f.ctx, rw.Reader()), lockCalls(f.ctx, rw.Writer()),
 			electionCalls(f.ctx, new(tenure.Election)), groupCalls(f.ctx, new(tenure.Group)),
 		} {
-			f.allPanic("a Lock, RWMutex, Election or Group must come from a Session", calls)
+			f.allPanic("a Lock, RWMutex, Election, Group or Once must come from a Session", calls)
 		}
 		f.allPanic("a Claim must come from Join", map[string]func(){
 			"Events": func() { c.Events() },

@@ -17,6 +17,10 @@ func (s *Session) Get(ctx context.Context, path string) (data []byte, version in
 	if err := checkPath(path); err != nil {
 		return nil, 0, err
 	}
+	return s.get(ctx, path)
+}
+
+func (s *Session) get(ctx context.Context, path string) (data []byte, version int32, err error) {
 	reply, err := s.read(ctx, wire.OpGetData, path)
 	if err == nil && reply.Code != wire.OK {
 		err = core.Refusal("get", path, reply.Code)

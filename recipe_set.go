@@ -123,13 +123,17 @@ func (rs *recipeSet) do(ctx context.Context, work func(context.Context) error) (
 		return err
 	}
 	defer func() {
-		switch doubt := h.Release(); {
-		case doubt == nil:
-		case err == nil:
-			err = fmt.Errorf("%w: %w", ErrInterrupted, doubt)
-		default:
-			err = fmt.Errorf("%w: %w; the work returned: %w", ErrInterrupted, doubt, err)
+		if doubt := h.Release(); doubt != nil {
+			err = interrupted(doubt, err)
 		}
 	}()
 	return work(h.Context())
+}
+
+// interrupted returns the error for work that returned workErr while exclusion was in doubt.
+func interrupted(doubt, workErr error) error {
+	if workErr == nil {
+		return fmt.Errorf("%w: %w", ErrInterrupted, doubt)
+	}
+	return fmt.Errorf("%w: %w; the work returned: %w", ErrInterrupted, doubt, workErr)
 }

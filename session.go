@@ -120,12 +120,23 @@ func (s *Session) Timeout() time.Duration {
 // Subscribe returns a new stream of the session's events, which starts with the
 // present state: [Connected], [Suspended] or [Lost]. It is closed when ctx ends
 // or the session is closed.
-func (s *Session) Subscribe(ctx context.Context) <-chan Event {
+func (s *Session) Subscribe(ctx context.Context) <-chan Event { return s.subscribe(ctx, stateTopic) }
+
+// ObserveLink returns a new stream that says whether the connection can keep a hold going.
+// It gives [LinkHealthy] and [LinkAiling], starting with the present state, and is closed
+// when ctx ends or the session is closed. It sends no request.
+//
+// A link ails when it stays slow or keeps breaking, and never from a single outage. It is
+// healthy again after a session timeout without trouble. Meanwhile the session's claims
+// let others go first, and a program may want to hand over other work too.
+func (s *Session) ObserveLink(ctx context.Context) <-chan Event { return s.subscribe(ctx, healthTopic) }
+
+func (s *Session) subscribe(ctx context.Context, to topic) <-chan Event {
 	requireContext(ctx)
 	s.requireMade()
 	st := s.streams.Open()
 	events := st.Channel()
-	if !s.send(subscribe{ctx, st}, nil) {
+	if !s.send(subscribe{ctx, st, to}, nil) {
 		st.Close()
 	}
 	return events

@@ -7,6 +7,7 @@ type Stats struct {
 	Connected bool   // false while suspended, lost or closed
 	SessionID int64  // of the ZooKeeper session; zero between a loss and the next
 	Server    string // the host:port connected to, or empty
+	Ailing    bool   // the connection is too slow or unsteady; see [Session.ObserveLink]
 
 	Suspensions   int64         // broken connections and lapsed leases
 	Expiries      int64         // ZooKeeper sessions lost

@@ -40,7 +40,7 @@ func OpDelete(path string, version int32) Op {
 	return Op{req: wire.Request{Op: wire.OpDelete, Path: path, Version: version}}
 }
 
-var opVerbs = map[wire.Op]string{wire.OpCreate: "create", wire.OpSetData: "set", wire.OpDelete: "delete"}
+var opVerbs = map[wire.Op]string{wire.OpCreate: "create", wire.OpSetData: "set", wire.OpDelete: "delete", wire.OpCheck: "check"}
 
 // Txn applies ops atomically, and only while the hold's node exists. The server
 // checks that in the same transaction, so it is safe even after a pause.

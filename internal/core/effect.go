@@ -38,6 +38,9 @@ type Suspended struct{ Err error }
 // Lost says that the ZooKeeper session, and every node of it, is given up.
 type Lost struct{ Err error }
 
+// HealthChanged says that the link has begun to ail, or has recovered.
+type HealthChanged struct{ Ailing bool }
+
 // Leased gives the lease's new end. Until then, no other session can be granted what
 // this one holds.
 type Leased struct{ Until Time }
@@ -122,20 +125,21 @@ type Warning struct {
 	Err  error
 }
 
-func (Dial) effect()        {}
-func (Send) effect()        {}
-func (Connected) effect()   {}
-func (Suspended) effect()   {}
-func (Lost) effect()        {}
-func (Leased) effect()      {}
-func (Queued) effect()      {}
-func (Granted) effect()     {}
-func (Revoked) effect()     {}
-func (Ended) effect()       {}
-func (Settled) effect()     {}
-func (Done) effect()        {}
-func (Answer) effect()      {}
-func (Observed) effect()    {}
-func (MemberState) effect() {}
-func (MemberDone) effect()  {}
-func (Warning) effect()     {}
+func (Dial) effect()          {}
+func (Send) effect()          {}
+func (Connected) effect()     {}
+func (Suspended) effect()     {}
+func (Lost) effect()          {}
+func (HealthChanged) effect() {}
+func (Leased) effect()        {}
+func (Queued) effect()        {}
+func (Granted) effect()       {}
+func (Revoked) effect()       {}
+func (Ended) effect()         {}
+func (Settled) effect()       {}
+func (Done) effect()          {}
+func (Answer) effect()        {}
+func (Observed) effect()      {}
+func (MemberState) effect()   {}
+func (MemberDone) effect()    {}
+func (Warning) effect()       {}

@@ -69,6 +69,7 @@ func (m *Machine) noteDelay(sent Time) {
 func (m *Machine) setAiling(ailing bool) {
 	if m.health.ailing != ailing {
 		m.health.ailing, m.health.benched = ailing, false
+		m.emit(HealthChanged{Ailing: ailing})
 		m.markAllDirty()
 	}
 }

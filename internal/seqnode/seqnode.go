@@ -31,6 +31,10 @@ const (
 	PermitDir = "/leases"
 )
 
+// OnceRecord is the child of a once-job's lock that records the last tick. zk.Lock fails on
+// a child with no number, so it has one that puts it behind every contender.
+const OnceRecord = "_once__2147483647"
+
 // RevokeData is the data with which Curator asks a holder to let go.
 const RevokeData = "__REVOKE__"
 

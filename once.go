@@ -1,0 +1,162 @@
+package tenure
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tenure-go/tenure/internal/seqnode"
+	"github.com/tenure-go/tenure/internal/wire"
+)
+
+// A Once describes a periodic job that several replicas want to run, and that should run
+// once for each tick. It does no I/O, needs no closing, and is safe to share.
+//
+// A lock alone cannot do that. If the job is shorter than the difference between the
+// replicas' clocks, each of them finds the lock free in turn.
+type Once struct{ set recipeSet }
+
+// Once returns the job at path. Its lock is the mutex at that path. Its record is a
+// persistent node below it, which outlives every session.
+func (s *Session) Once(path string, opts ...ClaimOption) *Once {
+	return &Once{s.newRecipeSet(onceFamily, seqnode.Mutex, path, opts)}
+}
+
+// onceRecord is a stored format: the JSON in a job's record.
+type onceRecord struct {
+	Tick time.Time `json:"tick"`
+	ID   string    `json:"id"`
+	// Token is that of the hold that wrote the record. A writer whose answer was lost
+	// recognises its own record by it.
+	Token int64 `json:"token"`
+
+	exists  bool
+	version int32
+}
+
+func (r onceRecord) covers(tick time.Time) bool { return r.exists && !r.Tick.Before(tick) }
+
+// Do runs work under the job's lock and then records tick, unless that tick or a later one
+// is recorded already. tick is the time at which the job was due, which is the same on every
+// replica, and not the present time. ran says whether this call ran work.
+//
+// A caller waits while another runs the job. If that runner fails or dies, the tick is not
+// recorded, and the next caller runs it. So work must be safe to repeat, unless you choose
+// [AtMostOnce].
+//
+// The error is work's own. It matches [ErrInterrupted] if work's context ended before work
+// returned, or if the tick could not be recorded. Another caller may then run the tick again.
+// A broken connection does not prevent the record, so long as the session survives it.
+func (o *Once) Do(ctx context.Context, tick time.Time, work func(ctx context.Context) error) (ran bool, err error) {
+	if err := o.set.check(ctx); err != nil {
+		return false, err
+	}
+	if tick = tick.UTC(); tick.IsZero() || tick.Year() < 0 || tick.Year() > 9999 {
+		return false, invalid(fmt.Sprintf("Once: the tick is %v; give the time at which the job was due", tick))
+	}
+	if work == nil {
+		return false, invalid("the function is nil")
+	}
+	// A late replica need not wait for the runner of a later tick.
+	if last, err := o.read(ctx); err != nil || last.covers(tick) {
+		return false, err
+	}
+	var tokens []int64 // of our earlier holds, which ended before the work could start
+	for {
+		h, err := o.set.acquire(ctx, joinMode{runs: true})
+		if err != nil {
+			return false, err
+		}
+		ran, again, err := o.attempt(ctx, h, tick, tokens, work)
+		if !again {
+			return ran, err
+		}
+		tokens = append(tokens, h.Token())
+	}
+}
+
+// attempt does the job under h, and releases h. again says that h ended before the work
+// could start.
+func (o *Once) attempt(ctx context.Context, h *Hold, tick time.Time, tokens []int64, work func(context.Context) error) (ran, again bool, err error) {
+	defer func() { _ = h.Release() }() // a doubt that arises after the work has returned does not matter
+	recordFirst := o.set.recipes[0].atMostOnce
+	last, err := o.read(h.Context())
+	switch ours := last.Tick.Equal(tick) && slices.Contains(tokens, last.Token); {
+	case err != nil || ours:
+	case last.covers(tick):
+		return false, false, nil
+	case recordFirst:
+		err = o.record(ctx, h, last, tick)
+	}
+	if ended := h.Err() != nil; ended || err != nil {
+		return false, ended, err
+	}
+
+	err = work(h.Context())
+	switch cause := h.Err(); {
+	case cause != nil:
+		return true, false, interrupted(cause, err)
+	case err != nil || recordFirst:
+		return true, false, err
+	}
+	if err := o.record(ctx, h, last, tick); err != nil {
+		return true, false, fmt.Errorf("%w: the work is done, but its tick may not be recorded: %w", ErrInterrupted, err)
+	}
+	return true, false, nil
+}
+
+// record replaces last with a record of tick.
+//
+// Hold.Txn would give up when the connection breaks, since that ends the hold. But the
+// hold's node stays until the release, and the server's check of that node is all that
+// guards the write. So this sends the write again for as long as the session can live.
+func (o *Once) record(ctx context.Context, h *Hold, last onceRecord, tick time.Time) error {
+	s := o.set.s
+	data, _ := json.Marshal(onceRecord{Tick: tick, ID: o.set.recipes[0].id, Token: h.Token()}) // Do has checked the year
+	write := OpCreate(s.chroot+o.recordPath(), data)
+	if last.exists {
+		write = OpSet(write.req.Path, data, last.version)
+	}
+	steps := []wire.Request{{Op: wire.OpCheck, Path: h.node.Node, Version: wire.AnyVersion}, write.req}
+	ctx, cancel := context.WithTimeoutCause(ctx, s.Timeout(), ErrUnknownOutcome)
+	defer cancel()
+	reply, err := s.transact(ctx, nil, steps, true, multiInput(nil, steps))
+	if reply.Code == wire.OK {
+		return err
+	}
+	// The refusal may be of a repeat, after an attempt that took effect.
+	if now, err := o.read(ctx); err == nil && now.Tick.Equal(tick) && now.Token == h.Token() {
+		return nil
+	}
+	return err
+}
+
+// Last returns the last tick that was recorded, and the ID of the caller that recorded it.
+// Both are zero if there is none.
+func (o *Once) Last(ctx context.Context) (tick time.Time, id string, err error) {
+	if err := o.set.check(ctx); err != nil {
+		return time.Time{}, "", err
+	}
+	last, err := o.read(ctx)
+	return last.Tick, last.ID, err
+}
+
+func (o *Once) recordPath() string { return o.set.path() + "/" + seqnode.OnceRecord }
+
+func (o *Once) read(ctx context.Context) (onceRecord, error) {
+	data, version, err := o.set.s.get(ctx, o.recordPath())
+	if errors.Is(err, ErrNoNode) {
+		return onceRecord{}, nil
+	}
+	if err != nil {
+		return onceRecord{}, err
+	}
+	r := onceRecord{exists: true, version: version}
+	if err := json.Unmarshal(data, &r); err != nil {
+		return onceRecord{}, fmt.Errorf("tenure: the record %q is damaged; delete it to run the job again: %w", o.recordPath(), err)
+	}
+	return r, nil
+}

@@ -1,0 +1,110 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/tenure-go/tenure"
+)
+
+// An Event is news of one shard. The events of each shard come in order.
+type Event struct {
+	tenure.Event
+	Shard int
+}
+
+// A Membership is a member that was started by [Set.Join]. It is safe for concurrent use.
+type Membership struct {
+	stop   context.CancelCauseFunc
+	events chan Event
+	done   chan struct{}
+	err    error // set before done is closed
+}
+
+var errClosed = fmt.Errorf("%w: %w", tenure.ErrClosed, context.Canceled)
+
+// Join is [Set.Run] for a program that wants a stream. It makes this process a member until
+// ctx ends. It returns once the server has the member, so during a suspension it waits.
+func (set *Set) Join(ctx context.Context) (*Membership, error) {
+	ms := &Membership{events: make(chan Event), done: make(chan struct{})}
+	m, err := set.join(ctx, ms.serve)
+	if err != nil {
+		return nil, err
+	}
+	ms.stop = m.stop
+	go func() {
+		if err := m.wait(); !errors.Is(err, errClosed) {
+			ms.err = err
+		}
+		close(ms.done)
+		close(ms.events)
+	}()
+	return ms, nil
+}
+
+// serve hands one shard's events to the reader. The channel has no buffer, so a hold that
+// ends before the reader has taken it is known to have no work, and is released here.
+func (ms *Membership) serve(st *seat) error {
+	claim, err := st.m.lock(st.shard).Join(st.scope)
+	if err != nil {
+		return err
+	}
+	var taken *tenure.Hold
+	for ev := range claim.Events() {
+		switch out := (Event{ev, st.shard}); {
+		case ev.Kind == tenure.Granted:
+			st.granted(ev.Hold)
+			if ms.send(out, ev.Hold.Context().Done()) {
+				taken = ev.Hold
+			} else {
+				_ = ev.Hold.Release()
+			}
+		case ev.Hold == nil || ev.Hold != taken:
+		case !ms.send(out, st.m.scope.Done()):
+			ms.send(out, claim.Done())
+		}
+	}
+	return claim.Err()
+}
+
+// send reports whether the reader took ev before giveUp was closed.
+func (ms *Membership) send(ev Event, giveUp <-chan struct{}) bool {
+	select {
+	case ms.events <- ev:
+		return true
+	case <-giveUp:
+		return false
+	}
+}
+
+// Events returns the member's stream. It gives a [tenure.Granted] for each term of each
+// shard, any [tenure.RevokeRequested], and then a [tenure.Ended]. Do the shard's work under
+// the hold's context, and release the hold once that work has stopped. The next owner waits
+// for the release, for at most the session timeout.
+//
+// Safety does not depend on the stream being read, but nobody serves a shard whose grant is
+// unread. The channel is closed when the member is done. From when the member starts to
+// leave, the Ended of a hold that has been released already may be left out.
+func (ms *Membership) Events() <-chan Event { return ms.events }
+
+// Close leaves the set, and waits for Done. It is idempotent, and returns nil.
+func (ms *Membership) Close() error {
+	ms.stop(errClosed)
+	<-ms.done
+	return nil
+}
+
+// Done is closed when the member has left, and each of its holds has been released or has
+// had a session timeout for that.
+func (ms *Membership) Done() <-chan struct{} { return ms.done }
+
+// Err says why the member has left. It is nil until then, and after Close.
+func (ms *Membership) Err() error {
+	select {
+	case <-ms.done:
+		return ms.err
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,175 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"math/bits"
+	"slices"
+	"time"
+
+	"github.com/tenure-go/tenure"
+)
+
+// Every member checks the plan against the group, and any of them may write a new one. They
+// take turns, so that usually only the oldest does: the second waits turnStep, the next two
+// twice that, the next four three times, and so on.
+const turnStep = 40 * time.Millisecond
+
+// maxSettles is how many times the settling time a stream of joins can put off a rebalance.
+const maxSettles = 10
+
+// planner is a member's part in keeping the plan right.
+type planner struct {
+	*member
+
+	// These are as the member's streams last gave them.
+	peers  []peer
+	plan   plan // the last that could be read, so that a missing or damaged plan moves nothing
+	intact bool // the plan's node holds that plan
+
+	burstStart time.Time // of the joins that no rebalance has followed yet
+	settledAt  time.Time
+}
+
+func (m *member) keepPlan(ctx context.Context) error {
+	groups, err := m.group.Observe(ctx)
+	if err != nil {
+		return err
+	}
+	plans, err := m.s.Watch(ctx, m.planPath())
+	if err != nil {
+		return err
+	}
+	p := planner{member: m}
+	var turn <-chan time.Time // set while the plan seems wrong
+	for {
+		var pause time.Duration
+		select {
+		case ev, open := <-groups:
+			if err := streamError(ctx, ev, open); err != nil {
+				return err
+			}
+			p.peers = p.noteJoins(decodePeers(ev.Members()))
+		case ev, open := <-plans:
+			if err := streamError(ctx, ev, open); err != nil {
+				return err
+			}
+			if p.intact = false; ev.Value != nil {
+				p.plan, p.intact = p.decode(ev.Value.Data)
+			}
+		case <-p.nextChange():
+		case <-turn:
+			if err := p.rewrite(ctx); err != nil {
+				return err
+			}
+			turn, pause = nil, turnStep // for the streams to catch up
+		}
+		if len(p.peers) == 0 || p.intact && slices.Equal(p.next(p.plan, p.peers), p.plan) {
+			if turn = nil; !time.Now().Before(p.settledAt) {
+				p.burstStart = time.Time{}
+			}
+		} else if turn == nil {
+			turn = time.After(pause + p.turn())
+		}
+	}
+}
+
+// noteJoins puts off the next rebalance if any of peers is new or has recovered. It returns peers.
+func (p *planner) noteJoins(peers []peer) []peer {
+	wasAiling := make(map[string]bool, len(p.peers))
+	for _, peer := range p.peers {
+		wasAiling[peer.name] = peer.Ailing
+	}
+	joined := slices.ContainsFunc(peers, func(peer peer) bool {
+		ailing, known := wasAiling[peer.name]
+		return !known || ailing && !peer.Ailing
+	})
+	if now := time.Now(); joined {
+		if p.burstStart.IsZero() {
+			p.burstStart = now
+		}
+		if now.Sub(p.burstStart)/(maxSettles-1) <= p.settle {
+			p.settledAt = now.Add(p.settle)
+		}
+	}
+	return peers
+}
+
+func (p *planner) decode(data []byte) (_ plan, intact bool) {
+	if decoded, ok := decodePlan(data); ok {
+		return decoded, true
+	}
+	return p.plan, false
+}
+
+// next returns the plan that should follow last. A member may hold back some moves, but never
+// undoes another's, so members whose clocks or links differ do not fight over the plan.
+func (p *planner) next(last plan, peers []peer) plan {
+	next := place(last, peers)
+	switch {
+	case slices.ContainsFunc(peers, peer.isAiling) && !p.health.calm():
+		// When the servers are in trouble every link ails, and moving shards would not help. So
+		// a member that has had trouble itself takes no shards from the others.
+		keepOwners(next, last, peers)
+	case time.Now().Before(p.settledAt):
+		keepOwners(next, last, slices.DeleteFunc(slices.Clone(peers), peer.isAiling))
+	}
+	return next
+}
+
+// nextChange returns a channel that is ready when time alone may have changed next's result.
+func (p *planner) nextChange() <-chan time.Time {
+	wait := time.Until(p.settledAt)
+	if slices.ContainsFunc(p.peers, peer.isAiling) {
+		// This only looks at the member's own link again, and sends nothing.
+		if step := p.s.Timeout() / 8; wait <= 0 || wait > step {
+			wait = step
+		}
+	}
+	if wait <= 0 {
+		return nil
+	}
+	return time.After(wait)
+}
+
+func (p *planner) turn() time.Duration {
+	older := slices.IndexFunc(p.peers, func(peer peer) bool { return peer.name == p.name })
+	if older < 0 {
+		older = len(p.peers)
+	}
+	return time.Duration(bits.Len(uint(older))) * turnStep
+}
+
+// rewrite reads the plan and then the group, and writes over only the plan that it has read.
+// So each plan is made from a later group than the one before, however far this member's
+// streams have fallen behind.
+func (p *planner) rewrite(ctx context.Context) error {
+	for {
+		data, version, err := p.s.Get(ctx, p.planPath())
+		missing := errors.Is(err, tenure.ErrNoNode)
+		if err != nil && !missing {
+			return err
+		}
+		last, intact := p.decode(data)
+		nodes, err := p.group.Members(ctx)
+		if err != nil {
+			return err
+		}
+		peers := p.noteJoins(decodePeers(nodes))
+		next := p.next(last, peers)
+		if len(peers) == 0 || intact && slices.Equal(next, last) {
+			return nil
+		}
+		ops := []tenure.Op{tenure.OpSet(p.planPath(), next.encode(), version)}
+		if missing { // making the locks' parent now saves each of them from finding it missing
+			ops = []tenure.Op{tenure.OpPut(p.locksPath(), nil), tenure.OpCreate(p.planPath(), next.encode())}
+		}
+		switch err := p.s.Txn(ctx, ops...); {
+		case err == nil:
+			return nil
+		case errors.Is(err, tenure.ErrBadVersion), errors.Is(err, tenure.ErrNodeExists), errors.Is(err, tenure.ErrNoNode):
+		case !errors.Is(err, tenure.ErrUnknownOutcome) || errors.Is(err, tenure.ErrTooLarge):
+			return err
+		}
+	}
+}

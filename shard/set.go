@@ -1,0 +1,159 @@
+package shard
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/tenure-go/tenure"
+)
+
+// The limits of a set. What is past them is refused with [tenure.ErrTooLarge].
+const (
+	// MaxShards keeps the nodes of all the shards within what one session may have.
+	MaxShards = 16_384
+	// MaxMembers bounds the work of the servers, since every member watches every other.
+	MaxMembers = 256
+	// MaxWeight is the highest weight that a member may have.
+	MaxWeight = 1_000_000
+)
+
+// maxID is small, because every shard's node has a copy of its owner's ID.
+const maxID = 1024
+
+// One member may have to own every shard. A session's nodes may total sessionBytes, and each
+// counts as the path of its lock plus nodeBytes.
+const (
+	sessionBytes = 2_000_000
+	nodeBytes    = 63
+)
+
+// A Set describes a number of shards, and this process as a member that may own some. It
+// does no I/O, needs no closing, and is safe to share. Each call of Run or Join is a member
+// of its own.
+type Set struct {
+	s       *tenure.Session
+	path    string
+	self    profile
+	settle  time.Duration
+	invalid error // what is wrong with the description; each method returns it
+}
+
+// An Option configures a [Set]. If it is invalid, the set's methods say so.
+type Option func(*Set) error
+
+// New returns the set at path, whose shards are numbered from 0 to count-1.
+//
+// Members may differ in count, as during a deploy that adds shards. A shard goes only to a
+// member whose count includes it.
+func New(s *tenure.Session, path string, count int, opts ...Option) *Set {
+	host, _ := os.Hostname()
+	id := fmt.Sprintf("%s:%d", cmp.Or(host, "localhost"), os.Getpid())
+	set := &Set{s: s, path: path, self: profile{ID: id, Count: count, Weight: 1}, settle: time.Second}
+	set.invalid = set.configure(opts)
+	return set
+}
+
+func (set *Set) configure(opts []Option) error {
+	switch count := set.self.Count; {
+	case set.s == nil:
+		return invalid("the session is nil")
+	case count < 1:
+		return invalid(fmt.Sprintf("the count of shards is %d; it must be positive", count))
+	case count > MaxShards:
+		return fmt.Errorf("%w: the set has %d shards; the limit is %d", tenure.ErrTooLarge, count, MaxShards)
+	case count*(len(set.shardPath(count-1))+nodeBytes) > sessionBytes:
+		return fmt.Errorf("%w: one session could not own %d shards under a path of %d bytes; use a shorter path", tenure.ErrTooLarge, count, len(set.path))
+	}
+	for _, opt := range opts {
+		if opt == nil {
+			return invalid("a shard.Option is nil")
+		}
+		if err := opt(set); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func invalid(why string) error { return fmt.Errorf("%w: %s", tenure.ErrInvalidOption, why) }
+
+// WithID sets the name by which others see this member, such as its address. It may
+// have 1,024 bytes, and the default is "hostname:pid".
+// Members with the same ID are still separate members.
+func WithID(id string) Option {
+	return func(set *Set) error {
+		if set.self.ID = id; len(id) > maxID {
+			return fmt.Errorf("%w: the ID has %d bytes; the limit is %d", tenure.ErrTooLarge, len(id), maxID)
+		}
+		return nil
+	}
+}
+
+// WithWeight makes the member's share proportional to w. The default is 1.
+func WithWeight(w int) Option {
+	return func(set *Set) error {
+		switch set.self.Weight = w; {
+		case w < 1:
+			return invalid(fmt.Sprintf("WithWeight(%d): the weight must be positive", w))
+		case w > MaxWeight:
+			return fmt.Errorf("%w: WithWeight(%d): the limit is %d", tenure.ErrTooLarge, w, MaxWeight)
+		}
+		return nil
+	}
+}
+
+// WithSettle sets how long no member must have joined before shards are taken from their
+// owners, so that a burst of joins causes one rebalance. The default is 1 s. If joins keep
+// coming, the wait ends after ten times that. A shard with no owner never waits.
+//
+// Give every member the same duration, since the shortest decides.
+func WithSettle(d time.Duration) Option {
+	return func(set *Set) error {
+		if set.settle = d; d < 0 {
+			return invalid(fmt.Sprintf("WithSettle(%v): the duration must not be negative", d))
+		}
+		return nil
+	}
+}
+
+// check returns what is wrong with the description, if anything.
+func (set *Set) check(ctx context.Context) error {
+	switch {
+	case ctx == nil:
+		panic("shard: nil Context")
+	case set.invalid != nil:
+		return set.invalid
+	case set.s == nil:
+		panic("shard: a Set must come from New")
+	}
+	// tenure checks a description before it looks at the context, so this has it check the
+	// path and the ID with no request.
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	for _, path := range []string{set.path, set.membersPath() + "/" + rand.Text()} { // the second is the set's longest
+		if _, err := set.s.Election(path, tenure.WithID(set.self.ID)).Observe(ended); !errors.Is(err, context.Canceled) {
+			return err
+		}
+	}
+	return nil
+}
+
+// The nodes of a set. Their names are a stored format. They start with "_", as no name from
+// tenure.EscapeKey does.
+
+func (set *Set) membersPath() string    { return set.path + "/_members" }
+func (set *Set) planPath() string       { return set.path + "/_plan" }
+func (set *Set) locksPath() string      { return set.path + "/_shards" }
+func (set *Set) shardPath(n int) string { return set.locksPath() + "/" + strconv.Itoa(n) }
+
+// lock returns a shard's lock. It is an election, whose nodes are those of a mutex, because
+// an election keeps its node through a brief outage.
+func (set *Set) lock(n int) *tenure.Election {
+	return set.s.Election(set.shardPath(n), tenure.WithID(set.self.ID))
+}
