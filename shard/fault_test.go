@@ -83,6 +83,22 @@ func TestExpiredMemberLosesItsShardsAndGetsAShareBack(t *testing.T) {
 	})
 }
 
+func TestMoveThatIsCalledOffMovesNothing(t *testing.T) {
+	virtually(t, func(f *fleet) {
+		f.startMany(0, 4)
+		f.awaitShares(16, 16, 16, 16)
+		f.rest()
+		f.takeMoves()
+		terms, doomed := f.termCount(), f.start("doomed")
+		time.Sleep(settle / 2)
+		f.Cut(doomed.s) // the plan will name it, but it never gets in line
+		f.moved(0)
+		if f.termCount() != terms {
+			f.Errorf("%d terms began", f.termCount()-terms)
+		}
+	})
+}
+
 func TestBlipMovesNothing(t *testing.T) {
 	everywhere(t, func(f *fleet) {
 		for _, m := range f.five() {

@@ -24,13 +24,46 @@ func place(last plan, peers []peer) plan {
 	return next
 }
 
+// preferFormer swaps the shards that next moves among those who receive them, so that each goes
+// back to its former owner where it can. If a move is called off because the new owner has
+// failed, the former owner may have the shard still, and then nothing need move at all.
+func preferFormer(next, last, former plan, peers []peer) {
+	counts := countsOf(peers)
+	spare := make(map[string][]int) // by receiver: moved shards that it has no reason to prefer
+	for shard, name := range next {
+		if name != last.owner(shard) && name != former.owner(shard) {
+			spare[name] = append(spare[name], shard)
+		}
+	}
+	for shard := range next {
+		name, want := next[shard], former.owner(shard)
+		if name == last.owner(shard) || name == want || shard >= counts[want] {
+			continue
+		}
+		if i := slices.IndexFunc(spare[want], func(other int) bool { return other < counts[name] }); i >= 0 {
+			other := spare[want][i]
+			next[shard], next[other] = want, name
+			spare[want] = slices.Delete(spare[want], i, i+1)
+			spare[name] = slices.DeleteFunc(spare[name], func(s int) bool { return s == shard })
+			if name != former.owner(other) {
+				spare[name] = append(spare[name], other)
+			}
+		}
+	}
+}
+
+func countsOf(peers []peer) map[string]int {
+	counts := make(map[string]int, len(peers))
+	for _, p := range peers {
+		counts[p.name] = p.Count
+	}
+	return counts
+}
+
 // keepOwners changes next so that the given members keep what they own in last. What remains
 // of next are the places of the other shards, which a later rebalance need not move again.
 func keepOwners(next, last plan, keepers []peer) {
-	counts := make(map[string]int, len(keepers))
-	for _, p := range keepers {
-		counts[p.name] = p.Count
-	}
+	counts := countsOf(keepers)
 	for shard, name := range last {
 		if shard < counts[name] {
 			next[shard] = name

@@ -171,6 +171,19 @@ func TestPlacingOrphansFirstCostsNoExtraMove(t *testing.T) {
 	}
 }
 
+func TestPreferringFormerOwnersKeepsThePlanBalanced(t *testing.T) {
+	for seed := range uint64(1000) {
+		r := rand.New(rand.NewPCG(seed, 5))
+		counts := []int{1 + r.IntN(60), 1 + r.IntN(60)}
+		peers, last := randomPeers(r, 8, counts, 3), randomPlan(r, 12, r.IntN(60))
+		next := place(last, peers)
+		before := moves(last, next)
+		if preferFormer(next, last, randomPlan(r, 8, r.IntN(60)), peers); !balanced(next, peers, fairShares(peers)) || moves(last, next) > before {
+			t.Fatalf("seed %d: %v became %v", seed, last, next)
+		}
+	}
+}
+
 func TestAilingMembersGetOnlyWhatOthersCannotReach(t *testing.T) {
 	peers := []peer{
 		{name: "x", profile: profile{Count: 6, Weight: 1, Ailing: true}},

@@ -26,6 +26,7 @@ type planner struct {
 	peers  []peer
 	plan   plan // the last that could be read, so that a missing or damaged plan moves nothing
 	intact bool // the plan's node holds that plan
+	former plan // for each shard, the owner before the one in plan
 
 	burstStart time.Time // of the joins that no rebalance has followed yet
 	settledAt  time.Time
@@ -55,7 +56,7 @@ func (m *member) keepPlan(ctx context.Context) error {
 				return err
 			}
 			if p.intact = false; ev.Value != nil {
-				p.plan, p.intact = p.decode(ev.Value.Data)
+				p.seePlan(ev.Value.Data)
 			}
 		case <-p.nextChange():
 		case <-turn:
@@ -95,6 +96,17 @@ func (p *planner) noteJoins(peers []peer) []peer {
 	return peers
 }
 
+func (p *planner) seePlan(data []byte) {
+	last := p.plan
+	p.plan, p.intact = p.decode(data)
+	p.former = append(p.former, make(plan, max(len(last)-len(p.former), 0))...)
+	for shard, name := range last {
+		if name != p.plan.owner(shard) {
+			p.former[shard] = name
+		}
+	}
+}
+
 func (p *planner) decode(data []byte) (_ plan, intact bool) {
 	if decoded, ok := decodePlan(data); ok {
 		return decoded, true
@@ -106,6 +118,7 @@ func (p *planner) decode(data []byte) (_ plan, intact bool) {
 // undoes another's, so members whose clocks or links differ do not fight over the plan.
 func (p *planner) next(last plan, peers []peer) plan {
 	next := place(last, peers)
+	preferFormer(next, last, p.former, peers)
 	switch {
 	case slices.ContainsFunc(peers, peer.isAiling) && !p.health.calm():
 		// When the servers are in trouble every link ails, and moving shards would not help. So
