@@ -85,9 +85,11 @@ func TestExpiredMemberLosesItsShardsAndGetsAShareBack(t *testing.T) {
 
 func TestMoveThatIsCalledOffMovesNothing(t *testing.T) {
 	virtually(t, func(f *fleet) {
-		f.startMany(0, 4)
-		f.awaitShares(16, 16, 16, 16)
-		f.rest()
+		// The members arrive in turn, so their shards are not in the order of their ages.
+		for i := range 4 {
+			f.start(fmt.Sprint(i))
+			f.rest()
+		}
 		f.takeMoves()
 		terms, doomed := f.termCount(), f.start("doomed")
 		time.Sleep(settle / 2)
