@@ -89,9 +89,16 @@ type supervisor struct {
 // process group is gone, it releases hold and returns. An error means that nothing ran.
 // It is an [*os/exec.Error] if the program could not be executed.
 func Run(job Job, hold *tenure.Hold) (Outcome, error) {
+	out, err := RunAndKeep(job, hold)
+	out.Lost = cmp.Or(out.Lost, lossOf(hold.Release()))
+	return out, err
+}
+
+// RunAndKeep is like Run, but leaves the release to a caller that has more to do under hold.
+func RunAndKeep(job Job, hold *tenure.Hold) (Outcome, error) {
 	sv := supervisor{Job: job, hold: hold}
 	err := sv.run()
-	sv.Lost = cmp.Or(sv.Lost, lossOf(hold.Release()))
+	sv.Lost = cmp.Or(sv.Lost, lossOf(hold.Err()))
 	return sv.Outcome, err
 }
 
