@@ -52,7 +52,12 @@ type candidateEvent struct {
 }
 
 func runDemo(inv *invocation) error {
-	if inv.servers == "" && inv.wantsTLS() {
+	switch {
+	case inv.scene == "shards":
+		return runShardDemo(inv)
+	case inv.scene != "":
+		return usagef("there is no demo %q; try 'tenure demo' or 'tenure demo shards'", inv.scene)
+	case inv.servers == "" && inv.wantsTLS():
 		return usagef("the demo's own server has no TLS; give --servers")
 	}
 	return interruptible(supervise.Catch(), func(ctx context.Context) error {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -50,5 +51,22 @@ func TestDemoTidiesUpWhenInterruptedOrSessionsAreLong(t *testing.T) {
 		if path := p.out.await(t, `/tenure-demo-\w+`); env.Admin.Exists(path) {
 			t.Errorf("%s is left: %s", path, &p.err)
 		}
+	}
+}
+
+func TestShardDemoGrowsLosesAMemberAndEvensOut(t *testing.T) {
+	withBinary(t)
+	whole, cut := start(t, "", "demo", "shards"), start(t, "", "demo", "shards")
+	cut.out.await(t, "is killed")
+	cut.send(syscall.SIGTERM)
+	cut.exits(128 + 15)
+	start(t, "", "demo", "shard").exits(exitUsage, "tenure demo shards")
+	start(t, "", "demo", "shards", "--session-timeout", "1m").exits(exitUsage, "no flag but")
+
+	whole.exits(0).out.await(t, `(?s)owns 12.*owns 6.*owns 4.*owns 3.*worker-2(  [.?]){12}   killed`)
+	// In the last picture each survivor has kept its three shards, and taken one.
+	last := whole.out.await(t, `(?s)has expired\..*?\n(.*)`)
+	if strings.Count(last, "#") != 9 || strings.Count(last, "+") != 3 || strings.Count(last, "owns 4") != 3 {
+		t.Errorf("the last picture is:\n%s", last)
 	}
 }

@@ -22,6 +22,7 @@ const maxID = 64 << 10
 type invocation struct {
 	path      string
 	candidate string // the ID that transfer is given
+	scene     string // what demo is to show; empty for an election
 	program   []string
 
 	servers                string
@@ -42,6 +43,9 @@ type invocation struct {
 	priority  int
 	preempt   *time.Duration // nil if not given
 	await     bool           // revoke waits for the contender to let go
+
+	period     time.Duration // of --once-per; zero if not given
+	atMostOnce bool
 }
 
 // A flag is one option of the command line.
@@ -71,6 +75,8 @@ func (inv *invocation) flags(cmd command) []flag {
 		{"E", "CODE", "exit with CODE, not 75, on giving up", setInt(&inv.busyCode, 0, 255)},
 		{"s", "", "share the lock with others who give -s", setBool(&inv.shared)},
 		{"leases", "N", "let N hold at once; all must give the same N", setInt(&inv.permits, 1, maxPermits)},
+		{"once-per", "DURATION", "run CMD once in each such period, among all callers", setDuration(&inv.period, time.Second)},
+		{"at-most-once", "", "with --once-per: do not run it again after a failure", setBool(&inv.atMostOnce)},
 		{"id", "ID", "the name that others see (default hostname:pid)", setString(&inv.id)},
 		{"priority", "N", "wait ahead of lower ones: -1000 to 1000 (default 0)", setInt(&inv.priority, -seqnode.MaxPriority, seqnode.MaxPriority)},
 		{"preempt", "DURATION", "once next for so long, revoke a leader of lower priority", setPreempt},
@@ -103,11 +109,11 @@ type operand struct {
 	value *string
 }
 
-// operands returns those that cmd needs, in order. They store their values in inv.
+// operands returns those that cmd takes, in order. They store their values in inv.
 func (inv *invocation) operands(cmd command) []operand {
 	switch cmd.operands {
-	case noOperands:
-		return nil
+	case optionalScene:
+		return []operand{{"SCENE", &inv.scene}}
 	case pathAndID:
 		return []operand{{"PATH", &inv.path}, {"ID", &inv.candidate}}
 	default:
@@ -140,13 +146,13 @@ func parse(cmd command, args []string) (*invocation, error) {
 		}
 	}
 	switch inv.program = args; {
-	case len(missing) > 0:
+	case len(missing) > 0 && cmd.operands != optionalScene:
 		return nil, fmt.Errorf("%s is missing", missing[0].name)
 	case len(inv.path) > zkpath.MaxLen:
 		return nil, fmt.Errorf("the path is too large: it has %d bytes, and the limit is %d", len(inv.path), zkpath.MaxLen)
 	case len(inv.id) > maxID:
 		return nil, fmt.Errorf("--id is too large: it has %d bytes, and the limit is %d", len(inv.id), maxID)
-	case cmd.operands != noOperands && !strings.HasPrefix(inv.path, "/"):
+	case cmd.operands != optionalScene && !strings.HasPrefix(inv.path, "/"):
 		return nil, fmt.Errorf("the path %q must start with /", inv.path)
 	case cmd.operands == pathAndID && inv.candidate == "":
 		return nil, errors.New("ID is empty")
@@ -158,6 +164,10 @@ func parse(cmd command, args []string) (*invocation, error) {
 		return nil, errors.New("-n and -w contradict each other")
 	case inv.shared && inv.permits > 0:
 		return nil, errors.New("-s and --leases contradict each other")
+	case inv.period > 0 && (inv.shared || inv.permits > 0):
+		return nil, errors.New("--once-per needs the lock to itself, so it cannot go with -s or --leases")
+	case inv.atMostOnce && inv.period == 0:
+		return nil, errors.New("--at-most-once needs --once-per")
 	case inv.tlsKey != "" && inv.tlsCert == "":
 		return nil, errors.New("--tls-key needs --tls-cert")
 	}

@@ -16,14 +16,14 @@ Usage:
   tenure transfer [flags] PATH ID          make that candidate the leader
   tenure revoke   [flags] PATH             ask the holder to let go
   tenure evict    [flags] PATH             take the lock from the holder
-  tenure demo     [flags]                  watch an election fail over
+  tenure demo     [flags] [shards]         watch a failover, or shards spread
   tenure version
   tenure help     [COMMAND]
 
 Examples:
   tenure demo
   export TENURE_SERVERS=zk1:2181,zk2:2181,zk3:2181
-  tenure lock -n /jobs/backup -- ./backup.sh
+  tenure lock --once-per 24h /jobs/backup -- ./backup.sh
   tenure status -r /jobs
 
 Exit codes, beside CMD's own:
@@ -43,8 +43,15 @@ If the lock is about to be lost, the group gets TERM and then KILL before anyone
 else can be granted, and tenure exits with 76. A busy lock gives 75. A wait for
 a lock that an enclosing tenure holds would never end, and gives 70.
 
+For cron on several machines use --once-per, since with -n alone a machine whose
+clock is late runs a short job again. The tick is the present time rounded down
+to the period (24h is midnight UTC), and CMD finds it in TENURE_TICK. It is
+recorded if CMD exits with 0; otherwise the next caller runs it. If the tick has
+run already, tenure says who ran it, unless you give -E 0, and exits with 0.
+
 Examples:
-  tenure lock -n -E 0 /jobs/backup -- ./backup.sh    # skip if it runs elsewhere
+  tenure lock --once-per 1h -E 0 /jobs/sync -- ./sync.sh    # from cron
+  tenure lock -n /jobs/backup -- ./backup.sh         # give up if it runs now
   tenure lock -w 5m /db/schema -- migrate up
   tenure lock -s /db/schema -- ./report.sh           # beside other readers
   tenure lock --leases 3 /deploy -- ./restart.sh     # three at a time
@@ -72,6 +79,9 @@ Shows who holds the lock, election or semaphore at PATH and who waits, in order.
 Curator's, kazoo's and zk.Lock's contenders are shown too, and the nodes of other
 clients as "unknown". A node marked "persistent" stays until it is evicted.
 There is a PRIORITY column if some candidate's priority is not 0.
+
+A shard set is shown as a table of its members and the shards that they own. For
+a job of lock --once-per, it also shows the last tick and who ran it.
 
 Examples:
   tenure status /jobs/backup
@@ -126,15 +136,19 @@ Example:
   tenure evict /jobs/backup
 `
 
-const demoHelp = `Usage: tenure demo [flags]
+const demoHelp = `Usage: tenure demo [flags] [shards]
 
 Runs five candidates through a resignation, a brief cut and an expiry, within 15
 seconds. It uses a server in this process unless you give --servers; it ignores
 TENURE_SERVERS. On your servers it works under a path of its own, removes that
 afterwards, and breaks only its own connections.
 
+With "shards" it draws a fleet that shares 12 shards as it grows, loses a member
+and evens out. That always uses the server in this process.
+
 Examples:
   tenure demo
+  tenure demo shards
   tenure demo --servers zk1:2181
 `
 

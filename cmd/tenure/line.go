@@ -87,7 +87,15 @@ func readSemaphore(ctx context.Context, s *tenure.Session, at string) ([]tenure.
 	return all, err
 }
 
-func (l line) holders() []tenure.Participant {
+// has reports whether the child of at with that name is in l.below.
+func (l *line) has(at, name string) bool { return at != "/" && slices.Contains(l.below, at+"/"+name) }
+
+// drop takes the child of at with that name out of l.below.
+func (l *line) drop(at, name string) {
+	l.below = slices.DeleteFunc(l.below, func(child string) bool { return child == at+"/"+name })
+}
+
+func (l *line) holders() []tenure.Participant {
 	return slices.DeleteFunc(slices.Clone(l.contenders), func(p tenure.Participant) bool { return !p.Holding })
 }
 

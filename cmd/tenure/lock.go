@@ -20,17 +20,19 @@ const announceAfter = 200 * time.Millisecond
 type contender struct {
 	*invocation
 	supervise.Job
+	started time.Time // before connecting, which may take long
 }
 
 // contending makes a command of work. The command finds the program before it connects,
 // so that a typing mistake does not show only after a long wait.
 func contending(level slog.Level, work func(*contender) error) func(*invocation) error {
 	return func(inv *invocation) error {
+		started := time.Now()
 		file, err := findProgram(inv.program[0])
 		if err != nil {
 			return err
 		}
-		c := &contender{invocation: inv, Job: supervise.Job{File: file, Args: inv.program, Path: inv.path, Signals: supervise.CatchForChild(), Say: say}}
+		c := &contender{invocation: inv, started: started, Job: supervise.Job{File: file, Args: inv.program, Path: inv.path, Signals: supervise.CatchForChild(), Say: say}}
 		err = interruptible(c.Signals, func(ctx context.Context) (err error) {
 			c.Session, err = inv.connect(ctx, level)
 			return err
@@ -47,7 +49,14 @@ func contending(level slog.Level, work func(*contender) error) func(*invocation)
 
 func runLock(c *contender) error {
 	deadline := time.Now().Add(c.wait)
-	out, err := c.runOnce(func(ctx context.Context) (*tenure.Hold, error) { return c.acquire(ctx, deadline) })
+	if c.period > 0 {
+		return c.runTick(deadline)
+	}
+	return c.exitAfter(c.runOnce(func(ctx context.Context) (*tenure.Hold, error) { return c.acquire(ctx, deadline) }))
+}
+
+// exitAfter returns how lock ends, given how its program did.
+func (c *contender) exitAfter(out supervise.Outcome, err error) error {
 	switch {
 	case err != nil:
 		return err
@@ -153,21 +162,38 @@ func (c *contender) acquire(ctx context.Context, deadline time.Time) (*tenure.Ho
 		defer cancel()
 		ctx, take = bounded, (*tenure.Lock).TryAcquire
 	} else if c.wait != noLimit {
-		opts = append(opts, tenure.WithMaxWait(max(time.Until(deadline), time.Nanosecond)))
+		opts = append(opts, waitUntil(deadline))
 	}
 	hold, err := take(c.lock(c.claimOptions(opts...)), ctx)
+	if insideReader && errors.Is(err, tenure.ErrLocked) {
+		return nil, c.deadlock("shares it, and a writer is waiting for that one")
+	}
+	return hold, c.explainWait(ctx, err)
+}
+
+// waitUntil limits a wait. Even if deadline has passed, the claim takes a lock that is free.
+func waitUntil(deadline time.Time) tenure.ClaimOption {
+	return tenure.WithMaxWait(max(time.Until(deadline), time.Nanosecond))
+}
+
+// explainWait gives the error of a wait for the lock its message and its exit code.
+func (c *contender) explainWait(ctx context.Context, err error) error {
 	switch {
 	case !errors.Is(err, tenure.ErrLocked):
-		return hold, explain(ctx, err)
+		return explain(ctx, err)
+	case errors.Is(err, tenure.ErrSuspended) && c.try:
+		return failf(exitUnreachable, "no server answered in time")
 	case errors.Is(err, tenure.ErrSuspended):
-		return nil, failf(exitUnreachable, "no server answered within %v", c.wait)
-	case insideReader:
-		return nil, c.deadlock("shares it, and a writer is waiting for that one")
-	case c.busyCode == 0: // the user expects a busy lock, and cron would mail any message
-		return nil, exitWith(0)
+		return failf(exitUnreachable, "no server answered within %v", c.wait)
+	case c.quiet():
+		return exitWith(0)
 	}
-	return nil, failf(c.busyCode, "%s is busy%s", c.path, c.heldBy(ctx))
+	return failf(c.busyCode, "%s is busy%s", c.path, c.heldBy(ctx))
 }
+
+// quiet reports whether the user expects that the program may not run. Cron would mail any
+// message about that.
+func (c *contender) quiet() bool { return c.busyCode == 0 }
 
 func (c *contender) lock(opts []tenure.ClaimOption) *tenure.Lock {
 	switch {

@@ -30,21 +30,21 @@ type command struct {
 type operands int
 
 const (
-	noOperands operands = iota
+	optionalScene operands = iota
 	pathOnly
 	pathAndID
 	pathAndProgram
 )
 
 var commands = []command{
-	{"lock", pathAndProgram, []string{"n", "w", "E", "s", "leases", "id"}, lockHelp, contending(slog.LevelError, runLock)},
+	{"lock", pathAndProgram, []string{"n", "w", "E", "s", "leases", "once-per", "at-most-once", "id"}, lockHelp, contending(slog.LevelError, runLock)},
 	{"elect", pathAndProgram, []string{"id", "priority", "preempt"}, electHelp, contending(slog.LevelWarn, runElect)},
 	{"status", pathOnly, []string{"r", "json"}, statusHelp, runStatus},
 	{"watch", pathOnly, []string{"r", "json"}, watchHelp, runWatch},
 	{"transfer", pathAndID, []string{"w"}, transferHelp, runTransfer},
 	{"revoke", pathOnly, []string{"wait", "w"}, revokeHelp, unseating((*tenure.Session).Revoke, "asked %s to let go of %s")},
 	{"evict", pathOnly, nil, evictHelp, unseating((*tenure.Session).Evict, "evicted %s by deleting %s")},
-	{"demo", noOperands, nil, demoHelp, runDemo},
+	{"demo", optionalScene, nil, demoHelp, runDemo},
 }
 
 func main() {

@@ -18,6 +18,7 @@ import (
 const (
 	tokenVar = "TENURE_TOKEN"
 	nodeVar  = "TENURE_NODE"
+	tickVar  = "TENURE_TICK"
 )
 
 // findProgram looks for a program as a shell does, and fails with a shell's exit codes.

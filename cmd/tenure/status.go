@@ -5,12 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"slices"
+	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/seqnode"
 )
 
 // An entry is a contender as JSON shows it. Scripts rely on these names.
@@ -25,6 +26,10 @@ type entry struct {
 	Priority   int  `json:"priority,omitzero"`
 	Persistent bool `json:"persistent,omitzero"`
 	Unknown    bool `json:"unknown,omitzero"` // an unknown client's node, which has only a path, a node and an ID
+
+	// An entry with one of these is no contender.
+	Tick     time.Time `json:"tick,omitzero"` // the last of a once-job, which ID ran
+	ShardSet *shardSet `json:"shard_set,omitzero"`
 }
 
 func newEntry(path string, p tenure.Participant) entry {
@@ -56,7 +61,7 @@ type report struct {
 	s       *tenure.Session
 	entries []entry
 	deeper  bool // there are nodes below that only -r would look at
-	partial bool // some path below could not be read
+	partial bool // some path or record could not be read
 }
 
 func (r *report) visit(ctx context.Context, path string) error {
@@ -86,6 +91,9 @@ func (r *report) visit(ctx context.Context, path string) error {
 			return err
 		}
 	}
+	if err := r.addRecords(ctx, path, &l); err != nil {
+		return err
+	}
 	if !r.inv.recursive {
 		r.deeper = len(l.below) > 0
 		return nil
@@ -96,6 +104,44 @@ func (r *report) visit(ctx context.Context, path string) error {
 		}
 	}
 	return nil
+}
+
+// addRecords adds the once-job and the shard set that l's children stand for, if any, and
+// takes those children out of l.below. One that cannot be read does not hide the rest.
+func (r *report) addRecords(ctx context.Context, path string, l *line) error {
+	for _, read := range []func(context.Context, *tenure.Session, string, *line) (*entry, error){readLastTick, readShardSet} {
+		bounded, cancel := r.inv.bound(ctx)
+		e, err := read(bounded, r.s, path, l)
+		ended := bounded.Err() != nil
+		cancel()
+		switch {
+		case err != nil && ended:
+			return explain(bounded, err)
+		case err != nil:
+			say("%v", err)
+			r.partial = true
+		case e != nil:
+			r.entries = append(r.entries, *e)
+		}
+	}
+	return nil
+}
+
+// readLastTick returns nil if l is not the line of a once-job that has run.
+func readLastTick(ctx context.Context, s *tenure.Session, path string, l *line) (*entry, error) {
+	if !l.has(path, seqnode.OnceRecord) {
+		return nil, nil
+	}
+	l.drop(path, seqnode.OnceRecord)
+	tick, id, err := s.Once(path).Last(ctx)
+	if err != nil {
+		return nil, err
+	}
+	record := path + "/" + seqnode.OnceRecord
+	if tick.IsZero() {
+		return nil, fmt.Errorf("the record %q has no tick, so the job's next caller will run it", record)
+	}
+	return &entry{Path: path, Node: record, ID: id, Tick: tick.UTC()}, nil
 }
 
 // addUnknown adds an unknown client's node. If its data cannot be read, its ID is empty.
@@ -117,7 +163,7 @@ func (r *report) show() error {
 	case r.inv.json:
 		return showJSON(r.entries)
 	case len(r.entries) > 0:
-		return r.showTable()
+		return show(r.tables())
 	case r.deeper:
 		say("nobody holds or waits at %s; add -r to look below it", r.inv.path)
 	case r.inv.recursive:
@@ -128,24 +174,44 @@ func (r *report) show() error {
 	return nil
 }
 
-func (r *report) showTable() error {
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	row := func(path, rest string) {
+// tables returns a table of the contenders, one of the once-jobs, and one for each shard set.
+func (r *report) tables() string {
+	row := func(path, rest string) string {
 		if r.inv.recursive {
-			rest = path + "\t" + rest
+			return path + "\t" + rest
 		}
-		fmt.Fprintln(table, rest)
+		return rest
 	}
 	head := "STATE\tID\tTOKEN\tAGE\tNODE"
 	priorities := slices.ContainsFunc(r.entries, func(e entry) bool { return e.Priority != 0 })
 	if priorities {
 		head += "\tPRIORITY"
 	}
-	row("PATH", head)
+	var contenders, jobs, sets []string
 	for _, e := range r.entries {
-		row(label(e.Path), e.cells(priorities))
+		switch {
+		case e.ShardSet != nil:
+			sets = append(sets, e.ShardSet.describe(e.Path))
+		case !e.Tick.IsZero():
+			jobs = append(jobs, row(label(e.Path), formatTick(e.Tick)+"\t"+label(e.ID)))
+		default:
+			contenders = append(contenders, row(label(e.Path), e.cells(priorities)))
+		}
 	}
-	return table.Flush()
+	tables := append([]string{table(row("PATH", head), contenders), table(row("PATH", "LAST TICK\tRUN BY"), jobs)}, sets...)
+	return strings.Join(slices.DeleteFunc(tables, func(t string) bool { return t == "" }), "\n")
+}
+
+// table lines up cells that are separated by tabs. It is empty if there are no rows.
+func table(head string, rows []string) string {
+	if len(rows) == 0 {
+		return ""
+	}
+	var b strings.Builder
+	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(w, "%s\n%s\n", head, strings.Join(rows, "\n"))
+	_ = w.Flush() // a Builder takes everything
+	return b.String()
 }
 
 // cells returns a row of the table. The priority and the mark of a persistent node come
