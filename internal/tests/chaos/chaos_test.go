@@ -42,6 +42,7 @@ type run struct {
 	operator   *tenure.Session // evicts and transfers; its link has no faults
 	contenders []*contender
 	members    []*member
+	owners     []*owner
 	followers  []*follower
 
 	// In a storm every fault strikes at once, and so one can hide another: a broken
@@ -65,7 +66,7 @@ func TestChaos(t *testing.T) {
 	for i := 1; i <= rounds; i++ {
 		rest := r.round(t.Context(), i, length/time.Duration(rounds))
 		r.rec.note(func(h *history, _ time.Duration) { h.rests = append(h.rests, rest) })
-		if len(rest.starved)+len(rest.left)+len(rest.stale) > 0 {
+		if len(rest.starved)+len(rest.left)+len(rest.stale)+len(rest.uneven) > 0 {
 			break // every later round would wait as long
 		}
 		if i%6 == 0 {
@@ -119,12 +120,14 @@ func quotaFor(length time.Duration) quota {
 	for _, rc := range recipes {
 		least.grants[rc.name] = max(1, rounds)
 	}
+	least.grants[shardRecipe] = shards * max(1, rounds)
 	for _, f := range slices.Concat(serverFaults(), strandings, linkFaults, lastingFaults, evictions, transfers) {
 		least.faults[f.kind] = rounds / 3
 	}
 	for _, kind := range activities {
 		least.activity[kind] = rounds / 6
 	}
+	delete(least.activity, shardProbations) // a probation seldom lasts until the rest
 	return least
 }
 
@@ -151,6 +154,7 @@ func newRun(t *testing.T, seed uint64) *run {
 		r.Proxy(s).AddHook(r.countReordering)
 		id := fmt.Sprintf("client-%d", i)
 		r.members = append(r.members, &member{dice: newDice(), run: r, id: id, group: s.Group(groupPath, tenure.WithID(id))})
+		r.owners = append(r.owners, &owner{dice: newDice(), run: r, id: id, session: s, holds: map[*tenure.Hold]int{}})
 		r.storm = append(r.storm, &saboteur{dice: newDice(), run: r, faults: linkFaults, longestGap: 2 * time.Second, victim: r.Proxy(s)})
 		r.drizzle = append(r.drizzle, &saboteur{dice: newDice(), run: r, faults: lostFrames, longestGap: 300 * time.Millisecond, victim: r.Proxy(s)})
 	}
@@ -167,6 +171,7 @@ func newRun(t *testing.T, seed uint64) *run {
 // and the others have a laggard. Once the faults are healed every contender must be
 // granted again unaided, and once those stop their open sessions must hold nothing.
 // Every stream must then catch up, both before the members leave and after.
+// The shard set must even out before its members leave.
 func (r *run) round(ctx context.Context, number int, length time.Duration) (after rest) {
 	var contending sync.WaitGroup
 	var names []string
@@ -177,6 +182,9 @@ func (r *run) round(ctx context.Context, number int, length time.Duration) (afte
 	}
 	for _, m := range r.members {
 		contending.Go(func() { m.publish(ctx, working) })
+	}
+	for _, o := range r.owners {
+		contending.Go(func() { o.comeAndGo(ctx, working) })
 	}
 	storm, endLag := r.storm, func() {}
 	if number%3 == 1 {
@@ -196,6 +204,11 @@ func (r *run) round(ctx context.Context, number int, length time.Duration) (afte
 	}
 
 	stop()
+	contending.Wait()
+	after.uneven = r.awaitShares(ctx)
+	for _, o := range r.owners {
+		contending.Go(o.leave)
+	}
 	contending.Wait()
 	after.stale = awaitNone(r.outOfDate)
 	for _, m := range r.members {
@@ -239,7 +252,11 @@ func awaitNone(list func() []string) []string {
 }
 
 func (r *run) leftovers() (left []string) {
-	for _, dir := range append([]string{groupPath, semaphorePath + seqnode.GateDir, semaphorePath + seqnode.PermitDir}, countedPaths...) {
+	dirs := append([]string{groupPath, setPath + "/_members", semaphorePath + seqnode.GateDir, semaphorePath + seqnode.PermitDir}, countedPaths...)
+	for n := range shards {
+		dirs = append(dirs, shardPath(n))
+	}
+	for _, dir := range dirs {
 		for _, name := range r.Admin.Children(dir) {
 			left = append(left, dir+"/"+name)
 		}

@@ -16,12 +16,13 @@ const (
 	forward    = "Never goes back"
 	current    = "Catches up"
 	live       = "Live"
+	even       = "Even shares"
 	clean      = "Clean"
 	explained  = "No stray error"
 	meaningful = "Enough happened"
 )
 
-var properties = []string{exclusive, fenced, counted, forward, current, live, clean, explained, meaningful}
+var properties = []string{exclusive, fenced, counted, forward, current, live, even, clean, explained, meaningful}
 
 // A verdict is the judgement of a history.
 type verdict struct {
@@ -72,6 +73,9 @@ func (h *history) check(least quota) verdict {
 		}
 		if len(r.starved) > 0 {
 			v.fail(live, "after round %d, never granted: %v", i+1, r.starved)
+		}
+		if len(r.uneven) > 0 {
+			v.fail(even, "after round %d: %v", i+1, r.uneven)
 		}
 		if len(r.left) > 0 {
 			v.fail(clean, "after round %d, left behind: %v", i+1, r.left)
@@ -165,6 +169,32 @@ func (c *counter) check(v *verdict, name string) {
 	if c.final < max(len(updates), last.value) || c.final > len(updates)+c.unknown {
 		v.fail(counted, "%s: it ends at %d, after %d updates up to %d, and %d of unknown outcome", name, c.final, len(updates), last.value, c.unknown)
 	}
+}
+
+// checkShares returns what is wrong with the shares of a set of count shards at rest. Each
+// shard must have one owner. The healthy members must have them all, and differ by at most
+// one. If every member is ailing, none takes shards from another, so any split will do.
+func checkShares(shares []share, count int) (wrong []string) {
+	owners := make([]int, count)
+	var healthy []int
+	for _, s := range shares {
+		for _, n := range s.shards {
+			owners[n]++
+		}
+		if !s.ailing {
+			healthy = append(healthy, len(s.shards))
+		}
+	}
+	for n, found := range owners {
+		if found != 1 {
+			wrong = append(wrong, fmt.Sprintf("shard %d has %d owners", n, found))
+		}
+	}
+	ailingOwner := slices.ContainsFunc(shares, func(s share) bool { return s.ailing && len(s.shards) > 0 })
+	if len(healthy) > 0 && (ailingOwner || slices.Max(healthy)-slices.Min(healthy) > 1) {
+		wrong = append(wrong, fmt.Sprintf("the shares are %+v", shares))
+	}
+	return wrong
 }
 
 func (h *history) checkQuota(v *verdict, least quota) {

@@ -84,6 +84,7 @@ func TestCheckerJudgesHistories(t *testing.T) {
 		"too little activity":    {least: quota{activity: map[string]int{memberJoins: 1}}, violated: meaningful},
 
 		"a starved contender": {history: history{rests: []rest{{}, {starved: []string{"a"}}}}, violated: live},
+		"uneven shares":       {history: history{rests: []rest{{uneven: []string{"a"}}}}, violated: even},
 		"an orphan":           {history: history{rests: []rest{{left: []string{"/p/1"}}, {}}}, violated: clean},
 		"a stray error":       {history: history{errors: []string{"no"}}, violated: explained},
 		"too few grants":      {history: of(held(1, alone, 10, 15), held(2, alone, 20, 0)), least: quota{grants: map[string]int{"lock": 2}}, violated: meaningful},
@@ -97,5 +98,27 @@ func TestCheckerJudgesHistories(t *testing.T) {
 				t.Errorf("got %+v; want a violation of %q, %d excused and %d late", v, c.violated, c.excused, c.late)
 			}
 		})
+	}
+}
+
+func TestCheckerJudgesShares(t *testing.T) {
+	healthy := func(shards ...int) share { return share{shards, false} }
+	ailing := func(shards ...int) share { return share{shards, true} }
+	for name, c := range map[string]struct {
+		shares []share
+		right  bool
+	}{
+		"even":                    {[]share{healthy(0, 2), healthy(1)}, true},
+		"even among the healthy":  {[]share{healthy(0, 2), ailing(), healthy(1)}, true},
+		"uneven with all ailing":  {[]share{ailing(0, 1, 2), ailing()}, true},
+		"uneven":                  {[]share{healthy(0, 1), healthy(2), healthy()}, false},
+		"an ailing owner":         {[]share{healthy(0, 1), ailing(2)}, false},
+		"unowned":                 {[]share{healthy(0), healthy(1)}, false},
+		"unowned with all ailing": {[]share{ailing(0), ailing(1)}, false},
+		"owned twice":             {[]share{healthy(0, 1), healthy(1, 2)}, false},
+	} {
+		if wrong := checkShares(c.shares, 3); c.right != (len(wrong) == 0) {
+			t.Errorf("%s: got %q", name, wrong)
+		}
 	}
 }

@@ -20,6 +20,7 @@ const (
 	rwPath        = "/rw"
 	semaphorePath = "/semaphore"
 	permits       = 2
+	shardRecipe   = "shard" // the name of a recipe whose path is that of one shard
 
 	longestTimeout = time.Second // of a contender that gives up
 )

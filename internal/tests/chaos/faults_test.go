@@ -123,9 +123,9 @@ var strandings = []fault{{"holders stranded", func(a *saboteur, _ context.Contex
 		return false
 	}
 	holds := make([]int, len(a.Cluster.Servers))
-	for _, s := range a.sessions {
-		if i := a.ServerOf(s); i >= 0 {
-			holds[i] += s.Stats().Holds
+	for _, o := range a.owners {
+		if i := a.ServerOf(o.session); i >= 0 {
+			holds[i] += o.session.Stats().Holds - len(o.owned()) // every client has shards
 		}
 	}
 	holds[leader] = -1
@@ -134,14 +134,14 @@ var strandings = []fault{{"holders stranded", func(a *saboteur, _ context.Contex
 	return a.check("ending an isolation", a.Cluster.Restore())
 }}}
 
-// unsettled says so if some contender is neither holding nor in line.
+// unsettled says so if some contender is neither holding nor in line, or some shard has no claim.
 func (r *run) unsettled() []string {
 	claims := 0
 	for _, s := range r.sessions {
 		stats := s.Stats()
 		claims += stats.Holds + stats.Waiters
 	}
-	if claims < len(r.contenders) {
+	if claims < len(r.contenders)+shards {
 		return []string{"a contender"}
 	}
 	return nil
@@ -250,6 +250,7 @@ func (a *saboteur) evict(ctx context.Context) bool {
 		s.Mutex(mutexPath).Participants,
 		s.RWMutex(rwPath).Writer().Participants,
 		s.Semaphore(semaphorePath, permits).Participants,
+		s.Election(shardPath(a.rand.IntN(shards))).Participants,
 	}
 	line, err := lines[a.rand.IntN(len(lines))](ctx)
 	if err != nil || len(line) == 0 {

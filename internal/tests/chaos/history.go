@@ -37,17 +37,20 @@ type history struct {
 
 // The kinds of activity that are counted besides grants and faults.
 const (
-	passes        = "passes sent"
-	preemptions   = "preemptions sent"
-	termsYielded  = "terms ended by a revocation"
-	termsRejoined = "terms won after losing a place"
-	memberJoins   = "joins of the group"
-	memberUpdates = "updates of a member"
-	groupEvents   = "MembersChanged events"
-	watchEvents   = "DataChanged events"
+	passes          = "passes sent"
+	preemptions     = "preemptions sent"
+	termsYielded    = "terms ended by a revocation"
+	termsRejoined   = "terms won after losing a place"
+	memberJoins     = "joins of the group"
+	memberUpdates   = "updates of a member"
+	groupEvents     = "MembersChanged events"
+	watchEvents     = "DataChanged events"
+	shardJoins      = "joins of the shard set"
+	shardMoves      = "shard terms ended by a move"
+	shardProbations = "shard members still ailing at a rest"
 )
 
-var activities = []string{passes, preemptions, termsYielded, termsRejoined, memberJoins, memberUpdates, groupEvents, watchEvents}
+var activities = []string{passes, preemptions, termsYielded, termsRejoined, memberJoins, memberUpdates, groupEvents, watchEvents, shardJoins, shardMoves, shardProbations}
 
 // A grant is one node of one hold.
 type grant struct {
@@ -97,4 +100,11 @@ type rest struct {
 	starved  []string      // paths and contenders that were not granted again
 	left     []string      // nodes and claims that outlived their contenders or memberships
 	stale    []string      // streams and members' nodes that did not catch up
+	uneven   []string      // what stayed wrong with the shares of the shard set
+}
+
+// A share is what one member of the shard set owns at a rest.
+type share struct {
+	shards []int
+	ailing bool
 }
