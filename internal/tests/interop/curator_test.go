@@ -22,6 +22,7 @@ func TestCurator(t *testing.T) {
 	semaphoreMutex := curator.recipe("InterProcessSemaphoreMutex", alone)
 
 	mixes(t, mutex, theirMutex)
+	sharesWithOnce(t, theirMutex)
 	takeTurns(t, "three kinds of mutex", nil, mutex, theirMutex, zkLock)
 	revocation(t, curator)
 

@@ -71,6 +71,7 @@ func (sc *scene) awaitEmpty() {
 func TestZKLock(t *testing.T) {
 	t.Parallel()
 	mixes(t, mutex, zkLock)
+	sharesWithOnce(t, zkLock)
 	makesWayFor(t, zkLock)
 	neverPassesZKLock(t)
 	reorderedCrowd(t, zkLock)
@@ -82,6 +83,7 @@ func TestKazoo(t *testing.T) {
 	plainLock := kazoo.recipe("PlainLock", alone)
 
 	mixes(t, persistentMutex, kazoo.recipe("Lock", alone))
+	sharesWithOnce(t, kazoo.recipe("Lock", alone))
 	ignores(t, plainLock, persistentMutex)
 	ignores(t, kazoo.recipe("Election", alone), election)
 

@@ -23,6 +23,7 @@ func TestReleasedCommand(t *testing.T) {
 	sharedLock := released.recipe("sharedLock", anyone, "", "lock", "-s")
 
 	mixes(t, mutex, lock)
+	sharesWithOnce(t, lock)
 	mixes(t, election, elect)
 	mixes(t, latchElection, lock)
 	mixes(t, latchElection, elect)
