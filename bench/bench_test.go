@@ -33,6 +33,15 @@ func BenchmarkWaiters10000(b *testing.B) { measure(b, work.Waiters10000) }
 func BenchmarkHoldErr(b *testing.B)      { measure(b, work.HoldErr) }
 func BenchmarkHeld(b *testing.B)         { measure(b, work.Held) }
 func BenchmarkIdle(b *testing.B)         { measure(b, work.Idle) }
+func BenchmarkShards(b *testing.B)       { measure(b, work.Shards) }
+func BenchmarkElections(b *testing.B)    { measure(b, work.Elections) }
+func BenchmarkMove(b *testing.B)         { measure(b, work.Move) }
+func BenchmarkKill(b *testing.B)         { measure(b, work.Kill) }
+func BenchmarkKillOldest(b *testing.B)   { measure(b, work.KillOldest) }
+func BenchmarkSettle1000(b *testing.B)   { measure(b, work.Settle1000) }
+func BenchmarkSettle10000(b *testing.B)  { measure(b, work.Settle10000) }
+func BenchmarkJoin1000(b *testing.B)     { measure(b, work.Join1000) }
+func BenchmarkJoin10000(b *testing.B)    { measure(b, work.Join10000) }
 
 // measure runs a row on a warm server of its own. An iteration is a whole trial,
 // since a contest needs time to fill and to drain, but the figures are those of

@@ -23,6 +23,10 @@ const method = `- Every client goes through one delay proxy, which is a process 
 - One process runs all of a client's sessions, so kazoo's share one interpreter lock.
 - On three servers, sessions take the servers in turn, followers first. The servers reach each other through proxies that add no delay.
 - Reconnects, held locks, idle candidates, the observer of a group and Hold.Err go through a proxy in the client's process, which breaks connections and counts frames.
+- The rows of shards have at most %d rounds. Members of a set have WithSettle(%v). The time to settle runs from when all 20 call Run until their shares are even, and includes that wait. The time to absorb a join leaves it out, since nothing may move during it.
+- The 5 members of a set, or of the elections that are its baseline, start one after another. In a rolling restart each leaves and joins again, and the fleet comes to rest after each step. A count is the highest of its rounds.
+- A planned move is one to a member that has joined. It runs from the return of the last owner's function to the call of the next one's, and its round trips are multiples of the bare create.
+- A killed member is cut off, and the server is made to end its session. The time starts when a client with no added delay sees the member's node go.
 `
 
 func (r *results) markdown() string {
@@ -42,7 +46,7 @@ func (r *results) markdown() string {
 	}
 	section("At scale: "+setting(1), r.scaleTable())
 	section("What the proxy adds", r.tripTable())
-	section("Method", fmt.Sprintf(method, r.rounds, r.length))
+	section("Method", fmt.Sprintf(method, r.rounds, r.length, shardRounds, work.Settle))
 	section("Hardware and versions", r.machineTable())
 	return page.String()
 }
@@ -90,6 +94,9 @@ func (r *results) scaleTable() string {
 			continue
 		}
 		text := duration(v) + " a grant"
+		if h.row.Figure == work.Latency {
+			text = strings.TrimSuffix(duration(v)+", "+counts(r.pooled(h, work.Tenure)), ", ")
+		}
 		if h.row.Figure == work.Counts {
 			text = counts(r.pooled(h, work.Tenure))
 		}

@@ -13,6 +13,9 @@ import (
 // typical is the added round trip of the headline figures.
 const typical = 2 * time.Millisecond
 
+// shardRounds is the most rounds of a row of shards, some of which take seconds.
+const shardRounds = 3
+
 // headline has the rows that are charted, and run on three servers too.
 var headline = []work.Row{work.Acquire, work.Handoff8, work.Shared64, work.Resign}
 
@@ -33,12 +36,16 @@ type cell struct {
 
 func (h heat) cell(client work.Client) cell { return cell{h.row.Name, h.servers, h.delay, client} }
 
+func (h heat) among(rows ...work.Row) bool {
+	return slices.ContainsFunc(rows, func(r work.Row) bool { return r.Name == h.row.Name })
+}
+
 // runs says whether a heat is worth its time.
 func (h heat) runs() bool {
 	switch {
 	case h.servers > 1:
-		return h.delay == typical && slices.ContainsFunc(headline, func(r work.Row) bool { return r.Name == h.row.Name })
-	case h.row.Name == work.Group100.Name || h.row.Name == work.Group1000.Name:
+		return h.delay == typical && h.among(headline...)
+	case h.among(work.Group100, work.Group1000), h.among(work.ShardRows...):
 		return h.delay == typical
 	case h.row.Figure == work.Counts || h.row.Name == work.Reconnect.Name:
 		return h.delay == 0
@@ -191,8 +198,11 @@ func (r *results) prepare(ctx context.Context, stage *work.Stage, heats []heat) 
 // that drift and noise hit all alike.
 func (r *results) race(ctx context.Context, stage *work.Stage, h heat) error {
 	clients, rounds := r.clientsOf(h.row), r.rounds
-	if h.row.Figure == work.Counts {
+	switch {
+	case h.row.Figure == work.Counts:
 		rounds = 1
+	case h.among(work.ShardRows...):
+		rounds = min(rounds, shardRounds)
 	}
 	for round := range rounds {
 		for i := range clients {

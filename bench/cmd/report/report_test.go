@@ -68,7 +68,7 @@ func TestTargetsAreJudgedByMediansAgainstTheBestPeer(t *testing.T) {
 		"| at most 0.6× the best peer | 0.5 | 3 ms; Curator 6 ms | met |",
 		"| at most 1.15× the bare create | 1.5 | 3 ms; bare create 2 ms | **missed** |",
 		"| at least 8× the best peer | 2 | 333/s; Curator 167/s | **missed** |",
-		"did not measure 23 of the 26 targets")
+		"did not measure 30 of the 33 targets")
 
 	var svg struct {
 		Rects []struct {
@@ -98,6 +98,19 @@ func TestGrowingCostOfAGroupAndASlowTransferAreMisses(t *testing.T) {
 		"| 2 | 3; with 100 1 | **missed** |",
 		"| at most 5 round trips | 6 | 12 ns; bare create 2 ns | **missed** |",
 		"other leaders announced | 1 | counted | **missed** |")
+}
+
+func TestOneSlowTakeoverAndTimeThatOutgrowsTheShardsAreMisses(t *testing.T) {
+	r := newResults(plan{})
+	for row, rounds := range map[*work.Row][]time.Duration{&work.Kill: {10, 600, 10}, &work.Join1000: {10}, &work.Join10000: {110}} {
+		for _, ms := range rounds {
+			c := heat{*row, 1, typical}.cell(work.Tenure)
+			r.samples[c] = append(r.samples[c], work.Sample{Ops: 1, Latencies: []time.Duration{ms * time.Millisecond}})
+		}
+	}
+	wantIn(t, r.targetTable(),
+		"| at most 0.5 s | 0.6 | the slowest of 3 | **missed** |",
+		"| at most 10× the time with 1,000 | 11 | 110 ms; with 1,000 10 ms | **missed** |")
 }
 
 func TestBadFlagsNameTheCause(t *testing.T) {

@@ -59,6 +59,13 @@ var targets = []target{
 	{work.HoldErr, 0, atMost, 0, allocations},
 	{work.HoldErr, 0, atMost, 0, count(work.Requests, " requests")},
 	{work.HoldErr, 0, under, 1, ofChannelTrip},
+	{work.Shards, typical, atMost, 1, count(work.Spread, " shard between the largest share and the smallest")},
+	{work.Shards, typical, atMost, 130, count(work.RestartMoves, " moves in a rolling restart")},
+	{work.Move, typical, atMost, 2, roundTrips},
+	{work.Kill, typical, atMost, 0.5, slowest},
+	{work.KillOldest, typical, atMost, 0.5, slowest},
+	{work.Settle10000, typical, atMost, 10, ofRow(work.Settle1000)},
+	{work.Join10000, typical, atMost, 10, ofRow(work.Join1000)},
 }
 
 // ratio compares our figure with another.
@@ -96,9 +103,21 @@ var ofChannelTrip = gauge{"× a trip to another goroutine", func(r *results, h h
 	return r.ratio(h, "a trip", r.pooled(h, work.Tenure).Counts[work.ChannelTrip])
 }}
 
+var slowest = gauge{" s", func(r *results, h heat) (float64, string) {
+	s := r.pooled(h, work.Tenure)
+	if s.Ops == 0 {
+		return 0, ""
+	}
+	return s.Percentile(100).Seconds(), fmt.Sprintf("the slowest of %d", s.Ops)
+}}
+
 func ofRow(fewer work.Row) gauge {
 	name := "with " + number(float64(fewer.Size))
-	return gauge{"× the time per grant " + name, func(r *results, h heat) (float64, string) {
+	unit := "× the time "
+	if fewer.Figure == work.Cost {
+		unit += "per grant "
+	}
+	return gauge{unit + name, func(r *results, h heat) (float64, string) {
 		v, _ := r.value(heat{fewer, h.servers, h.delay}, work.Tenure)
 		return r.ratio(h, name, v)
 	}}

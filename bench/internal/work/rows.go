@@ -46,7 +46,7 @@ type Row struct {
 	Title   string
 	Figure  Figure
 	Clients []Client
-	Size    int // how many contenders, locks or members
+	Size    int // how many contenders, locks, members or shards
 
 	run func(context.Context, *Stage, Trial) (Sample, error)
 }
@@ -73,8 +73,24 @@ var (
 	Idle         = Row{"idle", "1,000 idle candidates, each on its own session", Counts, []Client{Tenure}, 1000, idle}
 )
 
+// The rows of shard sets. Elections is their baseline.
+var (
+	Shards      = Row{"shards", "A set of 64 shards on 5 members: the first start to all owned", Latency, []Client{Tenure}, 64, onFleet(smallFleet, rollOut)}
+	Elections   = Row{"elections", "An election for each of 64 shards on 5 members: the first start to all owned", Latency, []Client{Tenure}, 64, onFleet(smallFleet, rollOutElections)}
+	Move        = Row{"move", "A shard's time unowned in a planned move", Latency, []Client{Tenure, BareCreate}, 64, besideBareCreate(onFleet(smallFleet, plannedMoves))}
+	Kill        = Row{"kill", "A member's expiry to its shards being owned", Latency, []Client{Tenure}, 64, onFleet(smallFleet, killMember(smallFleet-1))}
+	KillOldest  = Row{"killoldest", "The oldest member's expiry to its shards being owned", Latency, []Client{Tenure}, 64, onFleet(smallFleet, killMember(0))}
+	Settle1000  = Row{"settle1000", "1,000 shards settle on 20 members", Latency, []Client{Tenure}, 1000, onFleet(largeFleet, coldStart)}
+	Settle10000 = Row{"settle10000", "10,000 shards settle on 20 members", Latency, []Client{Tenure}, 10000, onFleet(largeFleet, coldStart)}
+	Join1000    = Row{"join1000", "1,000 shards on 20 members absorb a join", Latency, []Client{Tenure}, 1000, onFleet(largeFleet+1, oneJoin)}
+	Join10000   = Row{"join10000", "10,000 shards on 20 members absorb a join", Latency, []Client{Tenure}, 10000, onFleet(largeFleet+1, oneJoin)}
+)
+
+// ShardRows lists the rows of shard sets.
+var ShardRows = []Row{Shards, Elections, Move, Kill, KillOldest, Settle1000, Join1000, Settle10000, Join10000}
+
 // Rows lists every row, with those that leave the server untidy last.
-var Rows = []Row{Acquire, Handoff8, Handoff64, Shared64, Resign, Reconnect, Transfer, Watch, Group100, Group1000, Waiters100, Waiters1000, Waiters10000, HoldErr, Held, Idle}
+var Rows = append([]Row{Acquire, Handoff8, Handoff64, Shared64, Resign, Reconnect, Transfer, Watch, Group100, Group1000, Waiters100, Waiters1000, Waiters10000, HoldErr, Held, Idle}, ShardRows...)
 
 // Trial is one run of a row.
 type Trial struct {

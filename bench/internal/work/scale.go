@@ -23,7 +23,9 @@ const (
 	FrontRequests     = "first-two-requests"
 	RequestsPerUpdate = "observer-requests/update" // pings and beats aside
 	OtherLeaders      = "other-leaders"            // granted or announced during transfers
-	ChannelTrip       = "channel-trip-ns"          // to another goroutine and back, for scale
+	Spread            = "largest-less-smallest-share"
+	RestartMoves      = "moves/rolling-restart"
+	ChannelTrip       = "channel-trip-ns" // to another goroutine and back, for scale
 )
 
 // waiters queues a crowd behind a holder, and times from its release to the

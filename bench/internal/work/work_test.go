@@ -57,6 +57,28 @@ func TestEveryRowWithoutAContestMeasuresSomething(t *testing.T) {
 	}
 }
 
+func TestShardRowsMeasureSomething(t *testing.T) {
+	t.Parallel()
+	const size = 22
+	st := newStage(t, suite.Shared(t))
+	for _, row := range []Row{Shards, Elections, Move, KillOldest, Settle1000, Join1000} {
+		row.Size = size
+		s, err := st.Run(t.Context(), Trial{Row: row, Client: Tenure})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if s.Ops == 0 || s.Ops != len(s.Latencies) || s.Percentile(50) <= 0 {
+			t.Errorf("%s measured %+v", row.Name, s)
+		}
+		spread, moves := s.Counts[Spread], s.Counts[RestartMoves]
+		// A member of a set gives up its share, and gets one back. Elections all move together.
+		if row.Name == Shards.Name && (spread != 1 || moves < 2*4*smallFleet || moves > 2*5*smallFleet) ||
+			row.Name == Elections.Name && (spread != size || moves != size*smallFleet) {
+			t.Errorf("%s counted %v", row.Name, s.Counts)
+		}
+	}
+}
+
 func TestEveryLockContendsAndIsCaughtIfItOverlaps(t *testing.T) {
 	t.Parallel()
 	for _, client := range locks {
