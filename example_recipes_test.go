@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"time"
 
 	"github.com/tenure-go/tenure"
 )
@@ -167,4 +168,28 @@ func ExampleHold_Txn() {
 	// Output:
 	// too late: true
 	// offset: 42
+}
+
+// The replicas' clocks differ, so each finds the lock free. They agree on when the job was
+// due, so only the first runs it.
+func ExampleOnce_Do() {
+	zk := startZooKeeper()
+	defer zk.stop()
+	due := time.Date(2026, time.March, 1, 3, 0, 0, 0, time.UTC)
+
+	for _, replica := range []string{"a", "b", "c"} {
+		ran, err := zk.connect().Once("/jobs/report").Do(context.Background(), due, func(context.Context) error {
+			fmt.Println("sending the report")
+			return nil
+		})
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(replica, "ran it:", ran)
+	}
+	// Output:
+	// sending the report
+	// a ran it: true
+	// b ran it: false
+	// c ran it: false
 }
