@@ -40,6 +40,13 @@
 // follows it. A [Group] is a set of live members, each of which publishes some
 // data. The program in examples/failover uses all of these.
 //
+// # Shards and periodic jobs
+//
+// With an election for each partition of some work, the first process to start wins
+// them all. Package [github.com/tenure-go/tenure/shard] spreads them evenly instead.
+// A [Once] runs a periodic job on one replica for each time that it is due, which a
+// lock alone cannot do.
+//
 // # The lease
 //
 // Being connected does not show that a session is alive, since a server that is

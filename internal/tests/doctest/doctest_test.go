@@ -23,7 +23,8 @@ const root = "../../.."
 var imports = []string{
 	"context", "crypto/tls", "crypto/x509", "database/sql", "errors", "expvar", "fmt", "log", "log/slog", "net", "net/http",
 	"os", "os/signal", "strconv", "sync", "syscall", "testing", "testing/synctest", "time",
-	"golang.org/x/sync/errgroup", "github.com/tenure-go/tenure", "github.com/tenure-go/tenure/zktest",
+	"golang.org/x/sync/errgroup", "github.com/tenure-go/tenure", "github.com/tenure-go/tenure/shard",
+	"github.com/tenure-go/tenure/zktest",
 }
 
 // givens stand for the reader's own code.
@@ -35,6 +36,7 @@ var (
 	db  *sql.DB
 
 	lead, work func(context.Context) error
+	serve      func(context.Context, int) error
 )
 `
 
