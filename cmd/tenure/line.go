@@ -67,8 +67,8 @@ func (inv *invocation) readLine(ctx context.Context, s *tenure.Session, at strin
 //
 // Participants applies seqnode's rule for who blocks whom, which needs the number of
 // permits. That number is stored nowhere, so we give the largest. The gate then shows
-// which permit is still waiting, if any: a contender makes its permit's node while it
-// holds the gate, and keeps the gate until that permit is granted.
+// which permit is still waiting, if any: only the holder of the gate waits among the
+// permits, and it keeps the gate until its permit, the newest with its ID, is granted.
 func readSemaphore(ctx context.Context, s *tenure.Session, at string) ([]tenure.Participant, error) {
 	all, err := s.Semaphore(at, maxPermits).Participants(ctx)
 	if err != nil || len(all) == 0 {
@@ -81,8 +81,11 @@ func readSemaphore(ctx context.Context, s *tenure.Session, at string) ([]tenure.
 	if errors.Is(err, tenure.ErrNoLeader) {
 		return all, nil
 	}
-	for i, p := range all {
-		all[i].Holding = p.Holding && p.Token < gate.Token
+	for i, p := range slices.Backward(all) {
+		if p.Holding && p.Token > gate.Token && p.ID == gate.ID {
+			all[i].Holding = false
+			break
+		}
 	}
 	return all, err
 }

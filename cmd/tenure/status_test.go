@@ -61,6 +61,21 @@ func TestStatusShowsEveryRecipeInOrder(t *testing.T) {
 	})
 }
 
+func TestStatusShowsAPermitThatWasWaitedFor(t *testing.T) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
+		s := env.Connect(t)
+		first := acquire(t, s.Semaphore(env.Path, 1, tenure.WithID("a")))
+		queue(t, s.Semaphore(env.Path, 1, tenure.WithID("b")))
+		queue(t, s.Semaphore(env.Path, 1, tenure.WithID("c")))
+		suite.Must(t, first.Release())
+		// b's permit is now newer than c's node at the gate.
+		suite.Eventually(t, "b to hold, and c to wait among the permits", func() bool {
+			got := status(t, env, env.Path)
+			return len(got) == 2 && got[0].ID == "b" && got[0].Holding && !got[1].Holding && len(env.Admin.Children(env.Path+"/leases")) == 2
+		})
+	})
+}
+
 func TestStatusShowsHoldersThatDoNotExcludeEachOther(t *testing.T) {
 	onBoth(t, func(t *testing.T, env *suite.Env) {
 		s := env.Connect(t)
