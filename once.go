@@ -48,8 +48,9 @@ func (r onceRecord) covers(tick time.Time) bool { return r.exists && !r.Tick.Bef
 // [AtMostOnce].
 //
 // The error is work's own. It matches [ErrInterrupted] if work's context ended before work
-// returned, or if the tick could not be recorded. Another caller may then run the tick again.
-// A broken connection does not prevent the record, so long as the session survives it.
+// returned, or if the tick could not be recorded. Unless the job is AtMostOnce, another caller
+// may then run the tick again. A connection that breaks only after work has returned does not
+// prevent the record, so long as the session survives.
 func (o *Once) Do(ctx context.Context, tick time.Time, work func(ctx context.Context) error) (ran bool, err error) {
 	if err := o.set.check(ctx); err != nil {
 		return false, err
@@ -124,8 +125,8 @@ func (o *Once) record(ctx context.Context, h *Hold, last onceRecord, tick time.T
 	ctx, cancel := context.WithTimeoutCause(ctx, s.Timeout(), ErrUnknownOutcome)
 	defer cancel()
 	reply, err := s.transact(ctx, nil, steps, true, multiInput(nil, steps))
-	if reply.Code == wire.OK {
-		return err
+	if refused := reply.Code != wire.OK; !refused {
+		return err // it has succeeded, or no answer has come
 	}
 	// The refusal may be of a repeat, after an attempt that took effect.
 	if now, err := o.read(ctx); err == nil && now.Tick.Equal(tick) && now.Token == h.Token() {

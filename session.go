@@ -117,6 +117,9 @@ func (s *Session) Timeout() time.Duration {
 	return s.timeout
 }
 
+// Chroot returns the path at the end of the connect string, or "" if there is none.
+func (s *Session) Chroot() string { return s.chroot }
+
 // Subscribe returns a new stream of the session's events, which starts with the
 // present state: [Connected], [Suspended] or [Lost]. It is closed when ctx ends
 // or the session is closed.

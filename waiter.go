@@ -10,8 +10,9 @@ import (
 )
 
 // AwaitWaiter returns nil once another contender is waiting in the hold's line. It lets a
-// holder keep its lock until somebody wants it, and so hand over with no gap. If the hold
-// ends first, the error is its cause. For a MultiLock, ask one of its [Hold.Parts].
+// holder keep its lock until somebody wants it, and so hand over with no gap. The waiter may
+// leave again, as a failing TryAcquire does at once. If the hold ends first,
+// the error is its cause. For a MultiLock, ask one of its [Hold.Parts].
 func (h *Hold) AwaitWaiter(ctx context.Context) error {
 	requireContext(ctx)
 	if h.requireMade(); h.parts != nil {

@@ -148,6 +148,8 @@ func TestBadDescriptionsAreRefusedWithNoRequest(t *testing.T) {
 			_, err = set.Members(f.Context())
 			f.is(err, want)
 		}
+		deep := f.ConnectString(f, f.Addr()+"/"+strings.Repeat("c", 3000))
+		f.is(shard.New(deep, "/a", 700).Run(f.Context(), func(context.Context, int) error { return errWork }), tenure.ErrTooLarge)
 		f.is(shard.New(s, "/a", 1).Run(f.Context(), nil), tenure.ErrInvalidOption)
 		if requests := rec.Requests(); len(requests) > 0 {
 			f.Errorf("the session sent %+v", requests)

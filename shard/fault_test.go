@@ -300,3 +300,61 @@ func TestFleetSettlesAfterACutAtEachMessageOfAJoin(t *testing.T) {
 		}
 	}
 }
+
+func TestShardsLeaveABadLinkForAnyBetterMember(t *testing.T) {
+	for name, prepare := range map[string]func(*fleet, *member) (stop func()){
+		"on probation": func(f *fleet, m *member) func() {
+			for range 7 {
+				f.Expire(m.s)
+				time.Sleep(timeout)
+			}
+			return func() {}
+		},
+		"with blips": func(f *fleet, m *member) func() { return flap(f.Proxy(m.s), timeout*9/10, roundTrip) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			virtually(t, func(f *fleet) {
+				f.count = 8
+				bad, better := f.start("bad"), f.start("better")
+				f.awaitShares(4, 4)
+				defer prepare(f, better)()
+				defer flap(f.Proxy(bad.s), timeout/10, timeout*4/10)()
+				time.Sleep(timeout * 7 / 2)
+				if owned := f.owned(); len(owned["better"]) != 8 {
+					f.Errorf("the members own %v", owned)
+				}
+			})
+		})
+	}
+}
+
+func TestNewMemberRelievesAnAilingOneAtOnce(t *testing.T) {
+	virtually(t, func(f *fleet) {
+		bad := f.start("bad")
+		f.awaitShares(64)
+		defer flap(f.Proxy(bad.s), timeout/10, timeout/10)()
+		f.rest()
+		f.start("new")
+		time.Sleep(timeout / 2)
+		if owned := f.owned(); len(owned["new"]) != 64 {
+			f.Errorf("the members own %v", owned)
+		}
+	})
+}
+
+func TestBlipDuringAMoveDoesNotDropTheShards(t *testing.T) {
+	virtually(t, func(f *fleet) {
+		old := f.start("old")
+		f.awaitShares(64)
+		f.rest()
+		doomed := f.start("doomed")
+		time.Sleep(settle / 2)
+		f.Cut(doomed.s)
+		time.Sleep(settle)
+		f.Proxy(old.s).Disconnect()
+		time.Sleep(settle)
+		if shares := f.shares(); !slices.Equal(shares, []int{64}) {
+			f.Errorf("the shares are %v", shares)
+		}
+	})
+}

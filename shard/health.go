@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/tenure-go/tenure"
@@ -13,26 +12,25 @@ import (
 // maxProbation is the longest probation, in session timeouts.
 const maxProbation = 64
 
-// health is what a member knows of its own link.
-//
-// A member is marked as ailing while its link ails, and for a probation afterwards. A link
-// can look well merely because it has no shards to carry, or fail only now and then. So each
-// setback soon after the last doubles the probation, and shards do not bounce back and forth.
+// A condition says how fit a member is to own shards. Shards go to the fittest members whose
+// counts include them. The values are a stored format.
+type condition int
+
+const (
+	healthy condition = iota
+	// A link can look well merely because it has no shards to carry, or fail only now and then.
+	// So a member whose link has ailed or whose session was lost is on probation afterwards.
+	// Each such setback soon after the last doubles the probation, so that shards do not bounce.
+	onProbation
+	ailing
+)
+
+// health is what a member knows of its own link. Only reportHealth uses it.
 type health struct {
-	calmFrom atomic.Pointer[time.Time] // nil while the link is in trouble
-
-	// Only reportHealth uses the rest.
 	down, ailing bool
-	onProbation  bool          // a setback has happened, and the link has yet to come back
+	inSetback    bool          // the link has yet to come back from a setback
 	probation    time.Duration // that the last setback earned
-	trustedAt    time.Time     // when the last probation ends
-}
-
-// calm reports whether the link has had no trouble for a session timeout, and the member is
-// not on probation.
-func (h *health) calm() bool {
-	from := h.calmFrom.Load()
-	return from != nil && !time.Now().Before(*from)
+	trustedAt    time.Time     // when that probation ends
 }
 
 func (h *health) see(kind tenure.Kind, now time.Time, timeout time.Duration) {
@@ -42,56 +40,71 @@ func (h *health) see(kind tenure.Kind, now time.Time, timeout time.Duration) {
 	case tenure.LinkAiling, tenure.LinkHealthy:
 		h.ailing = kind == tenure.LinkAiling
 	default:
-		return
 	}
-	if (kind == tenure.Lost || kind == tenure.LinkAiling) && !h.onProbation {
-		h.onProbation, h.probation = true, min(max(2*h.probation, timeout), maxProbation*timeout)
+	if (kind == tenure.Lost || kind == tenure.LinkAiling) && !h.inSetback {
+		h.inSetback, h.probation = true, min(max(2*h.probation, timeout), maxProbation*timeout)
 		if now.Sub(h.trustedAt) > maxProbation*timeout {
 			h.probation = 0 // the first setback is forgiven
 		}
 	}
-	if h.down || h.ailing {
-		h.calmFrom.Store(nil)
-		return
+	if h.inSetback && !h.down && !h.ailing {
+		h.inSetback, h.trustedAt = false, now.Add(h.probation)
 	}
-	if h.onProbation {
-		h.onProbation, h.trustedAt = false, now.Add(h.probation)
-	}
-	h.calmFrom.Store(new(now.Add(max(h.trustedAt.Sub(now), 0) + timeout)))
 }
 
-func (h *health) marked(now time.Time) bool {
-	return h.ailing || h.onProbation && h.probation > 0 || now.Before(h.trustedAt)
+func (h *health) condition(now time.Time) condition {
+	switch {
+	case h.ailing:
+		return ailing
+	case h.inSetback && h.probation > 0 || now.Before(h.trustedAt):
+		return onProbation
+	}
+	return healthy
 }
 
-// reportHealth keeps the mark in the member's node up to date, until the membership ends.
+// standing is what the planner needs to know of its own member's health.
+type standing struct {
+	condition condition
+	since     time.Time // when the condition last changed
+	lastBreak time.Time // when the connection last broke or came back
+}
+
+// reportHealth keeps the condition in the member's node up to date, until the membership ends.
 func (m *member) reportHealth(ctx context.Context, membership *tenure.Membership) error {
-	h, link, published := &m.health, m.s.ObserveLink(ctx), m.self
+	var h health
+	link, st := m.s.ObserveLink(ctx), standing{}
 	stopPublishing := func() {}
 	defer func() { stopPublishing() }()
 	for {
 		var trusted <-chan time.Time
-		if wait := time.Until(h.trustedAt); wait > 0 {
-			trusted = time.After(wait)
+		if st.condition == onProbation && !h.inSetback {
+			trusted = time.After(time.Until(h.trustedAt))
 		}
+		var ev tenure.Event
+		var open bool
 		select {
-		case ev, open := <-link:
+		case ev, open = <-link:
 			if !open {
 				link = nil // the membership is about to end, and will say why
 			}
-			h.see(ev.Kind, time.Now(), m.s.Timeout())
-		case ev, open := <-membership.Events():
+		case ev, open = <-membership.Events():
 			if !open {
 				return membership.Err()
 			}
-			h.see(ev.Kind, time.Now(), m.s.Timeout())
 		case <-trusted:
 		}
-		if marked := h.marked(time.Now()); marked != published.Ailing {
-			published.Ailing = marked
-			stopPublishing()
-			stopPublishing = m.publish(ctx, membership, published.encode())
+		now := time.Now()
+		if h.see(ev.Kind, now, m.s.Timeout()); ev.Kind == tenure.Suspended || ev.Kind == tenure.Reconnected {
+			st.lastBreak = now
 		}
+		if c := h.condition(now); c != st.condition {
+			st.condition, st.since = c, now
+			self := m.self
+			self.Condition = c
+			stopPublishing()
+			stopPublishing = m.publish(ctx, membership, self.encode())
+		}
+		m.standing.Store(new(st))
 	}
 }
 

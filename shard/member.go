@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tenure-go/tenure"
 )
@@ -13,10 +14,10 @@ import (
 // member is one call of Run or Join.
 type member struct {
 	*Set
-	name   string // of its node
-	group  *tenure.Group
-	health health
-	serve  func(*seat) error // contends for the seat's shard, until the seat's scope ends
+	name     string // of its node
+	group    *tenure.Group
+	standing atomic.Pointer[standing]
+	serve    func(*seat) error // contends for the seat's shard, until the seat's scope ends
 
 	// tasks are the member's goroutines. The first to fail stops the others.
 	tasks sync.WaitGroup
@@ -77,6 +78,7 @@ func (set *Set) join(ctx context.Context, serve func(*seat) error) (*member, err
 		return nil, fmt.Errorf("%w: the set %q has %d members; the limit is %d", tenure.ErrTooLarge, set.path, len(names), MaxMembers)
 	}
 	m := &member{Set: set, name: rand.Text(), serve: serve}
+	m.standing.Store(&standing{})
 	m.group = set.s.Group(set.membersPath(), tenure.WithID(m.name))
 	m.scope, m.stop = context.WithCancelCause(ctx)
 	// The membership ends with the scope, before the work has stopped. The next owners can

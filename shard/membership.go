@@ -60,9 +60,9 @@ func (ms *Membership) serve(st *seat) error {
 			} else {
 				_ = ev.Hold.Release()
 			}
-		case ev.Hold == nil || ev.Hold != taken:
-		case !ms.send(out, st.m.scope.Done()):
-			ms.send(out, claim.Done())
+		case ev.Hold != nil && ev.Hold == taken:
+			// A member that is leaving waits for its reader only while the claim waits for the release.
+			_ = ms.send(out, st.m.scope.Done()) || ms.send(out, claim.Done())
 		}
 	}
 	return claim.Err()

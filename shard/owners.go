@@ -121,7 +121,7 @@ func (set *Set) Members(ctx context.Context) ([]Member, error) {
 	}
 	var members []Member
 	for _, p := range decodePeers(nodes) {
-		members = append(members, Member{ID: p.ID, Count: p.Count, Weight: p.Weight, Ailing: p.Ailing, Joined: p.joined, Shards: planned[p.name]})
+		members = append(members, Member{ID: p.ID, Count: p.Count, Weight: p.Weight, Ailing: p.isUnfit(), Joined: p.joined, Shards: planned[p.name]})
 	}
 	return members, nil
 }

@@ -8,14 +8,14 @@ import (
 // This file decides who should own each shard. It is pure: it has no clock and does no I/O.
 
 // place returns a balanced plan that differs from last as little as it can. A plan that is
-// balanced already is returned unchanged, so the members agree on when to stop. Ailing
-// members get only the shards that no other member's count includes.
+// balanced already is returned unchanged, so the members agree on when to stop. A member
+// gets only the shards that no fitter member's count includes.
 func place(last plan, peers []peer) plan {
 	var next plan
-	for _, ailing := range []bool{false, true} {
+	for c := healthy; c <= ailing; c++ {
 		var shares []*share
 		for _, p := range peers {
-			if p.Ailing == ailing && p.Count > len(next) {
+			if p.Condition == c && p.Count > len(next) {
 				shares = append(shares, &share{name: p.name, end: p.Count - len(next), weight: p.Weight})
 			}
 		}
@@ -60,8 +60,8 @@ func countsOf(peers []peer) map[string]int {
 	return counts
 }
 
-// keepOwners changes next so that the given members keep what they own in last. What remains
-// of next are the places of the other shards, which a later rebalance need not move again.
+// keepOwners changes next so that the given members keep what they own in last. The other
+// shards still go where a full rebalance would put them, so they need not move again.
 func keepOwners(next, last plan, keepers []peer) {
 	counts := countsOf(keepers)
 	for shard, name := range last {

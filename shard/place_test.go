@@ -186,9 +186,9 @@ func TestPreferringFormerOwnersKeepsThePlanBalanced(t *testing.T) {
 
 func TestAilingMembersGetOnlyWhatOthersCannotReach(t *testing.T) {
 	peers := []peer{
-		{name: "x", profile: profile{Count: 6, Weight: 1, Ailing: true}},
+		{name: "x", profile: profile{Count: 6, Weight: 1, Condition: ailing}},
 		{name: "a", profile: profile{Count: 2, Weight: 1}},
-		{name: "y", profile: profile{Count: 6, Weight: 3, Ailing: true}},
+		{name: "y", profile: profile{Count: 6, Weight: 3, Condition: ailing}},
 	}
 	if got, want := place(plan{"x", "x", "y", "x"}, peers), (plan{"a", "a", "y", "x", "y", "y"}); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)

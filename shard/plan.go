@@ -67,11 +67,10 @@ func decodePlan(data []byte) (plan, bool) {
 
 // profile is a stored format: the JSON in a member's node.
 type profile struct {
-	ID     string `json:"id"`
-	Count  int    `json:"count"`
-	Weight int    `json:"weight"`
-	// Ailing asks that healthy members take this one's shards.
-	Ailing bool `json:"ailing,omitempty"`
+	ID        string    `json:"id"`
+	Count     int       `json:"count"`
+	Weight    int       `json:"weight"`
+	Condition condition `json:"condition,omitempty"`
 }
 
 func (p profile) encode() []byte {
@@ -86,7 +85,7 @@ type peer struct {
 	joined time.Time
 }
 
-func (p peer) isAiling() bool { return p.Ailing }
+func (p peer) isUnfit() bool { return p.Condition != healthy }
 
 // decodePeers returns the members, the oldest first. It leaves out any node that is no member's.
 func decodePeers(nodes []tenure.Member) []peer {
@@ -97,6 +96,7 @@ func decodePeers(nodes []tenure.Member) []peer {
 	for _, node := range nodes {
 		p := peer{name: node.ID, joined: node.Joined}
 		if json.Unmarshal(node.Data, &p.profile) == nil && 0 < p.Count && p.Count <= MaxShards && 0 < p.Weight && p.Weight <= MaxWeight {
+			p.Condition = min(max(p.Condition, healthy), ailing)
 			peers = append(peers, p)
 		}
 	}

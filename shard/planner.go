@@ -30,6 +30,7 @@ type planner struct {
 
 	burstStart time.Time // of the joins that no rebalance has followed yet
 	settledAt  time.Time
+	unfitSince time.Time // since when some member has not been healthy; zero if all are
 }
 
 func (m *member) keepPlan(ctx context.Context) error {
@@ -43,6 +44,7 @@ func (m *member) keepPlan(ctx context.Context) error {
 	}
 	p := planner{member: m}
 	var turn <-chan time.Time // set while the plan seems wrong
+	var lookAgain <-chan time.Time
 	for {
 		var pause time.Duration
 		select {
@@ -51,6 +53,11 @@ func (m *member) keepPlan(ctx context.Context) error {
 				return err
 			}
 			p.peers = p.noteJoins(decodePeers(ev.Members()))
+			if !slices.ContainsFunc(p.peers, peer.isUnfit) {
+				p.unfitSince = time.Time{}
+			} else if p.unfitSince.IsZero() {
+				p.unfitSince = time.Now()
+			}
 		case ev, open := <-plans:
 			if err := streamError(ctx, ev, open); err != nil {
 				return err
@@ -58,13 +65,14 @@ func (m *member) keepPlan(ctx context.Context) error {
 			if p.intact = false; ev.Value != nil {
 				p.seePlan(ev.Value.Data)
 			}
-		case <-p.nextChange():
+		case <-lookAgain:
 		case <-turn:
 			if err := p.rewrite(ctx); err != nil {
 				return err
 			}
 			turn, pause = nil, turnStep // for the streams to catch up
 		}
+		lookAgain = p.nextChange() // first, so that no moment passes unseen between the two
 		if len(p.peers) == 0 || p.intact && slices.Equal(p.next(p.plan, p.peers), p.plan) {
 			if turn = nil; !time.Now().Before(p.settledAt) {
 				p.burstStart = time.Time{}
@@ -77,13 +85,13 @@ func (m *member) keepPlan(ctx context.Context) error {
 
 // noteJoins puts off the next rebalance if any of peers is new or has recovered. It returns peers.
 func (p *planner) noteJoins(peers []peer) []peer {
-	wasAiling := make(map[string]bool, len(p.peers))
+	was := make(map[string]condition, len(p.peers))
 	for _, peer := range p.peers {
-		wasAiling[peer.name] = peer.Ailing
+		was[peer.name] = peer.Condition
 	}
 	joined := slices.ContainsFunc(peers, func(peer peer) bool {
-		ailing, known := wasAiling[peer.name]
-		return !known || ailing && !peer.Ailing
+		before, known := was[peer.name]
+		return !known || peer.Condition < before
 	})
 	if now := time.Now(); joined {
 		if p.burstStart.IsZero() {
@@ -120,20 +128,31 @@ func (p *planner) next(last plan, peers []peer) plan {
 	next := place(last, peers)
 	preferFormer(next, last, p.former, peers)
 	switch {
-	case slices.ContainsFunc(peers, peer.isAiling) && !p.health.calm():
-		// When the servers are in trouble every link ails, and moving shards would not help. So
-		// a member that has had trouble itself takes no shards from the others.
+	case slices.ContainsFunc(peers, peer.isUnfit) && !p.mayJudge():
 		keepOwners(next, last, peers)
 	case time.Now().Before(p.settledAt):
-		keepOwners(next, last, slices.DeleteFunc(slices.Clone(peers), peer.isAiling))
+		fittest := slices.MinFunc(peers, func(a, b peer) int { return int(a.Condition - b.Condition) }).Condition
+		keepOwners(next, last, slices.DeleteFunc(slices.Clone(peers), func(peer peer) bool { return peer.Condition > fittest }))
 	}
 	return next
+}
+
+// mayJudge reports whether this member may take shards from those that are less fit.
+//
+// When the servers are in trouble every link ails, and moving shards would not help. So a member
+// that has just had trouble itself gives the others time to recover as it has.
+func (p *planner) mayJudge() bool {
+	st, timeout := p.standing.Load(), p.s.Timeout()
+	if st.condition == ailing || time.Since(st.since) < timeout {
+		return false
+	}
+	return time.Since(st.lastBreak) >= timeout || !p.unfitSince.IsZero() && time.Since(p.unfitSince) >= 2*timeout
 }
 
 // nextChange returns a channel that is ready when time alone may have changed next's result.
 func (p *planner) nextChange() <-chan time.Time {
 	wait := time.Until(p.settledAt)
-	if slices.ContainsFunc(p.peers, peer.isAiling) {
+	if !p.unfitSince.IsZero() {
 		// This only looks at the member's own link again, and sends nothing.
 		if step := p.s.Timeout() / 8; wait <= 0 || wait > step {
 			wait = step
@@ -169,8 +188,11 @@ func (p *planner) rewrite(ctx context.Context) error {
 			return err
 		}
 		peers := p.noteJoins(decodePeers(nodes))
+		if len(peers) == 0 {
+			return nil
+		}
 		next := p.next(last, peers)
-		if len(peers) == 0 || intact && slices.Equal(next, last) {
+		if intact && slices.Equal(next, last) {
 			return nil
 		}
 		ops := []tenure.Op{tenure.OpSet(p.planPath(), next.encode(), version)}

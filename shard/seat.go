@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/tenure-go/tenure"
 )
@@ -19,6 +20,8 @@ type seat struct {
 	leave context.CancelCauseFunc
 	done  chan struct{} // closed once its work has stopped
 
+	regranted chan struct{} // signalled when hold is replaced
+
 	mu   sync.Mutex
 	hold *tenure.Hold // the latest, which may have ended
 	// callOff is set while the seat waits for the next owner, and ends that wait.
@@ -27,7 +30,7 @@ type seat struct {
 
 // takeSeat contends for a shard, once the work of the member's last seat for it has stopped.
 func (m *member) takeSeat(shard int, last *seat) *seat {
-	st := &seat{m: m, shard: shard, done: make(chan struct{})}
+	st := &seat{m: m, shard: shard, done: make(chan struct{}), regranted: make(chan struct{}, 1)}
 	st.scope, st.leave = context.WithCancelCause(m.scope)
 	m.tasks.Go(func() {
 		err := errGoexit
@@ -49,6 +52,10 @@ func (st *seat) granted(h *tenure.Hold) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	st.hold = h
+	select {
+	case st.regranted <- struct{}{}:
+	default:
+	}
 }
 
 // handOver gives the shard up: at once if no work is running, and otherwise when the next
@@ -59,21 +66,40 @@ func (st *seat) handOver() {
 	if st.callOff != nil || st.scope.Err() != nil {
 		return
 	}
-	hold := st.hold
-	if hold == nil {
+	if st.hold == nil {
 		st.leave(tenure.ErrRevoked)
 		return
 	}
 	ctx, callOff := context.WithCancel(st.scope)
 	st.callOff = callOff
 	st.m.tasks.Go(func() {
-		_ = hold.AwaitWaiter(ctx) // if the term has ended or the line cannot be read, there is nothing to wait for
+		st.awaitSuccessor(ctx)
 		st.mu.Lock()
 		defer st.mu.Unlock()
 		if ctx.Err() == nil {
 			st.leave(tenure.ErrRevoked)
 		}
 	})
+}
+
+// awaitSuccessor returns when the next owner is in line, or when this member is no longer
+// serving the shard. A term that a suspension has ended gets a session timeout to resume.
+func (st *seat) awaitSuccessor(ctx context.Context) {
+	for {
+		st.mu.Lock()
+		hold := st.hold
+		st.mu.Unlock()
+		if !errors.Is(hold.AwaitWaiter(ctx), tenure.ErrSuspended) {
+			return
+		}
+		select {
+		case <-st.regranted:
+		case <-time.After(st.m.s.Timeout()):
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 // keep calls off any handover, and reports false if it is too late for that.

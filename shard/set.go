@@ -67,8 +67,8 @@ func (set *Set) configure(opts []Option) error {
 		return invalid(fmt.Sprintf("the count of shards is %d; it must be positive", count))
 	case count > MaxShards:
 		return fmt.Errorf("%w: the set has %d shards; the limit is %d", tenure.ErrTooLarge, count, MaxShards)
-	case count*(len(set.shardPath(count-1))+nodeBytes) > sessionBytes:
-		return fmt.Errorf("%w: one session could not own %d shards under a path of %d bytes; use a shorter path", tenure.ErrTooLarge, count, len(set.path))
+	case count*(len(set.s.Chroot()+set.shardPath(count-1))+nodeBytes) > sessionBytes:
+		return fmt.Errorf("%w: one session could not own %d shards under a path of %d bytes; use a shorter path", tenure.ErrTooLarge, count, len(set.s.Chroot()+set.path))
 	}
 	for _, opt := range opts {
 		if opt == nil {

@@ -76,7 +76,7 @@ func TestStatusShowsAShardSetInTrouble(t *testing.T) {
 	onBoth(t, func(t *testing.T, env *suite.Env) {
 		// The nodes are made by hand, since real members would mend them.
 		s := env.Connect(t)
-		env.Admin.Create(env.Path+"/_members/A", `{"id":"a\u001b","count":4,"weight":1,"ailing":true}`)
+		env.Admin.Create(env.Path+"/_members/A", `{"id":"a\u001b","count":4,"weight":1,"condition":2}`)
 		env.Admin.Create(env.Path+"/_members/B", `{"id":"b","count":8,"weight":3}`)
 		env.Admin.Create(env.Path+"/_members/C", `no member`)
 		env.Admin.Create(env.Path+"/_plan", `{"owners":{"B":[[0,7]]}}`)

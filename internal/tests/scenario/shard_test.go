@@ -14,9 +14,6 @@ import (
 )
 
 func TestShardsLeaveASlowMemberAndStayAway(t *testing.T) {
-	// A member takes shards from an ailing one only once its own link has been well for a
-	// session timeout. So the healthy members' timeout cannot be calm.
-	const sturdy = 4 * brief
 	parallel(t)
 	onClocks(t, func(t *testing.T, env *suite.Env, c clock) {
 		var (
@@ -69,8 +66,8 @@ func TestShardsLeaveASlowMemberAndStayAway(t *testing.T) {
 		slow := connect(t, env, brief)
 		join("slow", slow)
 		awaitShares(map[string]int{"slow": 12})
-		join("a", connect(t, env, sturdy))
-		join("b", connect(t, env, sturdy))
+		join("a", connect(t, env, calm))
+		join("b", connect(t, env, calm))
 		awaitShares(map[string]int{"slow": 4, "a": 4, "b": 4})
 
 		start, healthy := time.Now(), map[string]int{"a": 6, "b": 6}
@@ -78,8 +75,8 @@ func TestShardsLeaveASlowMemberAndStayAway(t *testing.T) {
 		defer env.Proxy(slow).FullSpeed()
 		c.leaveStage()
 		before := awaitShares(healthy)
-		c.wantWithin(t, "the move", time.Since(start), sturdy+2*brief) // the handover crosses the slow link
-		time.Sleep(4 * brief)                                          // in which a link with no shards to carry might pass for healthy
+		c.wantWithin(t, "the move", time.Since(start), 5*brief) // the handover crosses the slow link
+		time.Sleep(4 * brief)                                   // in which a link with no shards to carry might pass for healthy
 		if after := awaitShares(healthy); after != before {
 			t.Errorf("%d more terms began after the shards had moved", after-before)
 		}
