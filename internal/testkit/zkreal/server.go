@@ -30,6 +30,7 @@ var errNotRunning = errors.New("the server is not running")
 type Server struct {
 	id    int
 	ports ports
+	tls   bool
 	dir   string
 	java  string
 	args  []string
@@ -57,7 +58,7 @@ func (s *Server) configure(cfg Config, peers []string) error {
 		logbackFile:                   []byte(quietLogback),
 		filepath.Join("data", "myid"): []byte(strconv.Itoa(s.id)),
 	}
-	if cfg.TLS != nil {
+	if s.tls = cfg.TLS != nil; s.tls {
 		cert, key, err := cfg.TLS.Issue("localhost", loopback)
 		if err != nil {
 			return err
@@ -95,12 +96,21 @@ func (s *Server) Await() error {
 		if p == nil {
 			return false, errNotRunning
 		}
-		return s.Mode() != NotServing, p.exitError()
+		return s.Mode() != NotServing && (!s.tls || accepts(s.TLSAddr())), p.exitError()
 	})
 	if err != nil {
 		return fmt.Errorf("waiting for ZooKeeper at %s: %w\n%s", s.Addr(), err, s.logTail())
 	}
 	return nil
+}
+
+// accepts is for the TLS port, which a server opens only after it has begun to serve.
+func accepts(addr string) bool {
+	conn, err := net.Dial("tcp", addr)
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err == nil
 }
 
 func (s *Server) logTail() []byte {
