@@ -200,7 +200,7 @@ func (r *run) round(ctx context.Context, number int, length time.Duration) (afte
 	endLag()
 
 	if r.awaitPaths(&after); len(after.starved) == 0 {
-		after.starved = awaitNone(func() []string { return r.rec.ungranted(names) })
+		after.starved = r.awaitGrants(names)
 	}
 
 	stop()
@@ -240,6 +240,28 @@ func (r *run) awaitPaths(outcome *rest) {
 	r.rec.forgetGrants()
 	outcome.starved = append(outcome.starved, awaitNone(func() []string { return r.rec.ungranted(paths) })...)
 	outcome.recovery = max(outcome.recovery, time.Since(healed))
+}
+
+// awaitGrants returns the contenders that are not granted in time. It then also names the
+// clients that were ailing meanwhile: they let others go first, and an overloaded machine
+// keeps them so after every fault has been healed.
+func (r *run) awaitGrants(names []string) (starved []string) {
+	looks, ailing := 0, make([]int, clients)
+	starved = awaitNone(func() []string {
+		looks++
+		for i, s := range r.sessions {
+			if s.Stats().Ailing {
+				ailing[i]++
+			}
+		}
+		return r.rec.ungranted(names)
+	})
+	for i, n := range ailing {
+		if n > 0 && len(starved) > 0 {
+			starved = append(starved, fmt.Sprintf("(client %d was ailing %d%% of that time)", i, 100*n/looks))
+		}
+	}
+	return starved
 }
 
 // awaitNone returns what list still gives when patience runs out.
