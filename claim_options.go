@@ -155,7 +155,7 @@ func TolerateReconnects() ClaimOption {
 }
 
 // PersistentParents creates missing parents as persistent nodes, which kazoo
-// needs. By default they are containers, which the server removes once empty.
+// needs. By default they are containers, which are removed once they are empty.
 func PersistentParents() ClaimOption {
 	return func(r *recipe) error {
 		r.persistent = true

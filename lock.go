@@ -62,7 +62,7 @@ func (rw *RWMutex) Reader() *Lock { return &rw.reader }
 func (rw *RWMutex) Writer() *Lock { return &rw.writer }
 
 // MultiLock returns a lock that holds all of locks or none of them. They must be of
-// one Session and on distinct paths. They are taken in path order, so two
+// one Session and on distinct paths. It waits for them in path order, so two
 // MultiLocks cannot deadlock. If a part is lost before the grant, the MultiLock
 // lets the others go and starts again. If a part is lost after the grant, the whole
 // hold ends.

@@ -218,7 +218,7 @@ func TestReleaseWaitsForTheServerOnlyWhileTheLeaseRuns(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		s := f.session()
 		h := f.acquire(f.ctx, s.Mutex(f.Path))
-		f.Proxy(s).HoldUp(proxy.Request(wire.OpDelete))
+		f.Proxy(s).HoldUp(proxy.Frame.IsRequest)
 		start, lease := time.Now(), s.Stats().LeaseRemaining
 		f.ok(h.Release())
 		equal(f, "the wait", time.Since(start), lease)

@@ -119,10 +119,14 @@ func TestHandoffBetweenSessionsNeedsNoRequestOfTheSuccessor(t *testing.T) {
 	}
 }
 
-func TestHandoffWithinASessionNeedsNoReply(t *testing.T) {
+func TestHandoffWithinASessionNeedsNoReply(t *testing.T) { handOverWithinASession(t, "mutex") }
+
+func TestWritersOfOneSessionHandOverAsAMutexDoes(t *testing.T) { handOverWithinASession(t, "writer") }
+
+func handOverWithinASession(t *testing.T, recipe string) {
 	everywhere(t, func(w world) {
 		s := w.session()
-		lock := s.Mutex(w.warm(""))
+		lock := oneNode[recipe](s, w.warm("")).(*tenure.Lock)
 		hold := w.acquire(lock)
 		var claims []*tenure.Claim
 		for range 4 {
@@ -153,30 +157,6 @@ func TestHandoffWithinASessionNeedsNoReply(t *testing.T) {
 	})
 }
 
-func TestColdPathCostsOneMoreRoundTrip(t *testing.T) {
-	everywhere(t, func(w world) {
-		s, path := w.session(), w.warm("")+"/new"
-		if w.exact {
-			w.costs(s, func() { w.acquire(s.Mutex(path)) }, 2, "create", "list", "container", "create", "list")
-			return
-		}
-		// How many listings fail depends on which reply is read first.
-		sent := w.Proxy(s).Record()
-		w.acquire(s.Mutex(path))
-		if writes := sent.Frames(proxy.Request(wire.OpCreate, wire.OpCreateContainer)); len(writes) != 3 {
-			w.t.Errorf("got %d creates, want the one that fails, the parent's and the node's", len(writes))
-		}
-	})
-}
-
-func TestColdAncestorsCostOneMoreRoundTripAtAnyDepth(t *testing.T) {
-	virtually(t, func(w world) {
-		s := w.session()
-		w.costs(s, func() { w.acquire(s.Mutex("/a/b/c")) }, 3,
-			"create", "list", "container", "create", "list", "container", "container", "container", "create", "list")
-	})
-}
-
 func TestReaderBesideAReaderIsOneRoundTrip(t *testing.T) {
 	everywhere(t, func(w world) {
 		s, path := w.session(), w.warm("")
@@ -185,29 +165,24 @@ func TestReaderBesideAReaderIsOneRoundTrip(t *testing.T) {
 	})
 }
 
-func TestSemaphoreIsOneRoundTripForItsGateAndOneForItsPermit(t *testing.T) {
+func TestSemaphoreWithRoomIsOneRoundTrip(t *testing.T) {
 	everywhere(t, func(w world) {
 		w.warm("/locks")
 		w.warm("/leases")
 		s := w.session()
-		w.costs(s, func() {
-			gone := w.Proxy(s).Record()
-			start := time.Now()
-			w.acquire(s.Semaphore(w.Path, 2))
-			if took := time.Since(start); w.exact && took != 2*roundTrip {
-				w.t.Errorf("the acquire took %v, want two round trips of %v", took, roundTrip)
-			}
-			suite.Eventually(w.t, "the gate's delete", func() bool { return len(gone.Frames(proxy.Reply(wire.OpDelete))) > 0 })
-		}, 3, "create", "list", "create", "list", "delete")
+		w.acquire(w.session().Semaphore(w.Path, 2))
+		var hold *tenure.Hold
+		w.costs(s, func() { hold = w.acquire(s.Semaphore(w.Path, 2)) }, 1, "create", "list", "list")
+		w.costs(s, func() { suite.Must(w.t, hold.Release()) }, 1, "delete")
 	})
 }
 
-func TestMultiLockIsOneRoundTripForEachPartAndOneToRelease(t *testing.T) {
+func TestFreeMultiLockIsOneRoundTripAndOneToRelease(t *testing.T) {
 	everywhere(t, func(w world) {
 		s := w.session()
 		lock := tenure.MultiLock(s.Mutex(w.warm("/a")), s.Mutex(w.warm("/b")))
 		var hold *tenure.Hold
-		w.costs(s, func() { hold = w.acquire(lock) }, 2, "create", "list", "create", "list")
+		w.costs(s, func() { hold = w.acquire(lock) }, 1, "create", "list", "create", "list")
 		w.costs(s, func() { suite.Must(w.t, hold.Release()) }, 1, "delete", "delete")
 	})
 }

@@ -95,7 +95,7 @@ func (w world) rest(s *tenure.Session) {
 
 var opNames = map[wire.Op]string{
 	wire.OpCreate: "create", wire.OpCreateContainer: "container", wire.OpDelete: "delete",
-	wire.OpChildren: "list", wire.OpGetData: "watch", wire.OpMulti: "multi", wire.OpSync: "sync",
+	wire.OpChildren: "list", wire.OpGetData: "watch", wire.OpMulti: "multi", wire.OpSync: "sync", wire.OpExists: "exists",
 }
 
 // costs checks the requests that s sends during do, and how many round trips

@@ -8,7 +8,7 @@ import (
 	"github.com/tenure-go/tenure/internal/seqnode"
 )
 
-// claim is one caller's wish to hold some paths. It takes them one after another,
+// claim is one caller's wish to hold some paths. It waits for them one after another,
 // and is granted a term when it is first on them all.
 type claim struct {
 	id    ClaimID
@@ -33,6 +33,7 @@ type claim struct {
 
 	scopeEnded  bool // Leave has come, and so has started the grace
 	noWait      bool // it ends when someone is in its way: it is a try, or its wait is over
+	inOrder     bool // it has been blocked, and so enters its remaining lines one at a time
 	announced   bool // Queued has been emitted for its present place
 	dirty       bool // it is among the machine's dirtyClaims
 	awaitsLease bool // it is among the lease's waiters
@@ -45,6 +46,8 @@ type part struct {
 	// the writer that a reader downgrades from.
 	gate *ownNode
 	node *ownNode
+	// early says that it entered its line before the claim was first in those before.
+	early bool
 }
 
 // hasTermOnNodes reports whether c's nodes must stay, because work may rest on them.

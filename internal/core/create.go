@@ -15,6 +15,9 @@ import (
 // not hold up the other paths.
 const maxCreating = 64
 
+// shortLine is the length below which a listing costs about as much as any other request.
+const shortLine = 64
+
 // lazyWatch is how long a node that nobody blocks may go without a watch on itself.
 // Shorter holds never pay for that watch.
 const lazyWatch = 40 * time.Millisecond
@@ -33,16 +36,20 @@ func (cr *creates) searchPending(n *ownNode) (int, bool) {
 func (m *Machine) sendCreates(q *queue) (want needs) {
 	// If the parent is missing, the creates on their way will fail too, and waiting for
 	// them keeps the order. Waiting for their listing leaves room for the next one.
-	if q.parents.missing && (q.creating > 0 || q.view.listing) {
+	if q.parents.missing && q.creating+q.view.listings > 0 {
 		return 0
 	}
 	var outside []*ownNode
-	for len(q.pending) > 0 && q.creating < maxCreating {
+	var skipped *queue // a gate that a new permit has skipped
+	for len(q.pending) > 0 && q.creating < maxCreating && q.pending[0].gate != gateOnStandby {
 		n := q.pending[0]
 		q.pending[0], q.pending = nil, q.pending[1:]
 		if m.staysOut(n) {
 			outside = append(outside, n)
 			continue
+		}
+		if q.own+q.creating == 0 && !q.parents.missing && m.dirs.seemsMissing(q.view.path) {
+			q.parents.missing, q.parents.deep, q.parents.guessed = true, true, true
 		}
 		if q.parents.missing {
 			m.makeParents(&q.parents, q.view.path, n.part.Persistent)
@@ -52,8 +59,15 @@ func (m *Machine) sendCreates(q *queue) (want needs) {
 		// node, and one round trip does for both. Skip the listing when two of our exclusive
 		// nodes are ahead, because the new one cannot be first or next, unless it passes them.
 		if q.ownExclusive < 2 || n.part.Election {
-			want = needsListing
+			want |= needsListing
 		}
+		if !n.kind.Exclusive() && len(q.line) < shortLine {
+			want |= needsOwnListing // it can hold beside the node that an earlier listing is for
+		}
+		skipped = cmp.Or(n.skippedGate(), skipped)
+	}
+	if skipped != nil {
+		m.sendListing(skipped.view, false)
 	}
 	if outside != nil {
 		q.pending = append(outside, q.pending...)
@@ -112,12 +126,14 @@ func (m *Machine) onCreateFailed(n *ownNode, code wire.Code) {
 		m.refuseNode(n, q.parents.refusal)
 	default:
 		q.parents.missing = true
+		m.dirs.setExists(q.view.path, false)
 	}
 }
 
 func (m *Machine) onCreated(n *ownNode, name string, token int64) {
 	q := n.queue
-	q.parents = parents{}
+	q.parents.found()
+	m.dirs.found(q.view.path)
 	parsed, ok := seqnode.Parse(name)
 	if !ok || !m.names.Made(name) || parsed.Kind != n.kind {
 		q.sweep = sweepNeedsListing
@@ -125,7 +141,7 @@ func (m *Machine) onCreated(n *ownNode, name string, token int64) {
 		m.markGone(n, false)
 		return
 	}
-	n.name, n.path, n.token = parsed, q.view.path+"/"+name, token
+	n.name, n.path, n.token, n.createdAt = parsed, q.view.path+"/"+name, token, m.nextSerial()
 	if parsed.Seq == seqnode.MaxSeq {
 		m.refuseNode(n, fmt.Errorf("%w under %q; they restart when that node is remade", ErrSequenceExhausted, m.userPath(q.view.path)))
 	}
@@ -149,10 +165,17 @@ func (m *Machine) onCreated(n *ownNode, name string, token int64) {
 		m.timers.set(&n.timer, m.after(lazyWatch), func() { m.watchNode(n.path) })
 	}
 	for _, c := range n.claims {
-		if !c.announced {
-			c.announced = true
-			m.emit(Queued{Claim: c.id})
+		if !n.early {
+			m.announce(c)
 		}
 	}
 	m.markClaimsDirty(n.claims...)
+}
+
+// announce says that c has its place in line.
+func (m *Machine) announce(c *claim) {
+	if !c.announced {
+		c.announced = true
+		m.emit(Queued{Claim: c.id})
+	}
 }

@@ -8,7 +8,8 @@
 //   - A claim is one caller's wish to hold some paths, and a term is one grant of
 //     that wish (claim.go, term.go). Their phases and transitions are in phase.go.
 //   - A claim stands in line with ephemeral nodes of its own (enter.go, node.go,
-//     create.go).
+//     create.go), under parents that it may have to make (parents.go, dirs.go). A
+//     semaphore has two lines (semaphore.go).
 //   - A view is what the session knows of one path, and keeps watched (view.go,
 //     read.go).
 //   - A queue is the contenders under a path, in order. It finds out whose turn it

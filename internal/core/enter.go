@@ -7,51 +7,75 @@ import (
 	"github.com/tenure-go/tenure/internal/seqnode"
 )
 
-// enterLines takes c's next place in line, and reports whether c is now first in
-// all of its lines. It enters a line only once it is first in those before, so that
-// two claims on the same paths cannot deadlock.
+// enterLines takes c's next places in line, and reports whether c is now first in all of its
+// lines.
+//
+// A claim waits in a line only once it is first in those before, so that two claims on the
+// same paths cannot deadlock. But most lines are empty, so it begins by entering all of them
+// at once. If it is blocked in one, it leaves the later ones, and goes on in order.
 func (m *Machine) enterLines(c *claim) bool {
+	first := true
 	for i := range c.parts {
 		p := &c.parts[i]
-		if p.node == nil && !m.enter(c, p) || !m.hasPassed(c, p, p.node) {
+		p.early = !first && (p.early || p.node == nil && p.gate == nil)
+		passed := m.enter(c, p) && m.hasPassed(c, p, p.node)
+		if passed {
+			m.leaveGate(c, p)
+		}
+		if first = first && passed; first {
+			p.node.early = false
+		}
+		if c.phase == claimClosing {
 			return false
 		}
-		m.leaveGate(c, p)
+		if !first && (c.inOrder || m.health.ailing || m.isBlocked(p.gate) || m.isBlocked(p.node)) {
+			m.leaveEarlyLines(c, i+1)
+			break
+		}
 	}
-	return true
+	return first
 }
 
-// enter gives p its node, and reports false if p must first wait at its gate.
+// leaveEarlyLines has c wait in order from now on. Its parts from the given one on give up
+// any place that they took before their turn.
+func (m *Machine) leaveEarlyLines(c *claim, from int) {
+	c.inOrder = true
+	for i := len(c.parts) - 1; i >= from; i-- {
+		if p := &c.parts[i]; p.early {
+			p.early = false
+			m.letGo(c, p.takeNodes(nil), nil)
+		}
+	}
+}
+
+// enter gives p its node, and reports false if p has none yet that it may hold by.
 func (m *Machine) enter(c *claim, p *part) bool {
-	// At a semaphore's gate, a claim cannot tell one who is passing from one who waits.
-	// So a claim that will not wait skips the gate. Counting the permits ahead is safe
-	// without it.
-	if p.Kind == seqnode.Permit && c.noWait && p.gate != nil && !m.isFirst(p.gate) {
-		m.leaveGate(c, p)
+	if p.Kind == seqnode.Permit {
+		return m.enterSemaphore(c, p)
+	}
+	if p.node != nil {
+		return true
 	}
 	if p.gate == nil {
 		outer, err := m.outerNode(p)
-		switch {
-		case err != nil:
+		if err != nil {
 			m.closeClaim(c, err)
 			return false
-		case outer != nil:
+		}
+		if outer != nil {
 			outer.claims = append(outer.claims, c)
 			if outer.kind == p.Kind { // a re-entry
 				p.node = outer
 				return true
 			}
 			p.gate = outer // a downgrade
-		case p.Kind == seqnode.Permit && !c.noWait:
-			p.gate = m.newNode(c, p.Part, p.Path+seqnode.GateDir, seqnode.Mutex)
 		}
 	}
 	if p.gate != nil && !m.hasPassed(c, p, p.gate) {
 		return false
 	}
-	if p.node = m.newNode(c, p.Part, p.Kind.Dir(p.Path), p.Kind); p.Kind == seqnode.Read {
-		p.node.writer = p.gate
-	}
+	p.node = m.newNode(c, p, p.Path, p.Kind)
+	p.node.writer = p.gate
 	return true
 }
 
@@ -91,16 +115,21 @@ func (m *Machine) leaveGate(c *claim, p *part) {
 func (m *Machine) leaveLines(c *claim, whenGone func(evicted bool)) {
 	var nodes []*ownNode
 	for i := len(c.parts) - 1; i >= 0; i-- {
-		p := &c.parts[i]
-		for _, n := range [...]*ownNode{p.node, p.gate} {
-			if n != nil {
-				nodes = append(nodes, n)
-			}
-		}
-		p.node, p.gate = nil, nil
+		nodes = c.parts[i].takeNodes(nodes)
 	}
-	c.announced = false
+	c.announced, c.inOrder = false, false
 	m.letGo(c, nodes, whenGone)
+}
+
+// takeNodes moves p's nodes to the end of a list.
+func (p *part) takeNodes(nodes []*ownNode) []*ownNode {
+	for _, n := range [...]*ownNode{p.node, p.gate} {
+		if n != nil {
+			nodes = append(nodes, n)
+		}
+	}
+	p.node, p.gate = nil, nil
+	return nodes
 }
 
 // letGo parts c from nodes, and discards those that no other claim shares. Once they
@@ -127,17 +156,20 @@ func (m *Machine) letGo(c *claim, nodes []*ownNode, whenGone func(evicted bool))
 	onGone(false) // this stands for the list itself, which may be empty
 }
 
-// discardInOrder keeps the order of the deletes even if the first node is still being
-// created, because a semaphore's permit must go before its gate opens to the next.
+// discardInOrder keeps a semaphore's gate until its permit has gone, even if that permit is
+// still being created. Otherwise the next at the gate would find a permit taken.
 func (m *Machine) discardInOrder(nodes []*ownNode, onGone func(evicted bool)) {
-	if len(nodes) > 1 && nodes[0].state == nodeCreating {
-		m.discard(nodes[0], func(evicted bool) {
+	for i := 0; i < len(nodes); i++ {
+		n := nodes[i]
+		if n.state != nodeCreating || i+1 == len(nodes) || nodes[i+1].part != n.part || nodes[i+1].state != nodeInLine {
+			m.discard(n, onGone)
+			continue
+		}
+		i++
+		gate := nodes[i]
+		m.discard(n, func(evicted bool) {
 			onGone(evicted)
-			m.discardInOrder(nodes[1:], onGone)
+			m.discard(gate, onGone)
 		})
-		return
-	}
-	for _, n := range nodes {
-		m.discard(n, onGone)
 	}
 }

@@ -28,6 +28,7 @@ func (m *Machine) Check() (err error) {
 		for i, p := range c.parts {
 			must(!c.hasTermOnNodes() || p.node == t.nodes[i], "a claim keeps its term's nodes", c)
 			must(!live || p.node.state == nodeInLine && p.node.terms > 0 && p.node.beatSlot > 0, "a live term's nodes are in line, and we beat for them", c)
+			must(!live || !p.node.early && p.gate == nil, "a live term's nodes have had their turn", c)
 			must(c.phase != claimResuming || p.node != nil && p.node.state == nodeInLine, "a resuming claim has its node", c)
 			must(c.phase != claimResting && c.phase != claimLeaving || p.node == nil && p.gate == nil, "a resting or leaving claim has no node", c)
 		}
@@ -47,7 +48,7 @@ func (m *Machine) Check() (err error) {
 		must(len(q.ownNodes()) == q.own, "a queue counts our nodes", v)
 		creating += q.creating
 		unclaimed = unclaimed || slices.ContainsFunc(q.line, func(c contender) bool { return c.own != nil && len(c.own.claims) == 0 })
-		must(m.link.up || !v.listed && !v.listing && q.creating == 0, "nothing read or asked outlives its link", v)
+		must(m.link.up || !v.listed && v.listings == 0 && q.creating == 0, "nothing read or asked outlives its link", v)
 	}
 	must(!unclaimed || creating+len(m.deleting) > 0, "a node in line has a claim, unless it must outlast another of ours", m)
 	must(holds == m.stats.Holds && waiters == m.stats.Waiters, "the gauges count the claims", m)

@@ -50,6 +50,7 @@ type Machine struct {
 	health   health
 	watches  watch.Table
 	names    seqnode.Namer
+	dirs     dirs
 
 	claims      map[ClaimID]*claim
 	memberships map[MemberID]*membership // until MemberDone
@@ -58,7 +59,7 @@ type Machine struct {
 	warned      map[warningKey]bool
 
 	nodeBytes   int    // what our nodes add to the log record that ends the ZooKeeper session
-	serial      uint64 // the last number given to a node or a term
+	serial      uint64 // the last number given to a node, a term or a listing
 	madeNodes   bool   // this ZooKeeper session has sent a create of an ephemeral node
 	cannotSweep bool   // asking for this ZooKeeper session's nodes would only break the link
 

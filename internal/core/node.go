@@ -40,10 +40,16 @@ type ownNode struct {
 	writer *ownNode // the node that this reader downgrades from, if any
 	size   int      // its share of the machine's nodeBytes
 
-	// The reply to the create sets these three.
-	name  seqnode.Node
-	path  string
-	token int64
+	// The reply to the create sets these four.
+	name      seqnode.Node
+	path      string
+	token     int64
+	createdAt uint64 // the machine's serial then
+
+	// early says that the node was made before its turn, to save a round trip. It is given up
+	// if it turns out to be in anyone's way; see enter.go and semaphore.go.
+	early bool
+	gate  gateState
 
 	id      string // the node's data, leaving aside a request to let go
 	version int32  // of that data, as we last read or wrote it
@@ -63,9 +69,9 @@ type ownNode struct {
 	whenGone   func(evicted bool)
 }
 
-func (m *Machine) newNode(c *claim, part *Part, dir string, kind seqnode.Kind) *ownNode {
+func (m *Machine) newNode(c *claim, p *part, dir string, kind seqnode.Kind) *ownNode {
 	q := &m.viewOf(dir).queue
-	n := &ownNode{queue: q, part: part, kind: kind, id: part.ID, serial: m.nextSerial(), claims: []*claim{c}, size: nodeBytes(dir)}
+	n := &ownNode{queue: q, part: p.Part, kind: kind, id: p.ID, early: p.early, serial: m.nextSerial(), claims: []*claim{c}, size: nodeBytes(dir)}
 	q.pending = append(q.pending, n)
 	if m.nodeBytes += n.size; m.nodeBytes > maxLogRecord {
 		m.refuseNode(n, errTooManyNodes)
@@ -93,6 +99,7 @@ func (m *Machine) discard(n *ownNode, whenGone func(evicted bool)) {
 		// No term will rest on it again, so our other nodes need not wait for the
 		// server to confirm the delete. This is the handoff within a session.
 		m.removeFromLine(n)
+		m.deleteWithParents(n)
 		m.deleteNode(n)
 	case nodeDeleting, nodeGone:
 		if !n.deleteSent {
@@ -120,7 +127,9 @@ func (m *Machine) deleteNode(n *ownNode) {
 	m.timers.stop(&n.timer)
 	n.deleteSent = true
 	m.send(deleteLane, wire.Request{Op: wire.OpDelete, Path: n.path, Version: wire.AnyVersion}, func(r *wire.Reply) {
-		n.deleteSent = false
+		if n.deleteSent = false; n.state == nodeGone {
+			return
+		}
 		if r.Code == wire.OK || r.Code == wire.NoNode {
 			m.markGone(n, r.Code == wire.NoNode)
 			return

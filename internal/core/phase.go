@@ -67,6 +67,9 @@ func (m *Machine) grant(c *claim) {
 		p.node.terms++
 		t.nodes[i], t.held[i] = p.node, Held{Path: m.userPath(p.Path), Node: p.node.path, Token: p.node.token}
 	}
+	if slices.ContainsFunc(t.nodes, func(n *ownNode) bool { return len(n.claims) == 1 }) {
+		m.announce(c) // it may have had only early nodes
+	}
 	c.term, c.arrival = t, seqnode.MaxSeq
 	m.timers.stop(&c.timer)
 	m.lease.terms++

@@ -26,6 +26,7 @@ type queue struct {
 	// epoch rises when the nodes ahead of ours may have changed unseen. A listing counts
 	// for a node only within the epoch in which it was answered.
 	epoch uint64
+	moved bool // another session's node has left since the queue last advanced
 
 	awaited string // the one node in the way of a node of ours that is next, for the audit
 	relists bool   // we rely on a watch of the children, so the audit lists again
@@ -94,9 +95,12 @@ func (q *queue) remove(i int) {
 	if q.exact = false; c.own != nil {
 		q.count(c.own, -1)
 	}
-	if c.Kind == seqnode.Write {
-		q.epoch++ // the writer may have downgraded, and left a reader in its place
+	if c.Kind == seqnode.Write && c.own == nil {
+		// The writer may have downgraded, and left a reader in its place. If a writer of ours
+		// has, then we made that reader, and it is in line already.
+		q.epoch++
 	}
+	q.moved = q.moved || c.own == nil
 }
 
 func (q *queue) count(n *ownNode, change int) {
@@ -116,7 +120,7 @@ func (m *Machine) advanceQueue(q *queue) needs {
 	if !ready {
 		return 0
 	}
-	want |= m.sendCreates(q) | m.evaluateQueue(q) | m.tellLeader(q)
+	want |= m.sendCreates(q) | m.evaluateQueue(q) | m.advanceGate(q) | m.tellLeader(q)
 	if q.relists = want&needsChildWatch != 0; q.relists {
 		want |= needsAudit
 	}
@@ -157,6 +161,7 @@ func (m *Machine) onListing(q *queue, children []string) {
 	if q.sweep >= sweepNeedsListing {
 		q.sweep = sweepDone
 	}
+	m.onSemaphoreListing(q)
 	if m.health.ailing {
 		for _, n := range q.ownNodes() {
 			m.markClaimsDirty(n.claims...) // someone may have come to wait for it

@@ -1,6 +1,8 @@
 package core
 
 import (
+	"slices"
+
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/watch"
 	"github.com/tenure-go/tenure/internal/wire"
@@ -72,6 +74,10 @@ func (m *Machine) waitFor(n *ownNode, b seqnode.Blockers, behindOurs bool) (want
 		if m.markClaimsDirty(n.claims...); len(n.claims) > 0 && n.claims[0].noWait {
 			return 0 // it is about to leave
 		}
+		if n.early {
+			m.markViewDirty(q.view) // in case its claim finds that it may stay
+			return 0
+		}
 	}
 	m.watchNode(n.path)
 	if b.Count == 1 || n.kind == seqnode.Permit {
@@ -95,12 +101,32 @@ func (m *Machine) waitFor(n *ownNode, b seqnode.Blockers, behindOurs bool) (want
 				want |= needsChildWatch
 			}
 		case !q.exact && !behindOurs && b.Count > len(b.Nearest):
-			return needsListing // most of the blockers are long gone, and one listing shows which
+			return m.findBlockers(q, b)
 		default:
 			m.watchNode(path)
 		}
 	}
+	if !behindOurs {
+		m.watchFarAhead(n, b)
+	}
 	return want
+}
+
+// namesPerRead is about how many names in a listing cost as much as the reading of one node.
+const namesPerRead = 16
+
+// findBlockers learns which blockers are left, now that most are long gone. One listing shows
+// that. But in a long line it is cheaper to read each of them, and then the cost of a grant
+// does not grow with the line.
+func (m *Machine) findBlockers(q *queue, b seqnode.Blockers) needs {
+	ahead := q.line[:b.Nearest[0]+1]
+	if len(ahead)*namesPerRead > len(q.line) || slices.ContainsFunc(ahead, func(c contender) bool { return c.refusal != wire.OK }) {
+		return needsListing
+	}
+	for i := range ahead {
+		m.watchNode(q.pathAt(i))
+	}
+	return 0
 }
 
 // onContenderRead handles the answer to a read of what may be a contender's node.

@@ -14,10 +14,12 @@ type view struct {
 	group       *group // nil unless the members are observed
 	memberships []*membership
 
-	listed  bool // a listing has been answered on the present link
-	absent  bool // the latest news on this link is that there is no such path
-	listing bool // a listing is unanswered
-	dirty   bool // it is among the machine's dirtyViews
+	listings int    // how many are unanswered
+	listedAt uint64 // the machine's serial when the last was answered
+
+	listed bool // a listing has been answered on the present link
+	absent bool // the latest news on this link is that there is no such path
+	dirty  bool // it is among the machine's dirtyViews
 
 	// A server uses up a watch without telling the watcher if that may no longer read
 	// the node. So while a watch is all that stands between us and a grant, or between
@@ -29,7 +31,8 @@ type view struct {
 type needs uint8
 
 const (
-	needsListing    needs = 1 << iota // a new listing
+	needsListing    needs = 1 << iota // a new listing, unless one is on its way
+	needsOwnListing                   // a new listing in any case
 	needsChildWatch                   // news of the next change to the children, or of the path's creation
 	needsAudit                        // an audit of the watches that they rely on
 )
@@ -55,7 +58,7 @@ func (v *view) childWatch() watch.Key {
 }
 
 func (v *view) unused() bool {
-	return v.queue.unused() && len(v.observers[Data])+len(v.observers[Members])+len(v.memberships) == 0 && !v.listing
+	return v.queue.unused() && len(v.observers[Data])+len(v.observers[Members])+len(v.memberships) == 0 && v.listings == 0
 }
 
 func (m *Machine) advanceView(v *view) {
@@ -75,7 +78,9 @@ func (m *Machine) advanceView(v *view) {
 	unwatched := want&needsChildWatch != 0 && !m.watches.IsSet(v.childWatch())
 	switch {
 	case want&needsListing != 0 || unwatched && !v.absent:
-		m.sendListing(v, unwatched)
+		if v.listings == 0 || want&needsOwnListing != 0 {
+			m.sendListing(v, unwatched)
+		}
 	case unwatched:
 		m.watchForPath(v)
 	}
@@ -101,17 +106,15 @@ func (m *Machine) auditView(v *view) {
 }
 
 func (m *Machine) sendListing(v *view, watched bool) {
-	if v.listing {
-		return
-	}
-	v.listing = true
+	v.listings++
 	m.send(normalLane, wire.Request{Op: wire.OpChildren, Path: v.path, Watch: watched}, func(r *wire.Reply) {
-		v.listing = false
+		v.listings--
 		m.markViewDirty(v)
 		switch {
 		case r.Code.Unanswered():
 		case r.Code == wire.OK || r.Code == wire.NoNode:
-			v.listed, v.absent = true, r.Code == wire.NoNode
+			v.listed, v.listedAt, v.absent = true, m.nextSerial(), r.Code == wire.NoNode
+			v.queue.parents.confirm(v.path, v.path, r.Stat)
 			if watched && !v.absent {
 				m.watches.Set(watch.Children(v.path), watch.Value{})
 			}

@@ -51,6 +51,7 @@ func TestCurator(t *testing.T) {
 	mixes(t, semaphore, theirSemaphore, seqnode.GateDir, seqnode.PermitDir)
 	mixes(t, semaphoreOfOne, semaphoreMutex, seqnode.GateDir, seqnode.PermitDir)
 	semaphoreTries(t, theirSemaphore)
+	semaphoreOrder(t, theirSemaphore)
 
 	mixes(t, multiLock, curator.recipe("InterProcessMultiLock", alone, "/a", "/b"), "/a", "/b")
 	for _, part := range []string{"/a", "/b"} {
@@ -59,6 +60,10 @@ func TestCurator(t *testing.T) {
 		waitsFor(t, multiLock, one)
 		waitsFor(t, one, multiLock)
 	}
+
+	multiLockLeavesLaterParts(t, curator)
+	sharesNewKey(t, theirMutex)
+	writersHandOver(t, writeLock)
 
 	ignores(t, latch, election)
 	ignores(t, selector, latchElection)

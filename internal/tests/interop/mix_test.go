@@ -72,6 +72,7 @@ func TestZKLock(t *testing.T) {
 	t.Parallel()
 	mixes(t, mutex, zkLock)
 	sharesWithOnce(t, zkLock)
+	sharesNewKey(t, zkLock)
 	makesWayFor(t, zkLock)
 	neverPassesZKLock(t)
 	reorderedCrowd(t, zkLock)

@@ -98,10 +98,12 @@ func TestCancellingWhileTheCreateIsHeldUpLeavesNoNode(t *testing.T) {
 		for _, way := range []proxy.Direction{proxy.ToServer, proxy.ToClient} {
 			for _, dir := range w.dirs() {
 				held, release := w.env.Proxy(a).HoldUp(createIn(dir, way))
+				unblock := w.blockGate(dir)
 				ctx, cancel := context.WithCancel(t.Context())
 				result := make(chan error, 1)
 				go func() { result <- w.attempt(ctx, a, w.subject) }()
 				suite.Receive(t, "the create", held)
+				unblock()
 				cancel()
 				wantErr(t, "the acquire", suite.Receive(t, "the acquire's result", result), context.Canceled)
 				release()

@@ -192,6 +192,17 @@ func TestExhaustedSequenceGrantsNobody(t *testing.T) {
 		for _, dir := range w.dirs() {
 			w.env.Admin.DeleteAll(w.path)
 			w.env.Admin.Create(dir, "")
+			if w.subject.gate != "" && dir == w.dirs()[0] {
+				// Only a claim that must wait needs a node at the gate.
+				w.env.Server.SetSequence(dir, math.MaxInt32)
+				first, _ := w.hold(sessions[0], w.subject)
+				second, _ := w.hold(sessions[1], w.subject)
+				wantErr(t, "the waiter's end", w.start(sessions[2], w.subject).awaitDone(), tenure.ErrSequenceExhausted)
+				first.leave()
+				second.leave()
+				w.rest()
+				continue
+			}
 			w.env.Server.SetSequence(dir, math.MaxInt32-1)
 			last, _ := w.hold(sessions[0], w.subject)
 			refuseAll := func() {

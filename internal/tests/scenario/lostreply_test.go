@@ -25,8 +25,10 @@ func TestLostCreateReplyLeavesNoOrphan(t *testing.T) {
 			for _, dir := range w.dirs() {
 				t.Logf("%s, in %s", name, dir)
 				lost := p.CutAt(createIn(dir, proxy.ToClient))
+				unblock := w.blockGate(dir)
 				c := w.start(a, w.subject)
 				suite.Receive(t, "the create's reply", lost)
+				unblock()
 				awaitConnected(t, false, a)
 				if script.giveUp {
 					c.leave()

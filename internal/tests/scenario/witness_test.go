@@ -94,6 +94,17 @@ func (w *witness) vacate() {
 	}
 }
 
+// blockGate has a stranger wait in dir if that is a semaphore's gate, which a newcomer
+// would otherwise skip. The stranger leaves when unblock is called.
+func (w *witness) blockGate(dir string) (unblock func()) {
+	if w.subject.gate == "" || dir != w.path+w.subject.gate {
+		return func() {}
+	}
+	node := dir + "/_c_00000000-0000-4000-8000-000000000000-lock-0000000000"
+	w.env.Admin.Create(node, "stranger")
+	return func() { w.env.Admin.Delete(node) }
+}
+
 // nth returns the recipe for place i in a line in which each blocks the next:
 // the subject, with a writer before each reader.
 func (w *witness) nth(i int) *recipe {

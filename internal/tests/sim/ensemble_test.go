@@ -2,6 +2,7 @@ package sim
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/tenure-go/tenure/internal/core"
@@ -246,21 +247,25 @@ func (e *ensemble) catchUp(s *session) {
 // operator is the session of faults that act on the tree.
 const operator = -1
 
-func (e *ensemble) apply(session int64, req wire.Request) wire.Reply {
-	req.ACL = zktree.OpenACL()
-	if req.Op == wire.OpMulti {
-		req.Ops = append([]wire.Request(nil), req.Ops...)
-		for i := range req.Ops {
-			req.Ops[i].ACL = req.ACL
-		}
+func withOpenACL(req wire.Request) wire.Request {
+	req.ACL, req.Ops = zktree.OpenACL(), slices.Clone(req.Ops)
+	for i := range req.Ops {
+		req.Ops[i].ACL = req.ACL
 	}
+	return req
+}
+
+func (e *ensemble) apply(session int64, req wire.Request) wire.Reply {
+	req = withOpenACL(req)
 	e.w.judge.checkOwner(session, req)
+	parents := e.w.judge.parentsIn(req)
 	reply, events := e.tree.Apply(zktree.Caller{Session: session}, req, time.Unix(0, int64(e.w.now)))
 	if e.w.tracing {
 		e.w.logf("session %d: op %d %s %v: %s %s%v", session, req.Op, short(req.Path), len(req.Ops), reply.Code, short(reply.Path), shorts(reply.Children))
 	}
 	if reply.Code == wire.OK {
 		e.w.judge.applied(session, req)
+		e.w.judge.checkParents(session, req, reply, parents)
 	}
 	e.notify(events)
 	return reply

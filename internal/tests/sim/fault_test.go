@@ -53,6 +53,11 @@ var faults = []fault{
 		}
 		w.evict(dir)
 	}},
+	{"replaced parents", func(w *world, _ *client, _ *conn, until core.Time) {
+		for range 20 {
+			w.at(w.now+w.upTo(until-w.now), w.meddleWithParent)
+		}
+	}},
 	{"data changes", func(w *world, _ *client, _ *conn, _ core.Time) {
 		if nodes := w.nodes(); len(nodes) > 0 {
 			node := pick(w, nodes...)

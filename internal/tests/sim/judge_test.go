@@ -23,6 +23,7 @@ type judge struct {
 	evictedAt   map[string]core.Time
 	highest     map[string]core.Held // by path: the last exclusive grant
 	passed      map[string]bool      // deleted by a better candidate or a transfer
+	containers  map[int64]*client    // by czxid: who made each
 	treeChanged bool
 	restored    bool // the servers have gone back to a backup
 	quiet       bool // nothing is left to happen
@@ -30,7 +31,7 @@ type judge struct {
 
 func (j *judge) init(w *world) {
 	j.w, j.evicted, j.highest = w, make(map[string]bool), make(map[string]core.Held)
-	j.passed = make(map[string]bool)
+	j.passed, j.containers = make(map[string]bool), make(map[int64]*client)
 	j.evictedAt, j.revived, j.revoked = make(map[string]core.Time), make(map[string]bool), make(map[string]bool)
 }
 

@@ -44,12 +44,12 @@ func TestALostCreateIsSoughtOnlyAfterABarrier(t *testing.T) {
 }
 
 func TestAnAilingClaimThatCannotGetItsPermitLeavesTheGate(t *testing.T) {
-	s := newScript(t)
-	gate := scriptPath + seqnode.GateDir
-	s.do(wire.Request{Op: wire.OpCreate, Path: gate})
-	s.step(core.Join{Claim: 1, Spec: core.Spec{Parts: []core.Part{{Path: scriptPath, Kind: seqnode.Permit, Permits: 1}}}})
-	s.roundTrip()
-	s.do(wire.Request{Op: wire.OpCreate, Path: gate + "/" + s.names.Next(seqnode.Mutex), Flags: wire.FlagEphemeral | wire.FlagSequence})
+	s, _, gate := semaphoreWith(t, 0, 1)
+	s.take(permitOf(1))
+	s.settle()
+	s.strangerJoinsAt(gateDir, seqnode.Mutex)
+	s.delete(permitDir)
+	s.delete(gate[0])
 	// Each link lasts long enough to learn that the permits' parent is missing, but not to make it.
 	for range 12 {
 		s.cut()
@@ -58,7 +58,8 @@ func TestAnAilingClaimThatCannotGetItsPermitLeavesTheGate(t *testing.T) {
 		s.roundTrip()
 		s.roundTrip()
 	}
-	if left := s.tree.Children(gate); len(left) != 1 {
+	if left := s.tree.Children(gateDir); len(left) != 1 {
 		t.Errorf("the gate has %v, want only the stranger", left)
 	}
+	s.expect(s.claims, false, "on such links")
 }

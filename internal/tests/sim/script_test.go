@@ -82,8 +82,7 @@ func (s *script) step(inputs ...core.Input) {
 }
 
 func (s *script) apply(session int64, req wire.Request) wire.Reply {
-	req.ACL = zktree.OpenACL()
-	reply, events := s.tree.Apply(zktree.Caller{Session: session}, req, time.Time{})
+	reply, events := s.tree.Apply(zktree.Caller{Session: session}, withOpenACL(req), time.Time{})
 	for _, n := range events {
 		s.answers = append(s.answers, core.WatchEvent{Link: s.link, WatchEvent: n.WatchEvent})
 	}
@@ -100,8 +99,16 @@ func (s *script) do(req wire.Request) string {
 	return reply.Path
 }
 
-func (s *script) strangerJoins(kind seqnode.Kind) string {
-	return s.do(wire.Request{Op: wire.OpCreate, Path: scriptPath + "/" + s.names.Next(kind), Flags: wire.FlagEphemeral | wire.FlagSequence})
+func (s *script) create(paths ...string) {
+	for _, path := range paths {
+		s.do(wire.Request{Op: wire.OpCreate, Path: path})
+	}
+}
+
+func (s *script) strangerJoins(kind seqnode.Kind) string { return s.strangerJoinsAt(scriptPath, kind) }
+
+func (s *script) strangerJoinsAt(dir string, kind seqnode.Kind) string {
+	return s.do(wire.Request{Op: wire.OpCreate, Path: dir + "/" + s.names.Next(kind), Flags: wire.FlagEphemeral | wire.FlagSequence})
 }
 
 func (s *script) strangerDowngrades(writer string) string {
@@ -132,6 +139,15 @@ func (s *script) join(kind seqnode.Kind, requeue bool) core.ClaimID {
 	return s.claims
 }
 
+// take starts a lock's claim on the given parts.
+func (s *script) take(parts ...core.Part) core.ClaimID {
+	s.claims++
+	s.step(core.Join{Claim: s.claims, Spec: core.Spec{Parts: parts}})
+	return s.claims
+}
+
+func mutexAt(path string) core.Part { return core.Part{Path: path, Kind: seqnode.Mutex} }
+
 func (s *script) release(c core.ClaimID) {
 	term := s.grants[c].Term
 	delete(s.grants, c)
@@ -157,14 +173,19 @@ func (s *script) roundTrip() {
 	s.deliver()
 }
 
+// serve answers only the first n requests.
+func (s *script) serve(n int) {
+	later := s.requests[n:]
+	s.requests = s.requests[:n:n]
+	s.roundTrip()
+	s.requests = append(later, s.requests...)
+}
+
 // serveReads answers requests up to the first write. A new server shows a write that was
 // sent through the last one only once it has committed a later write.
 func (s *script) serveReads() {
 	for len(s.requests) > 0 && !s.requests[0].Op.IsWrite() {
-		later := s.requests[1:]
-		s.requests = s.requests[:1]
-		s.roundTrip()
-		s.requests = append(later, s.requests...)
+		s.serve(1)
 	}
 }
 
@@ -185,5 +206,12 @@ func (s *script) expect(c core.ClaimID, granted bool, when string) {
 	s.t.Helper()
 	if _, got := s.grants[c]; got != granted {
 		s.t.Fatalf("%s: claim %d granted = %v, want %v", when, c, got, granted)
+	}
+}
+
+func (s *script) expectChildren(dir string, want int, when string) {
+	s.t.Helper()
+	if got := s.tree.Children(dir); len(got) != want {
+		s.t.Fatalf("%s: %s has the children [%s], want %d", when, dir, shorts(got), want)
 	}
 }

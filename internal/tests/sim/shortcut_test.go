@@ -199,3 +199,85 @@ func TestAReleaseDoesNotGrantBeforeALostTransactionIsDecided(t *testing.T) {
 	s.release(holder)
 	s.expect(waiter, true, "after the barrier")
 }
+
+func TestOurOwnWriterHandsOverAtOnce(t *testing.T) {
+	s := newScript(t)
+	holder, waiter := s.join(seqnode.Write, false), s.join(seqnode.Write, false)
+	s.settle()
+	s.release(holder)
+	s.expect(waiter, true, "before the delete is sent")
+}
+
+func TestOurOwnWriterDoesNotHandOverPastItsDowngrade(t *testing.T) {
+	for name, wait := range map[string]func(*script){"answered": (*script).settle, "unanswered": func(*script) {}} {
+		t.Run(name, func(t *testing.T) {
+			s := newScript(t)
+			holder, waiter := s.join(seqnode.Write, false), s.join(seqnode.Write, false)
+			s.settle()
+			reader := s.take(core.Part{Path: scriptPath, Kind: seqnode.Read, Under: holder})
+			wait(s)
+			s.release(holder)
+			s.settle()
+			s.expect(reader, true, "after the writer's release")
+			s.expect(waiter, false, "behind the downgraded reader")
+		})
+	}
+}
+
+// inALongLine returns a waiter that has five strangers ahead of it, and a hundred behind.
+func inALongLine(t *testing.T) (s *script, c core.ClaimID, ahead []string) {
+	s = newScript(t)
+	for range 5 {
+		ahead = append(ahead, s.strangerJoins(seqnode.Mutex))
+	}
+	c = s.join(seqnode.Mutex, false)
+	s.serve(1)
+	for range 100 {
+		s.strangerJoins(seqnode.Mutex)
+	}
+	s.settle()
+	return s, c, ahead
+}
+
+func TestAWaiterNearTheFrontOfALongLineDoesNotListIt(t *testing.T) {
+	s, c, ahead := inALongLine(t)
+	for _, node := range ahead {
+		s.expect(c, false, "while "+node+" stands")
+		if s.delete(node); s.settleAndList() {
+			t.Fatal("it listed the line")
+		}
+	}
+	s.expect(c, true, "once all ahead are gone")
+}
+
+func TestAWaiterInALongLineWaitsForAHolderThatItDidNotWatch(t *testing.T) {
+	s, c, ahead := inALongLine(t)
+	for _, node := range ahead[1:] {
+		s.delete(node)
+	}
+	s.settle()
+	s.expect(c, false, "behind the holder")
+	s.delete(ahead[0])
+	s.deliver()
+	s.expect(c, true, "at the holder's watch event")
+}
+
+func TestAWaiterInALongLineListsItAfterAWriter(t *testing.T) {
+	s := newScript(t)
+	var ahead []string
+	for range 5 {
+		ahead = append(ahead, s.strangerJoins(seqnode.Write))
+	}
+	c := s.join(seqnode.Write, false)
+	s.serve(1)
+	for range 100 {
+		s.strangerJoins(seqnode.Write)
+	}
+	s.settle()
+	s.strangerDowngrades(ahead[0])
+	for _, node := range ahead {
+		s.delete(node)
+	}
+	s.settle()
+	s.expect(c, false, "behind the downgraded reader")
+}

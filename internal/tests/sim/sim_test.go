@@ -33,7 +33,7 @@ func TestHistoriesKeepEveryPromise(t *testing.T) {
 		return
 	}
 	want := []string{"grants", "expiries", "losses", "lost replies", "revocations", "guarded writes", "re-entries and downgrades",
-		"waiters passed", "preemptions", "transfers", "member IDs found taken",
+		"waiters passed", "preemptions", "transfers", "member IDs found taken", "containers deleted by their makers",
 		"sieges", "watch events dropped", "replies that overtook others", "calls that choked a link twice", "sessions closed by a client that gave up",
 	}
 	for _, f := range faults {
@@ -100,11 +100,15 @@ func play(seed uint64, counts *tally, tracing bool) *world {
 // storm runs until the last fault is over. Each history draws on a few paths
 // and a few kinds of fault, so that those meet often.
 func (w *world) storm() {
-	w.paths = some(w, []string{electionPath, mutexPath, rwPath, semaphorePath})
+	w.paths = some(w, []string{electionPath, keyPath, mutexPath, rwPath, semaphorePath})
 	kinds := some(w, faults)
 	w.throttles = true
 	length, healed := pick(w, 40*w.latency, w.timeout, 2*w.timeout), w.now
-	for range 4 + w.rng.IntN(16) {
+	claims := 4 + w.rng.IntN(16)
+	if slices.Contains(w.paths, semaphorePath) && w.oneIn(8) {
+		w.permits, claims = 12, 3*claims // enough for waiters to be admitted in waves
+	}
+	for range claims {
 		w.after(w.upTo(length), func() { pick(w, w.clients...).joinAny() })
 	}
 	for range w.rng.IntN(8) {

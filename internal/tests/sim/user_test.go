@@ -14,15 +14,15 @@ import (
 // The paths, in the order in which a MultiLock takes them.
 const (
 	electionPath  = "/app/election"
+	keyPath       = "/app/keys/7/lock"
 	mutexPath     = "/app/mutex"
 	rwPath        = "/app/rw"
 	semaphorePath = "/app/semaphore"
-	permits       = 2
 	// The store that guarded writes go to.
 	storePath = "/store"
 )
 
-var lineDirs = []string{electionPath, mutexPath, rwPath, semaphorePath + seqnode.GateDir, semaphorePath + seqnode.PermitDir}
+var lineDirs = []string{electionPath, keyPath, mutexPath, rwPath, semaphorePath + seqnode.GateDir, semaphorePath + seqnode.PermitDir}
 
 // claim is a user of one claim.
 type claim struct {
@@ -59,7 +59,7 @@ func (w *world) part(path string) core.Part {
 	case rwPath:
 		p.Kind = pick(w, seqnode.Read, seqnode.Write)
 	case semaphorePath:
-		p.Kind, p.Permits = seqnode.Permit, permits
+		p.Kind, p.Permits = seqnode.Permit, w.permits
 	}
 	return p
 }

@@ -19,6 +19,7 @@ type world struct {
 	timeout    time.Duration // T
 	latency    time.Duration // the most that a message usually takes
 	paths      []string      // that users contend on
+	permits    int           // of the semaphore
 	ranks      bool          // candidates have priorities
 	candidates int           // how many there have been
 	throttles  bool          // the server throttles a request now and then
@@ -42,6 +43,7 @@ func newWorld(seed uint64, counts *tally) *world {
 	w := &world{rng: rand.New(rand.NewPCG(seed, 0)), tally: counts}
 	w.timeout = pick(w, time.Second, 4*time.Second, 10*time.Second)
 	w.latency = pick(w, w.timeout/4000, w.timeout/400, w.timeout/50)
+	w.permits = pick(w, 1, 2, 2, 4)
 	w.ensemble.init(w)
 	w.judge.init(w)
 	return w

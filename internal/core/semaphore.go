@@ -1,0 +1,207 @@
+package core
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/tenure-go/tenure/internal/seqnode"
+	"github.com/tenure-go/tenure/internal/wire"
+)
+
+// A semaphore has two lines. Its waiters queue at a mutex, the gate, and only the first of
+// them waits among the permits. Exclusion rests on the permits alone: one holds when fewer
+// than the limit are ahead of it. The gate only keeps the order, and keeps a release from
+// waking everyone.
+//
+// So a claim need not wait for the gate if there are permits enough for it and for all who
+// are ahead of it there. It then makes its permit early, in one of two ways:
+//
+//   - A newcomer makes its permit at once, and lists the gate in the same round trip. Its own
+//     node for the gate stays on standby, and is made only if there turns out to be no room.
+//   - A waiter is admitted when a listing of the permits shows that there is room.
+//
+// An early permit never waits. If it is blocked it is deleted, because Curator counts the
+// permits behind its own too, and the two would wait for each other.
+
+// gateState is what a node at a gate knows of its claim's permit.
+type gateState uint8
+
+const (
+	gateAwaited   gateState = iota // the claim waits for its turn, as in any line
+	gateOnStandby                  // the node is pending, and holds back those behind it to keep their order
+	gateAdmitted                   // the claim may make its permit early
+)
+
+// maxWave bounds how far back in a gate's line a grant wakes a waiter.
+const maxWave = 16
+
+func (n *ownNode) isGate() bool { return n.part.Kind == seqnode.Permit && n.kind != seqnode.Permit }
+
+// partOf returns the part that n belongs to, or nil if n has been discarded. No two claims
+// share a semaphore's node.
+func (n *ownNode) partOf() *part {
+	if len(n.claims) == 0 {
+		return nil
+	}
+	parts := n.claims[0].parts
+	return &parts[slices.IndexFunc(parts, func(p part) bool { return p.Part == n.part })]
+}
+
+// skippedGate returns the gate that n has skipped, if n is a newcomer's permit.
+func (n *ownNode) skippedGate() *queue {
+	if n.kind == seqnode.Permit {
+		if p := n.partOf(); p != nil && p.gate != nil && p.gate.gate == gateOnStandby {
+			return p.gate.queue
+		}
+	}
+	return nil
+}
+
+// enterSemaphore is enter for a permit.
+func (m *Machine) enterSemaphore(c *claim, p *part) bool {
+	switch {
+	case c.noWait && p.gate != nil && !m.isFirst(p.gate):
+		// At the gate, a claim cannot tell one who is passing from one who waits. So a claim
+		// that will not wait skips the gate.
+		m.leaveGate(c, p)
+	case !c.noWait && p.gate == nil && p.node == nil:
+		hasRoom := m.known(p.Path+seqnode.GateDir)+m.known(p.Path+seqnode.PermitDir) < p.Permits+m.onStandby(p.Path)
+		if p.gate = m.newNode(c, p, p.Path+seqnode.GateDir, seqnode.Mutex); hasRoom && !m.health.ailing {
+			p.gate.gate = gateOnStandby
+		}
+	}
+	gate := p.gate
+	early := gate != nil && !m.isFirst(gate)
+	switch {
+	case p.node == nil && early && gate.gate == gateAwaited:
+		return false
+	case p.node == nil:
+		p.node = m.newNode(c, p, p.Path+seqnode.PermitDir, seqnode.Permit)
+		p.node.early = p.early || early
+		return false
+	case !early:
+		return true
+	case gate.gate == gateAwaited:
+		return true // it was first at the gate before a reconnect
+	case m.isBlocked(p.node) || m.health.ailing:
+	case gate.gate == gateAdmitted:
+		return true
+	case !m.isFirst(p.node):
+		return false
+	case !gate.queue.listedSince(p.node):
+		m.markViewDirty(gate.queue.view) // throttling or a broken link has parted it from its listing
+		return false
+	default:
+		if ahead, _ := p.node.queue.search(p.node.name); ahead+len(gate.queue.line)+gate.queue.sentAhead(gate) < p.Permits {
+			return true
+		}
+	}
+	m.letGo(c, []*ownNode{p.node}, nil)
+	p.node, gate.gate = nil, gateAwaited
+	m.markViewDirty(gate.queue.view)
+	return false
+}
+
+// known returns how many nodes we know to be in a line, or to be on their way there.
+func (m *Machine) known(dir string) int {
+	if v := m.views[dir]; v != nil {
+		return len(v.queue.line) + len(v.queue.pending) + v.queue.creating
+	}
+	return 0
+}
+
+// onStandby returns how many of our claims on a semaphore are known at the gate and among the
+// permits too. They come first at the gate, unless there was no room for a claim before them.
+func (m *Machine) onStandby(path string) (n int) {
+	if v := m.views[path+seqnode.GateDir]; v != nil {
+		for n < len(v.queue.pending) && v.queue.pending[n].gate == gateOnStandby {
+			n++
+		}
+	}
+	return n
+}
+
+// sentAhead returns how many of our waiters came before gate, and are not in line yet.
+func (q *queue) sentAhead(gate *ownNode) int {
+	n := q.creating
+	for _, other := range q.pending {
+		if other == gate {
+			break
+		}
+		if other.gate != gateOnStandby {
+			n++
+		}
+	}
+	return n
+}
+
+// listedSince reports whether q was listed after n was made, and so shows all who came before n.
+func (q *queue) listedSince(n *ownNode) bool {
+	return q.view.listed && q.view.listedAt > n.createdAt
+}
+
+// advanceGate lists a gate for a newcomer that still needs that. And when the line has moved,
+// it looks for room for our waiters, unless one of them is first and so watches the permits.
+func (m *Machine) advanceGate(q *queue) (want needs) {
+	moved := q.moved
+	if q.moved = false; !strings.HasSuffix(q.view.path, seqnode.GateDir) {
+		return 0
+	}
+	for _, n := range q.pending {
+		if n.gate == gateOnStandby {
+			if permit := n.partOf().node; permit != nil && permit.state == nodeInLine && !q.listedSince(permit) {
+				want = needsListing
+			}
+		}
+	}
+	i := slices.IndexFunc(q.line, func(c contender) bool { return c.own != nil })
+	if moved && i > 0 && q.line[i].own.isGate() && q.line[i].own.part.Permits > 1 && !m.health.ailing {
+		if q.view.listings == 0 {
+			m.sendListing(q.view, false)
+		}
+		if permits := m.viewOf(q.line[i].own.part.Path + seqnode.PermitDir); permits.listings == 0 {
+			m.sendListing(permits, false)
+		}
+	}
+	return want
+}
+
+// onSemaphoreListing passes a listing of a gate on to the newcomers that wait for it. With a
+// listing of the permits, it admits those of our waiters for whom there is room. Whoever has
+// left the gate as we know it had made its permit before that listing, so nobody is missed.
+func (m *Machine) onSemaphoreListing(q *queue) {
+	for _, n := range q.pending {
+		if n.gate == gateOnStandby {
+			m.markClaimsDirty(n.claims...)
+		}
+	}
+	path, isPermits := strings.CutSuffix(q.view.path, seqnode.PermitDir)
+	if !isPermits || m.views[path+seqnode.GateDir] == nil || m.health.ailing {
+		return
+	}
+	gate, taken := &m.views[path+seqnode.GateDir].queue, len(q.line)
+	for _, c := range gate.line {
+		if n := c.own; n != nil && n.isGate() {
+			if n.listedIn != gate.epoch || taken >= n.part.Permits {
+				return
+			}
+			switch p := n.partOf(); {
+			case p == nil || p.node != nil && p.node.state == nodeInLine:
+				continue // it has left, or is among the permits already
+			case p.node == nil:
+				n.gate = gateAdmitted
+				m.markClaimsDirty(n.claims...)
+			}
+		}
+		taken++
+	}
+}
+
+// watchFarAhead has a waiter at a gate also watch a node some way ahead. Where there are many
+// permits, a grant then wakes a waiter that far back, and the line can move in waves.
+func (m *Machine) watchFarAhead(n *ownNode, b seqnode.Blockers) {
+	q, distance := n.queue, min(n.part.Permits/4, maxWave)
+	if i := b.Nearest[0] + 1 - distance; n.isGate() && q.exact && distance > len(b.Nearest) && i >= 0 && q.line[i].refusal == wire.OK {
+		m.watchNode(q.pathAt(i))
+	}
+}
