@@ -22,8 +22,9 @@ type Option func(*sessionConfig) error
 
 type sessionConfig struct {
 	driver.Config
-	chroot string
-	logger *slog.Logger
+	chroot      string
+	logger      *slog.Logger
+	sessionFile string
 }
 
 func newSessionConfig(servers string, opts []Option) (sessionConfig, error) {

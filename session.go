@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/crash"
 	"github.com/tenure-go/tenure/internal/driver"
 	"github.com/tenure-go/tenure/internal/stream"
 	"github.com/tenure-go/tenure/internal/wire"
@@ -36,6 +37,7 @@ type Session struct {
 	aclSize   int
 	start     time.Time
 	client    *driver.Client
+	file      *crash.File // nil unless WithSessionFile is in use
 	log       *logger
 	mailbox   mailbox
 	streams   *stream.Hub[Event]
@@ -82,6 +84,11 @@ func Connect(ctx context.Context, servers string, opts ...Option) (*Session, err
 		s.log.log(slog.LevelWarn, "Java clients read another chroot from this connect string, and so take other locks; write the chroot once, at the end",
 			slog.String("chroot", cfg.chroot), slog.String("java_chroot", java))
 	}
+	dead, err := s.openFile(ctx, &cfg)
+	if err != nil {
+		s.log.stop(minCloseWait)
+		return nil, fmt.Errorf("tenure: connect: %w", err)
+	}
 	connected := s.linkChanged
 	refused := make(chan error, 1)
 	cfg.Now, cfg.Post = s.now, s.post
@@ -97,6 +104,7 @@ func Connect(ctx context.Context, servers string, opts ...Option) (*Session, err
 
 	select {
 	case <-connected:
+		s.closeDead(ctx, cfg.Config, dead)
 		return s, nil
 	case err = <-refused:
 	case <-ctx.Done():
@@ -188,7 +196,7 @@ func (s *Session) close(wait time.Duration) {
 		<-s.stopped // every hold's context has ended; only now may the nodes go
 		ctx, cancel := context.WithTimeout(context.Background(), wait)
 		defer cancel()
-		s.client.Close(ctx)
+		s.closeFile(s.client.Close(ctx))
 		s.log.stop(wait)
 	})
 }

@@ -38,6 +38,10 @@ type Config struct {
 	// Unreachable is called when every server has failed in turn. The error
 	// wraps core.ErrNoAuth if one refused the credentials.
 	Unreachable func(error)
+
+	// Opened, unless it is nil, hears of each new session before any request is sent in it.
+	// It runs on the dialling goroutine, so it may do brief I/O.
+	Opened func(wire.Welcome)
 }
 
 // Client keeps one link at a time to an ensemble. Its methods must be called from one
@@ -89,15 +93,14 @@ func (c *Client) Send(s core.Send) {
 func (c *Client) Failures() error { return c.dialer.failures() }
 
 // Close ends the ZooKeeper session if a server answers before ctx ends, and
-// waits for the Client's goroutines. No Dial may follow it.
-func (c *Client) Close(ctx context.Context) {
+// waits for the Client's goroutines. It reports whether a server answered. No Dial
+// may follow it.
+func (c *Client) Close(ctx context.Context) (ended bool) {
 	l := c.link.Load()
 	if l != nil {
 		l.endSession(ctx)
 	}
 	c.cancel()
 	<-c.done
-	if l == nil || !l.endedSession {
-		c.dialer.endSession(ctx)
-	}
+	return l != nil && l.endedSession || c.dialer.endSession(ctx)
 }

@@ -39,6 +39,7 @@ type dialer struct {
 	next      int          // the index of the server to try next
 	session   wire.Welcome // set by each handshake; a fresh dial keeps only its Timeout
 	abandoned wire.Welcome // a session that was given up and is still to be closed, or zero
+	announced int64        // the last session that Config.Opened heard of
 	addresses addressBook
 	lastZxid  int64         // the highest zxid that this session has seen; set by onLinkEnd
 	lastUp    time.Time     // when the last link came up
@@ -90,6 +91,7 @@ func (d *dialer) connect(ctx context.Context, order core.Dial) *link {
 			l, err := d.attempt(ctx, order.Link, d.cfg.Servers[i], patience)
 			switch {
 			case err == nil:
+				d.announce()
 				d.lastUp, d.abandoned = time.Now(), wire.Welcome{}
 				return l
 			case ctx.Err() != nil:
@@ -108,6 +110,13 @@ func (d *dialer) connect(ctx context.Context, order core.Dial) *link {
 		patience = min(2*patience, share)
 	}
 	return nil
+}
+
+func (d *dialer) announce() {
+	if d.cfg.Opened != nil && d.announced != d.session.Session {
+		d.announced = d.session.Session
+		d.cfg.Opened(d.session)
+	}
 }
 
 func (d *dialer) rotate() (server int) {
