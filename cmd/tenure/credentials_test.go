@@ -156,7 +156,7 @@ func TestPipeIsReadOnce(t *testing.T) {
 
 func TestReloadThatHangsHoldsUpNoDial(t *testing.T) {
 	file, stuck := writeFile(t, "old", 0o600), make(chan struct{})
-	current, err := renewing(func(texts []string) (string, error) {
+	current, err := renewing(new(fileTexts), func(texts []string) (string, error) {
 		if texts[0] == "new" {
 			<-stuck
 		}

@@ -26,7 +26,7 @@ func (inv *invocation) digestOptions() ([]tenure.Option, error) {
 	var err error
 	if inv.digestFile != "" {
 		file := credentialFile{"--digest-file", inv.digestFile}
-		current, err = renewing(func(texts []string) (login, error) { return parseDigest(file.flag, decode([]byte(texts[0]))) }, file)
+		current, err = renewing(&inv.files, func(texts []string) (login, error) { return parseDigest(file.flag, decode([]byte(texts[0]))) }, file)
 	} else if text := os.Getenv(digestVar); text != "" {
 		var fixed login
 		fixed, err = parseDigest(digestVar, text)

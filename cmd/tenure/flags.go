@@ -31,6 +31,7 @@ type invocation struct {
 	tlsCA, tlsCert, tlsKey string
 	digestFile             string
 	verbose                bool
+	files                  fileTexts // what the files above were last found to hold
 
 	id        string
 	try       bool

@@ -41,7 +41,8 @@ fencing token in TENURE_TOKEN, and the lock's node in TENURE_NODE.
 
 If the lock is about to be lost, the group gets TERM and then KILL before anyone
 else can be granted, and tenure exits with 76. A busy lock gives 75. A wait for
-a lock that an enclosing tenure holds would never end, and gives 70.
+a lock that an enclosing tenure holds would never end, and gives 70. If tenure
+itself is killed, a guard process kills the group and then frees the lock.
 
 For cron on several machines use --once-per, since with -n alone a machine whose
 clock is late runs a short job again. The tick is the present time rounded down
@@ -62,7 +63,8 @@ const electHelp = `Usage: tenure elect [flags] PATH -- CMD...
 Stands in the election at PATH, and runs CMD while it leads. After a loss or a
 revocation it stops CMD and stands again. If CMD ends by itself, tenure exits
 with its status and the next candidate takes over. CMD finds the fencing token
-in TENURE_TOKEN, and the leader's node in TENURE_NODE.
+in TENURE_TOKEN, and the leader's node in TENURE_NODE. If tenure itself is
+killed, a guard process kills CMD's process group and then hands over.
 
 Candidates wait in order of priority, and then of arrival. Priority alone never
 unseats a leader; --preempt does.

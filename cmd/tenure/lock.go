@@ -32,9 +32,12 @@ func contending(level slog.Level, work func(*contender) error) func(*invocation)
 		if err != nil {
 			return err
 		}
-		c := &contender{invocation: inv, started: started, Job: supervise.Job{File: file, Args: inv.program, Path: inv.path, Signals: supervise.CatchForChild(), Say: say}}
+		c := &contender{invocation: inv, started: started, Job: supervise.Job{
+			File: file, Args: inv.program, Path: inv.path, Guard: new(supervise.Guard), Signals: supervise.CatchForChild(), Say: say,
+		}}
+		defer c.Guard.Close()
 		err = interruptible(c.Signals, func(ctx context.Context) (err error) {
-			c.Session, err = inv.connect(ctx, level)
+			c.Session, err = inv.connect(c.leavingWills(ctx), level)
 			return err
 		})
 		if c.Session != nil {
@@ -88,6 +91,7 @@ func runElect(c *contender) error {
 // runOnce waits for a hold, and runs the program once under it.
 func (c *contender) runOnce(wait func(context.Context) (*tenure.Hold, error)) (supervise.Outcome, error) {
 	for {
+		c.Guard.BeginWait()
 		var hold *tenure.Hold
 		err := interruptible(c.Signals, func(ctx context.Context) (err error) {
 			go c.announce(ctx)

@@ -48,7 +48,7 @@ var commands = []command{
 }
 
 func main() {
-	supervise.ServeIfGuard()
+	supervise.ServeIfGuard(executeWill)
 	err := dispatch(os.Args[1:])
 	if err != nil && err.Error() != "" {
 		say("%v", err)
@@ -71,14 +71,10 @@ func dispatch(args []string) error {
 		}
 		name, args = args[0], []string{"--help"}
 	}
-	i := slices.IndexFunc(commands, func(c command) bool { return c.name == name })
-	switch {
-	case i < 0 && strings.HasPrefix(name, "-"):
-		return usagef("the command comes before its flags; see 'tenure help'")
-	case i < 0:
-		return usagef("unknown command %q; see 'tenure help'", name)
+	cmd, err := findCommand(name)
+	if err != nil {
+		return err
 	}
-	cmd := commands[i]
 	inv, err := parse(cmd, args)
 	switch {
 	case errors.Is(err, errHelp):
@@ -87,6 +83,17 @@ func dispatch(args []string) error {
 		return usagef("%v; see 'tenure help %s'", err, name)
 	}
 	return cmd.run(inv)
+}
+
+func findCommand(name string) (command, error) {
+	i := slices.IndexFunc(commands, func(c command) bool { return c.name == name })
+	switch {
+	case i < 0 && strings.HasPrefix(name, "-"):
+		return command{}, usagef("the command comes before its flags; see 'tenure help'")
+	case i < 0:
+		return command{}, usagef("unknown command %q; see 'tenure help'", name)
+	}
+	return commands[i], nil
 }
 
 func version() string {

@@ -24,6 +24,7 @@ func (c *contender) runTick(deadline time.Time) error {
 		opts = append(opts, tenure.AtMostOnce())
 	}
 	for {
+		c.Guard.BeginWait()
 		err := c.attemptTick(c.Session.Once(c.path, c.claimOptions(opts...)...), c.started.Truncate(c.period))
 		// With --at-most-once the tick is recorded by now, and another attempt would report it as run.
 		if !errors.Is(err, supervise.ErrTooLate) || c.atMostOnce {

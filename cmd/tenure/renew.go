@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -25,26 +26,54 @@ const (
 // A credentialFile is a file that a flag names.
 type credentialFile struct{ flag, name string }
 
+// fileTexts holds the last good text of each credential file, by its flag. The guard starts
+// from a copy, since by the time that it connects a file may be gone or a pipe drained.
+type fileTexts struct {
+	mu    sync.Mutex
+	texts map[string]string
+}
+
+func (t *fileTexts) set(flag, text string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.texts == nil {
+		t.texts = map[string]string{}
+	}
+	t.texts[flag] = text
+}
+
+func (t *fileTexts) all() map[string]string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return maps.Clone(t.texts)
+}
+
 // A renewable is a value that is made from files, which may be replaced while
 // tenure runs. If the files turn bad, it keeps the last good value.
 type renewable[T any] struct {
 	files []credentialFile
 	parse func(texts []string) (T, error) // gets one text for each file
 	value atomic.Pointer[T]
+	known *fileTexts
 
 	reloading sync.Mutex // held during a reload; guards the fields below
 	texts     []string   // the files' contents from which value was made
 	complaint string     // the error that the last reload showed; empty if it succeeded
 }
 
-// renewing reads the files for the first time, and returns a function that gives
-// their present value. It leaves out those whose flags were not given. If none is
-// left, parse is never called and the value is zero.
-func renewing[T any](parse func(texts []string) (T, error), files ...credentialFile) (current func() T, err error) {
+// renewing reads the files for the first time, unless their texts are known, and returns a
+// function that gives their present value. It leaves out those whose flags were not given.
+// If none is left, parse is never called and the value is zero.
+func renewing[T any](known *fileTexts, parse func(texts []string) (T, error), files ...credentialFile) (current func() T, err error) {
 	files = slices.DeleteFunc(files, func(f credentialFile) bool { return f.name == "" })
-	r := &renewable[T]{files: files, parse: parse}
+	r := &renewable[T]{files: files, parse: parse, known: known}
 	r.value.Store(new(T))
-	return r.current, r.load(func(i int) (string, error) { return files[i].read() })
+	return r.current, r.load(func(i int) (string, error) {
+		if text, ok := known.all()[files[i].flag]; ok {
+			return text, nil
+		}
+		return files[i].read()
+	})
 }
 
 // current reads the files again. If that hangs, as on a dead mount, it returns the
@@ -92,6 +121,9 @@ func (r *renewable[T]) load(read func(file int) (string, error)) (err error) {
 	}
 	r.texts = texts
 	r.value.Store(&value)
+	for i, file := range r.files {
+		r.known.set(file.flag, texts[i])
+	}
 	return nil
 }
 

@@ -19,11 +19,11 @@ func (inv *invocation) tlsOptions() ([]tenure.Option, error) {
 		return nil, nil
 	}
 	// Without --tls-ca the pool is nil, which stands for the system's authorities.
-	authorities, err := renewing(parseAuthorities, credentialFile{"--tls-ca", inv.tlsCA})
+	authorities, err := renewing(&inv.files, parseAuthorities, credentialFile{"--tls-ca", inv.tlsCA})
 	if err != nil {
 		return nil, err
 	}
-	certificates, err := renewing(parseKeyPair, credentialFile{"--tls-cert", inv.tlsCert}, credentialFile{"--tls-key", inv.tlsKey})
+	certificates, err := renewing(&inv.files, parseKeyPair, credentialFile{"--tls-cert", inv.tlsCert}, credentialFile{"--tls-key", inv.tlsKey})
 	if err != nil {
 		return nil, err
 	}

@@ -4,13 +4,11 @@ package supervise
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
 	"runtime"
 	"syscall"
-	"time"
 )
 
 // CatchForChild catches the signals that are passed on to a program.
@@ -30,20 +28,15 @@ type child struct {
 	status    int
 
 	pid           int // also the ID of its process group
-	guard         *guard
 	terminal      terminal
 	wantsTerminal bool // it stopped on TTIN or TTOU; gone resumes it once we can give it the terminal
 	note          func(string)
 }
 
-func startChild(file string, args, env []string, note func(string)) (*child, error) {
-	g, err := startGuard()
-	if err != nil {
-		return nil, fmt.Errorf("cannot start the guard process: %w", err)
-	}
+func startChild(file string, args, env []string, note func(string)) (_ *child, err error) {
 	// Linux sends the parent-death signal when the thread that forked ends.
 	runtime.LockOSThread()
-	c := &child{events: make(chan os.Signal, 16), guard: g, note: note}
+	c := &child{events: make(chan os.Signal, 16), note: note}
 	// Job control must not stop us, since this process renews the lease.
 	signal.Notify(c.events, syscall.SIGCHLD, syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU)
 	tty, _ := os.OpenFile("/dev/tty", os.O_RDWR, 0)
@@ -67,9 +60,6 @@ func startChild(file string, args, env []string, note func(string)) (*child, err
 	}
 	return c, nil
 }
-
-// killAfter has the guard kill the group after d, unless it is called again first.
-func (c *child) killAfter(d time.Duration) { c.guard.arm(c.pid, d) }
 
 // signal sends sig to the whole group. An error would mean that the group is gone or
 // out of our reach. Either way we can only wait for it, so errors are ignored.
@@ -149,8 +139,8 @@ func (c *child) reclaimTerminal() bool {
 	return held
 }
 
-// close undoes startChild, and reports whether the guard had to kill the group.
-func (c *child) close() (guardFired bool) {
+// close undoes startChild.
+func (c *child) close() {
 	// A shell resets the terminal's modes after a job is killed. Its job is this process,
 	// which was not killed, so we reset them.
 	if c.signalled && c.terminal.heldBy(syscall.Getpgrp()) {
@@ -159,5 +149,4 @@ func (c *child) close() (guardFired bool) {
 	_ = c.terminal.file.Close()
 	signal.Stop(c.events)
 	runtime.UnlockOSThread()
-	return c.guard.stop()
 }

@@ -4,7 +4,6 @@ import (
 	"os"
 	"os/exec"
 	"syscall"
-	"time"
 )
 
 // CatchForChild catches the signals that must not end us while a program runs.
@@ -44,13 +43,7 @@ func (c *child) handle(os.Signal) { c.exited, c.status = true, c.cmd.ProcessStat
 
 func (c *child) gone() bool { return c.exited }
 
-// There is no guard process on Windows.
-
-func (c *child) killAfter(time.Duration)  {}
-func (c *child) close() (guardFired bool) { return false }
-
-// ServeIfGuard does nothing on Windows.
-func ServeIfGuard() {}
+func (c *child) close() {}
 
 // IsTerminal reports whether f is a console.
 func IsTerminal(f *os.File) bool {

@@ -2,14 +2,15 @@
 // and its process group have stopped before anyone else can be granted.
 //
 // [Run] watches the session's lease and sends TERM and then KILL as it runs out.
-// On Unix a second process, the guard, kills the group if this process is itself
-// killed or stopped, so main must begin by calling [ServeIfGuard]. Run reaps every
-// child of this process, so nothing else may start one meanwhile.
+// On Unix a second process, the [Guard], acts if this process is itself killed or
+// stopped, so main must begin by calling [ServeIfGuard]. Run reaps every child of
+// this process, so nothing else may start one meanwhile.
 package supervise
 
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"sync"
 	"syscall"
@@ -62,6 +63,7 @@ type Job struct {
 	Service   bool     // when the program exits, stop what it leaves running instead of waiting for it
 
 	Session *tenure.Session
+	Guard   *Guard
 	Path    string                           // of the lock, for messages
 	Signals <-chan os.Signal                 // from CatchForChild; they are passed on to the program
 	Say     func(format string, args ...any) // writes a message for the user, and may block
@@ -81,6 +83,7 @@ type supervisor struct {
 	Outcome
 	hold   *tenure.Hold
 	child  *child
+	guard  *guardProcess
 	killBy time.Time      // set by stopWithin; zero until the group is told to stop
 	notes  sync.WaitGroup // messages that are still being written
 }
@@ -108,10 +111,16 @@ func (sv *supervisor) until(divisor time.Duration) time.Duration {
 }
 
 func (sv *supervisor) run() (err error) {
-	if sv.until(termAt) <= 0 || sv.hold.Err() != nil {
-		return ErrTooLate
+	if sv.guard, err = sv.Guard.beginChild(); err != nil {
+		return fmt.Errorf("cannot start the guard process: %w", err)
 	}
-	if sv.child, err = startChild(sv.File, sv.Args, sv.Env, sv.note); err != nil {
+	if sv.until(termAt) <= 0 || sv.hold.Err() != nil {
+		err = ErrTooLate
+	} else {
+		sv.child, err = startChild(sv.File, sv.Args, sv.Env, sv.note)
+	}
+	if err != nil {
+		sv.Guard.endChild(sv.guard)
 		return err
 	}
 	defer sv.notes.Wait()
@@ -134,7 +143,8 @@ func (sv *supervisor) run() (err error) {
 			sv.child.handle(sig)
 		}
 	}
-	if guardFired := sv.child.close(); guardFired && sv.Lost == nil {
+	sv.child.close()
+	if guardFired := sv.Guard.endChild(sv.guard); guardFired && sv.Lost == nil {
 		sv.Lost = errPaused
 	}
 	sv.Status = sv.child.status
@@ -145,7 +155,7 @@ func (sv *supervisor) run() (err error) {
 func (sv *supervisor) enforce() time.Duration {
 	timeout, untilTerm, untilKill := sv.Session.Timeout(), sv.until(termAt), sv.until(killAt)
 	// The guard's deadline is a little after ours, so that it acts only if we cannot.
-	sv.child.killAfter(untilKill + timeout/killAt/2)
+	sv.guard.arm(sv.child, untilKill+timeout/killAt/2)
 	// A loss is final even if the lease recovers, since a TERM cannot be taken back.
 	switch stopLeftovers := sv.Service || sv.Terminated || sv.Revoked || sv.child.signalled; {
 	case sv.hold.Err() != nil:
