@@ -127,6 +127,12 @@ func (p *process) start() *process {
 		p.in, err = p.StdinPipe()
 		suite.Must(p.t, err)
 	}
+	// A guard outlives a tenure that is killed, and must be done before the test's server
+	// gives up its port. It inherits this pipe, which therefore ends when the guard has.
+	descendants, inherited, err := os.Pipe()
+	suite.Must(p.t, err)
+	defer inherited.Close()
+	p.ExtraFiles = append(p.ExtraFiles, inherited)
 	suite.Must(p.t, p.Start())
 	go func() {
 		defer close(p.done)
@@ -135,6 +141,11 @@ func (p *process) start() *process {
 	p.t.Cleanup(func() {
 		_ = p.Process.Kill()
 		<-p.done
+		defer descendants.Close()
+		_ = descendants.SetReadDeadline(time.Now().Add(suite.Patience))
+		if _, err := io.Copy(io.Discard, descendants); err != nil {
+			p.t.Errorf("%q left a process running: %v", p.Args[1:], err)
+		}
 	})
 	return p
 }
