@@ -75,6 +75,9 @@ func (ln *lane) receive() {
 	buf := make([]byte, readSize)
 	for {
 		n, err := ln.from.Read(buf)
+		if ln.dir == ToClient {
+			ln.proxy.replied.Add(int64(n))
+		}
 		if n > 0 {
 			select {
 			case ln.chunks <- chunk{data: bytes.Clone(buf[:n]), arrived: time.Now()}:

@@ -42,6 +42,7 @@ type Proxy struct {
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 	hooks   atomic.Pointer[[]*Hook] // replaced under mu, never changed
+	replied atomic.Int64
 
 	mu         sync.Mutex
 	changed    sync.Cond // signals every change to what mu guards
@@ -148,6 +149,9 @@ func (p *Proxy) closeLinks() {
 		l.closeLocked()
 	}
 }
+
+// Replied returns how many bytes have come from servers.
+func (p *Proxy) Replied() int64 { return p.replied.Load() }
 
 // Cut closes every connection, losing what is on its way, and refuses new ones
 // until Heal.

@@ -46,7 +46,7 @@ func startProcess(dir, java string, args []string) (*process, error) {
 func (p *process) exitError() error {
 	select {
 	case <-p.exited:
-		return fmt.Errorf("java ended: %v", p.cmd.ProcessState)
+		return fmt.Errorf("%s ended: %v", filepath.Base(p.cmd.Path), p.cmd.ProcessState)
 	default:
 		return nil
 	}
