@@ -13,7 +13,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	work.RelayMain()
+	work.ChildMain()
 	suite.Main(m)
 }
 
@@ -25,6 +25,18 @@ func BenchmarkResign(b *testing.B)       { measure(b, work.Resign) }
 func BenchmarkReconnect(b *testing.B)    { measure(b, work.Reconnect) }
 func BenchmarkTransfer(b *testing.B)     { measure(b, work.Transfer) }
 func BenchmarkWatch(b *testing.B)        { measure(b, work.Watch) }
+func BenchmarkNewKey(b *testing.B)       { measure(b, work.NewKey) }
+func BenchmarkDeepKey(b *testing.B)      { measure(b, work.DeepKey) }
+func BenchmarkChurn(b *testing.B)        { measure(b, work.Churn) }
+func BenchmarkSemaphore(b *testing.B)    { measure(b, work.Semaphore) }
+func BenchmarkMutexes32(b *testing.B)    { measure(b, work.Mutexes32) }
+func BenchmarkSemaphore32(b *testing.B)  { measure(b, work.Semaphore32) }
+func BenchmarkSemaphore200(b *testing.B) { measure(b, work.Semaphore200) }
+func BenchmarkMultiLock(b *testing.B)    { measure(b, work.MultiLock) }
+func BenchmarkQueued2000(b *testing.B)   { measure(b, work.Queued2000) }
+func BenchmarkWriters2000(b *testing.B)  { measure(b, work.Writers2000) }
+func BenchmarkDrain1000(b *testing.B)    { measure(b, work.Drain1000) }
+func BenchmarkDrain10000(b *testing.B)   { measure(b, work.Drain10000) }
 func BenchmarkGroup100(b *testing.B)     { measure(b, work.Group100) }
 func BenchmarkGroup1000(b *testing.B)    { measure(b, work.Group1000) }
 func BenchmarkWaiters100(b *testing.B)   { measure(b, work.Waiters100) }
@@ -59,7 +71,7 @@ func measure(b *testing.B, row work.Row) {
 	}
 	for _, delay := range work.Delays {
 		for _, client := range row.Clients {
-			if !client.IsGo() {
+			if !client.InProcess() {
 				continue
 			}
 			b.Run(fmt.Sprintf("rtt=%dms/client=%s", delay.Milliseconds(), client), func(b *testing.B) {
@@ -93,6 +105,9 @@ func report(b *testing.B, row work.Row, s work.Sample) {
 	b.ReportMetric(float64(s.Allocs)/ops, "allocs/op")
 	if row.Figure == work.Rate {
 		b.ReportMetric(s.Value(work.Rate), "grants/s")
+	}
+	if row.Figure == work.Traffic {
+		b.ReportMetric(s.Value(work.Traffic), "reply-B/op")
 	}
 	for unit, n := range s.Counts {
 		b.ReportMetric(n, unit)

@@ -1,21 +1,22 @@
-// Package bench measures tenure beside other ZooKeeper locks, on a real server
+// Package bench measures tenure beside other locks, on real servers
 // that it starts, through a proxy that adds 0, 2 or 10 ms to a round trip.
 //
-// The benchmarks cover the Go clients. They are named Row/rtt=/client=, so one
-// can be run, and profiled, alone:
+// The benchmarks cover the Go clients of ZooKeeper. They are named
+// Row/rtt=/client=, so one can be run, and profiled, alone:
 //
 //	go test -run '^$' -bench . ./bench
 //	go test -run '^$' -bench 'Acquire/rtt=2ms/client=tenure' -benchtime 10s -cpuprofile cpu.out ./bench
 //	go tool pprof -tagignore phase=warmup cpu.out
 //
-// The report adds Curator, kazoo and a three-server ensemble, and writes tables
-// and a chart:
+// The report adds Curator, kazoo, etcd and a three-server ensemble, and writes
+// tables and a chart:
 //
 //	go run ./bench/cmd/report -out /tmp/report
 //
-// It can run some rows alone, such as those of transfers, watches and groups:
+// It can run some rows alone, chosen by name or by regular expression. A target that
+// compares two rows, such as newkey and acquire, is judged only if both have run:
 //
-//	go run ./bench/cmd/report -rows transfer,watch,group100,group1000 -rtt 2 -servers 1
+//	go run ./bench/cmd/report -rows 'acquire,.*key' -clients tenure -rtt 2 -servers 1
 //
 // The package's tests pin the requests and round trips of each operation, which
 // don't depend on the machine.

@@ -14,7 +14,7 @@ const (
 	margin      = 24
 	headHeight  = 52
 	panelWidth  = 400
-	panelHeight = 190
+	panelHeight = 215
 	labelWidth  = 88
 	longestBar  = 195
 	barPitch    = 25
@@ -23,7 +23,7 @@ const (
 // chartHead gives the chart a card of its own, so that it is legible on any page
 // whichever colour scheme the viewer picks.
 const chartHead = `<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="%[2]d" viewBox="0 0 %[1]d %[2]d" role="img" font-family="Helvetica, Arial, sans-serif" font-size="13">
-<title>tenure beside other ZooKeeper locks</title>
+<title>tenure beside other locks</title>
 <style>
 @media (prefers-color-scheme: dark) {
   .card { fill: #0d1117; stroke: #3d444d }
@@ -65,8 +65,12 @@ func (r *results) chart() string {
 	var c canvas
 	width, height := 2*margin+2*panelWidth, margin+headHeight+(panels+1)/2*panelHeight
 	fmt.Fprintf(&c, chartHead, width, height, width-1, height-1)
-	c.text("text", margin, margin+12, bold+` font-size="17"`, "tenure beside other ZooKeeper locks")
-	c.text("note", margin, margin+32, "", fmt.Sprintf("ZooKeeper %s, %s, %s added to each round trip", r.versions["ZooKeeper"], setting(base.servers), millis(base.delay)))
+	c.text("text", margin, margin+12, bold+` font-size="17"`, "tenure beside other locks")
+	stores := "ZooKeeper " + r.versions["ZooKeeper"]
+	if version := r.versions[etcdServer]; version != "" {
+		stores += " and etcd " + version
+	}
+	c.text("note", margin, margin+32, "", fmt.Sprintf("%s, %s, %s added to each round trip", stores, setting(base.servers), millis(base.delay)))
 	return c.String() + body.String() + "</svg>\n"
 }
 
@@ -89,7 +93,7 @@ func (r *results) drawPanel(c *canvas, h heat, x, y int) bool {
 	c.text("text", x, y+14, bold+` font-size="14"`, h.row.Title)
 	c.text("note", x, y+32, "", note)
 	y += 44
-	for _, client := range []work.Client{work.Tenure, work.ZKLock, work.Curator, work.Kazoo, work.BareCreate} {
+	for _, client := range []work.Client{work.Tenure, work.ZKLock, work.Curator, work.Kazoo, work.Etcd, work.BareCreate} {
 		v, ok := values[client]
 		if !ok {
 			continue

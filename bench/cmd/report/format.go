@@ -38,11 +38,35 @@ func duration(ns float64) string {
 
 func millis(d time.Duration) string { return fmt.Sprint(d.Milliseconds(), " ms") }
 
+func seconds(d time.Duration) string { return number(d.Seconds()) + " s" }
+
 func figure(f work.Figure, v float64) string {
-	if f == work.Rate {
+	switch f {
+	case work.Rate:
 		return number(v) + "/s"
+	case work.Traffic:
+		return number(v/1e3) + " KB"
+	default:
+		return duration(v)
 	}
-	return duration(v)
+}
+
+// figureText gives a client's figure, with the range of its rounds if there were several.
+func (r *results) figureText(h heat, client work.Client) string {
+	if h.row.Figure == work.Counts {
+		return counts(r.pooled(h, client))
+	}
+	v, _ := r.value(h, client)
+	if len(r.samples[h.cell(client)]) == 1 {
+		return figure(h.row.Figure, v)
+	}
+	return fmt.Sprintf("%s (%s)", figure(h.row.Figure, v), r.spread(h, client))
+}
+
+// spread gives a client's lowest and highest round.
+func (r *results) spread(h heat, client work.Client) string {
+	values := r.values(h, client)
+	return figure(h.row.Figure, slices.Min(values)) + " to " + figure(h.row.Figure, slices.Max(values))
 }
 
 func counts(s work.Sample) string {

@@ -1,5 +1,5 @@
-// Report measures tenure beside the bare create, zk.Lock, Curator and kazoo, on
-// real ZooKeeper servers that it starts, and writes results.md and chart.svg.
+// Report measures tenure beside the bare create, zk.Lock, Curator, kazoo and etcd,
+// on real servers that it starts, and writes results.md and chart.svg.
 //
 // A missed target is reported, and is no failure. A failure of exclusion is.
 package main
@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -27,7 +28,7 @@ const (
 )
 
 func main() {
-	work.RelayMain()
+	work.ChildMain()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, os.Args[1:], os.Stderr)
 	stop()
@@ -95,24 +96,30 @@ func parsePlan(args []string, usage io.Writer) (plan, error) {
 	return p, nil
 }
 
-// choose defines a flag that selects from all, which is its default.
+// choose defines a flag that selects from all, which is its default. Each word of its
+// list is a regular expression that must match the whole of at least one name.
 func choose[T any](flags *flag.FlagSet, flagName string, chosen *[]T, all []T, name func(T) string) {
 	names := make([]string, len(all))
 	for i, v := range all {
 		names[i] = name(v)
 	}
 	*chosen = all
-	flags.Func(flagName, "a `list` of some of "+strings.Join(names, ",")+" (default all)", func(list string) error {
-		wanted := map[string]bool{}
+	flags.Func(flagName, "a `list` of names, or of regular expressions for whole names, from "+strings.Join(names, ",")+" (default all)", func(list string) error {
+		var patterns []*regexp.Regexp
 		for word := range strings.SplitSeq(list, ",") {
 			word = strings.TrimSpace(word)
-			i := slices.IndexFunc(names, func(n string) bool { return strings.EqualFold(n, word) || n == word+"ms" })
-			if i < 0 {
+			pattern, err := regexp.Compile("(?i)^(" + word + ")(ms)?$")
+			if err != nil {
+				return err
+			}
+			if !slices.ContainsFunc(names, pattern.MatchString) {
 				return fmt.Errorf("%q is not one of %s", word, strings.Join(names, ", "))
 			}
-			wanted[names[i]] = true
+			patterns = append(patterns, pattern)
 		}
-		*chosen = slices.DeleteFunc(slices.Clone(all), func(v T) bool { return !wanted[name(v)] })
+		*chosen = slices.DeleteFunc(slices.Clone(all), func(v T) bool {
+			return !slices.ContainsFunc(patterns, func(p *regexp.Regexp) bool { return p.MatchString(name(v)) })
+		})
 		return nil
 	})
 }

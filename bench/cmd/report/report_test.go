@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/xml"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -15,7 +16,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	work.RelayMain()
+	work.ChildMain()
 	suite.Main(m)
 }
 
@@ -55,7 +56,7 @@ func TestTargetsAreJudgedByMediansAgainstTheBestPeer(t *testing.T) {
 		t.Fatal(err)
 	}
 	r := newResults(p)
-	for client, rounds := range map[work.Client][]time.Duration{work.Tenure: {3, 90, 2}, work.ZKLock: {8}, work.Curator: {6}, work.BareCreate: {2}} {
+	for client, rounds := range map[work.Client][]time.Duration{work.Tenure: {3, 90, 2}, work.ZKLock: {8}, work.Curator: {6}, work.Etcd: {1}, work.BareCreate: {2}} {
 		for _, ms := range rounds {
 			d := ms * time.Millisecond
 			for _, row := range []work.Row{work.Acquire, work.Shared64} {
@@ -65,10 +66,12 @@ func TestTargetsAreJudgedByMediansAgainstTheBestPeer(t *testing.T) {
 		}
 	}
 	wantIn(t, r.markdown(),
-		"| at most 0.6× the best peer | 0.5 | 3 ms; Curator 6 ms | met |",
-		"| at most 1.15× the bare create | 1.5 | 3 ms; bare create 2 ms | **missed** |",
-		"| at least 8× the best peer | 2 | 333/s; Curator 167/s | **missed** |",
-		"did not measure 30 of the 33 targets")
+		"| at most 0.6× the best peer | 0.5 | 3 ms (2 ms to 90 ms); Curator 6 ms | met |",
+		"| at most 1.15× the bare create | 1.5 | 3 ms (2 ms to 90 ms); bare create 2 ms | **missed** |",
+		"| at least 8× the best peer | 2 | 333/s (11.1/s to 500/s); Curator 167/s | **missed** |",
+		"| 3 ms (90 ms), rounds 2 ms to 90 ms | 2 ms (2 ms) | 8 ms (8 ms), rounds 8 ms to 8 ms |",
+		"|  | 1 ms (1 ms) | 0.5× | 3× |", // etcd is the fastest, and still not the best peer
+		fmt.Sprintf("did not measure %d of", len(targets)+len(ensembleTargets)-3))
 
 	var svg struct {
 		Rects []struct {
@@ -79,8 +82,8 @@ func TestTargetsAreJudgedByMediansAgainstTheBestPeer(t *testing.T) {
 	if err := xml.Unmarshal([]byte(r.chart()), &svg); err != nil {
 		t.Fatal(err)
 	}
-	if len(svg.Rects) != 9 || svg.Rects[1].Class != "ours" || svg.Rects[1].Width != longestBar*3/8 {
-		t.Errorf("got %+v, want a card and eight bars, with ours first and 3/8 of the longest", svg.Rects)
+	if len(svg.Rects) != 11 || svg.Rects[1].Class != "ours" || svg.Rects[1].Width != longestBar*3/8 {
+		t.Errorf("got %+v, want a card and ten bars, with ours first and 3/8 of the longest", svg.Rects)
 	}
 }
 
@@ -113,9 +116,42 @@ func TestOneSlowTakeoverAndTimeThatOutgrowsTheShardsAreMisses(t *testing.T) {
 		"| at most 10× the time with 1,000 | 11 | 110 ms; with 1,000 10 ms | **missed** |")
 }
 
+func TestOneSlowRoundOfHandoffsAndRepliesThatGrowAreMisses(t *testing.T) {
+	r := newResults(plan{})
+	rates := func(servers int, client work.Client, rounds ...int) {
+		c := heat{work.Handoff8, servers, typical}.cell(client)
+		for _, ops := range rounds {
+			r.samples[c] = append(r.samples[c], work.Sample{Ops: ops, Elapsed: time.Second})
+		}
+	}
+	rates(1, work.Tenure, 400, 320, 200)
+	rates(1, work.ZKLock, 200, 200, 100)
+	rates(3, work.Tenure, 150, 160)
+	rates(3, work.ZKLock, 100, 100)
+	r.samples[heat{work.Drain1000, 1, typical}.cell(work.Tenure)] = []work.Sample{{Ops: 10, Replied: 10e3}}
+	r.samples[heat{work.Drain10000, 1, typical}.cell(work.Tenure)] = []work.Sample{{Ops: 100, Replied: 300e3}}
+	wantIn(t, r.targetTable(),
+		"| at least 1.7× zk.Lock in every round | 1.6 | 1.6 to 2; the rounds gave 2, 1.6, 2 | **missed** |",
+		"three servers, fsync on | 2 ms | at least 1.5× zk.Lock in every round | 1.5 | 1.5 to 1.6; the rounds gave 1.5, 1.6 | met |",
+		"| at most 2× the replies per grant with 1,000 | 3 | 3 KB; with 1,000 1 KB | **missed** |")
+}
+
+func TestRowsAreChosenByNameOrByPattern(t *testing.T) {
+	p, err := parsePlan([]string{"-rows", "drain1000, .*key|Acquire"}, io.Discard)
+	suite.Must(t, err)
+	var names []string
+	for _, row := range p.rows {
+		names = append(names, row.Name)
+	}
+	if got, want := strings.Join(names, " "), "acquire newkey deepkey drain1000"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestBadFlagsNameTheCause(t *testing.T) {
 	for args, want := range map[string]string{
 		"-rows acquire,nope":        `"nope" is not one of acquire, handoff8`,
+		"-rows drain(":              "missing closing )",
 		"-rounds 0":                 "-rounds",
 		"acquire":                   "-rows",
 		"-rows idle -clients kazoo": "nothing to measure",

@@ -2,13 +2,13 @@ package main
 
 import (
 	"fmt"
-	"math"
+	"slices"
 	"time"
 
 	"github.com/tenure-go/tenure/bench/internal/work"
 )
 
-// target is a goal for one heat on one server.
+// target is a goal for one row at one delay.
 type target struct {
 	row   work.Row
 	delay time.Duration
@@ -25,13 +25,7 @@ const (
 	under   bound = "under"
 )
 
-// gauge reads a number off the results, and says what it rests on. That is
-// empty if something was not measured.
-type gauge struct {
-	unit string
-	read func(*results, heat) (v float64, basis string)
-}
-
+// targets are for one server.
 var targets = []target{
 	{work.Acquire, typical, atMost, 0.6, ofBestPeer},
 	{work.Acquire, typical, atMost, 1.15, ofBareCreate},
@@ -66,91 +60,23 @@ var targets = []target{
 	{work.KillOldest, typical, atMost, 0.5, slowest},
 	{work.Settle10000, typical, atMost, 10, ofRow(work.Settle1000)},
 	{work.Join10000, typical, atMost, 10, ofRow(work.Join1000)},
+	{work.NewKey, typical, atMost, 1.3, ofOurs(work.Acquire, "a path that exists")},
+	{work.DeepKey, typical, atMost, 1, count(work.TripsPerKey, " round trip")},
+	{work.DeepKey, typical, atMost, 0, count(work.AncestorRequests, " requests a key for ancestors that exist")},
+	{work.Churn, typical, atMost, 0, count(work.NodesPerMinute, " more nodes a minute")},
+	{work.Churn, typical, atMost, 3, count(work.KeyLife, " s until a key is gone")},
+	{work.Semaphore, typical, atMost, 1.3, ofOurs(work.Acquire, "a mutex")},
+	{work.Semaphore32, typical, atLeast, 0.7, ofOurs(work.Mutexes32, "a mutex for each caller")},
+	{work.Semaphore200, typical, atLeast, 700, grantRate},
+	{work.MultiLock, typical, atMost, 1.4, ofOurs(work.Acquire, "one mutex")},
+	{work.Writers2000, typical, atMost, 2, ofOurs(work.Queued2000, "a mutex's time per grant")},
+	{work.Drain10000, typical, atMost, 2, ofRow(work.Drain1000)},
+	{work.Handoff8, 0, atLeast, 1.3, everyRound},
+	{work.Handoff8, typical, atLeast, 1.7, everyRound},
 }
 
-// ratio compares our figure with another.
-func (r *results) ratio(h heat, other string, theirs float64) (float64, string) {
-	ours, ok := r.value(h, work.Tenure)
-	if !ok || theirs == 0 {
-		return 0, ""
-	}
-	return ours / theirs, fmt.Sprintf("%s; %s %s", figure(h.row.Figure, ours), other, figure(h.row.Figure, theirs))
-}
-
-var ofBestPeer = gauge{"× the best peer", func(r *results, h heat) (float64, string) {
-	peer, v := r.bestPeer(h)
-	return r.ratio(h, label(h.row, peer), v)
-}}
-
-var ofBareCreate = gauge{"× the bare create", func(r *results, h heat) (float64, string) {
-	v, _ := r.value(h, work.BareCreate)
-	return r.ratio(h, "bare create", v)
-}}
-
-// roundTrips takes the bare create of the same heat for one round trip.
-var roundTrips = gauge{" round trips", ofBareCreate.read}
-
-var beyondSmallGroup = gauge{" requests more or fewer for each observer than with 100", func(r *results, h heat) (float64, string) {
-	large, haveLarge := r.pooled(h, work.Tenure).Counts[work.RequestsPerUpdate]
-	small, haveSmall := r.pooled(heat{work.Group100, h.servers, h.delay}, work.Tenure).Counts[work.RequestsPerUpdate]
-	if !haveLarge || !haveSmall {
-		return 0, ""
-	}
-	return math.Abs(large - small), fmt.Sprintf("%s; with 100 %s", number(large), number(small))
-}}
-
-var ofChannelTrip = gauge{"× a trip to another goroutine", func(r *results, h heat) (float64, string) {
-	return r.ratio(h, "a trip", r.pooled(h, work.Tenure).Counts[work.ChannelTrip])
-}}
-
-var slowest = gauge{" s", func(r *results, h heat) (float64, string) {
-	s := r.pooled(h, work.Tenure)
-	if s.Ops == 0 {
-		return 0, ""
-	}
-	return s.Percentile(100).Seconds(), fmt.Sprintf("the slowest of %d", s.Ops)
-}}
-
-func ofRow(fewer work.Row) gauge {
-	name := "with " + number(float64(fewer.Size))
-	unit := "× the time "
-	if fewer.Figure == work.Cost {
-		unit += "per grant "
-	}
-	return gauge{unit + name, func(r *results, h heat) (float64, string) {
-		v, _ := r.value(heat{fewer, h.servers, h.delay}, work.Tenure)
-		return r.ratio(h, name, v)
-	}}
-}
-
-func count(name, unit string) gauge {
-	return gauge{unit, func(r *results, h heat) (float64, string) {
-		n, ok := r.pooled(h, work.Tenure).Counts[name]
-		if !ok {
-			return 0, ""
-		}
-		return n, "counted"
-	}}
-}
-
-// perLock and allocations count the whole process, so they round away the few
-// that have nothing to do with the number of locks or calls.
-var perLock = gauge{" goroutines a lock", func(r *results, h heat) (float64, string) {
-	n, basis := count(work.GoroutinesPerLock, "").read(r, h)
-	if basis != "" {
-		basis = number(n*float64(h.row.Size)) + " more in all"
-	}
-	return math.Round(n*100) / 100, basis
-}}
-
-var allocations = gauge{" allocations a call", func(r *results, h heat) (float64, string) {
-	s := r.pooled(h, work.Tenure)
-	if s.Ops == 0 {
-		return 0, ""
-	}
-	return math.Round(float64(s.Allocs)/float64(s.Ops)*100) / 100,
-		fmt.Sprintf("%d in the process during %s calls", s.Allocs, number(float64(s.Ops)))
-}}
+// ensembleTargets are for three servers.
+var ensembleTargets = []target{{work.Handoff8, typical, atLeast, 1.5, everyRound}}
 
 func (t target) met(v float64) bool {
 	switch t.bound {
@@ -165,8 +91,13 @@ func (t target) met(v float64) bool {
 
 func (r *results) targetTable() string {
 	var rows [][]string
-	for _, t := range targets {
-		v, basis := t.gauge.read(r, heat{t.row, 1, t.delay})
+	all := slices.Concat(targets, ensembleTargets)
+	for i, t := range all {
+		servers, title := 1, t.row.Title
+		if i >= len(targets) {
+			servers, title = 3, title+", on "+setting(3)
+		}
+		v, basis := t.gauge.read(r, heat{t.row, servers, t.delay})
 		if basis == "" {
 			continue
 		}
@@ -175,11 +106,11 @@ func (r *results) targetTable() string {
 			verdict = "met"
 		}
 		goal := fmt.Sprintf("%s %s%s", t.bound, number(t.limit), t.gauge.unit)
-		rows = append(rows, []string{t.row.Title, millis(t.delay), goal, number(v), basis, verdict})
+		rows = append(rows, []string{title, millis(t.delay), goal, number(v), basis, verdict})
 	}
 	text := table([]string{"Work", "Added", "Target", "Measured", "From", "Result"}, rows)
-	if n := len(targets) - len(rows); n > 0 {
-		text += fmt.Sprintf("\nThis run did not measure %d of the %d targets.\n", n, len(targets))
+	if n := len(all) - len(rows); n > 0 {
+		text += fmt.Sprintf("\nThis run did not measure %d of the %d targets.\n", n, len(all))
 	}
 	return text
 }

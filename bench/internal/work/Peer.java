@@ -5,18 +5,24 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Properties;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLong;
 import org.apache.curator.framework.CuratorFramework;
 import org.apache.curator.framework.CuratorFrameworkFactory;
 import org.apache.curator.framework.recipes.leader.LeaderLatch;
+import org.apache.curator.framework.recipes.locks.InterProcessLock;
+import org.apache.curator.framework.recipes.locks.InterProcessMultiLock;
 import org.apache.curator.framework.recipes.locks.InterProcessMutex;
+import org.apache.curator.framework.recipes.locks.InterProcessReadWriteLock;
+import org.apache.curator.framework.recipes.locks.InterProcessSemaphoreV2;
 import org.apache.curator.retry.ExponentialBackoffRetry;
 
-/** Runs contests with Curator. It mirrors contend.go, and peers.go has its protocol. */
+/** Runs contests with Curator. It mirrors contend.go and tally.go, and protocol.go has its protocol. */
 public class Peer {
+    static final BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
+
     public static void main(String[] args) throws Exception {
         Thread.setDefaultUncaughtExceptionHandler((thread, e) -> fail(e));
-        BufferedReader in = new BufferedReader(new InputStreamReader(System.in));
-        for (String line; (line = in.readLine()) != null; ) {
+        for (String line; (line = input.readLine()) != null; ) {
             System.out.println(line.equals("version") ? version() : new Peer(line.split(" ")).run());
         }
         System.exit(0);
@@ -37,28 +43,34 @@ public class Peer {
         return pom.getProperty("version", "unknown") + " on Java " + System.getProperty("java.version");
     }
 
-    final boolean election;
+    final String recipe;
+    final boolean gated;
     final String[] servers, paths;
-    final int sessions, workers, lead;
-    final long hold, warm, length;
+    final int sessions, workers, holders, lead;
+    final long pace, hold, warm, length;
+    final AtomicLong turns = new AtomicLong();
+    long start; // of the workers
 
     // Guarded by this. Times count from origin, so that zero means never.
     final long origin = System.nanoTime() - 1;
     final List<Long> latencies = new ArrayList<>();
     int inside, grants, overlaps;
     long first, left, began, elapsed;
-    boolean done;
+    boolean opened, done;
 
     Peer(String[] words) {
-        election = Boolean.parseBoolean(words[0]);
+        recipe = words[0];
         servers = words[1].split(",");
         paths = words[2].split(",");
-        sessions = Integer.parseInt(words[3]);
-        workers = Integer.parseInt(words[4]);
-        lead = Integer.parseInt(words[5]);
-        hold = Long.parseLong(words[6]);
-        warm = Long.parseLong(words[7]);
-        length = Long.parseLong(words[8]);
+        gated = Boolean.parseBoolean(words[3]);
+        sessions = Integer.parseInt(words[4]);
+        workers = Integer.parseInt(words[5]);
+        holders = Integer.parseInt(words[6]);
+        lead = Integer.parseInt(words[7]);
+        pace = Long.parseLong(words[8]);
+        hold = Long.parseLong(words[9]);
+        warm = Long.parseLong(words[10]);
+        length = Long.parseLong(words[11]);
     }
 
     String run() throws Exception {
@@ -74,6 +86,7 @@ public class Peer {
             clients[i].start();
             clients[i].blockUntilConnected();
         });
+        start = now();
         each(workers, i -> contend(clients[i % sessions], paths[i % paths.length]));
         each(sessions, i -> clients[i].close());
 
@@ -84,24 +97,58 @@ public class Peer {
 
     void contend(CuratorFramework client, String path) throws Exception {
         // One for each thread: threads that share one all wake at every release.
-        InterProcessMutex mutex = new InterProcessMutex(client, path);
+        Lock lock = null;
         for (boolean more = true; more; ) {
+            long turn = turns.incrementAndGet();
+            TimeUnit.NANOSECONDS.sleep(start + turn * pace - now());
             long asked = now();
-            if (election) {
-                try (LeaderLatch latch = new LeaderLatch(client, path)) {
-                    latch.start();
-                    latch.await();
-                    more = section(asked);
-                }
-            } else {
-                mutex.acquire();
-                more = section(asked);
-                mutex.release();
+            if (lock == null || path.contains("#")) {
+                lock = open(client, path.replace("#", Long.toString(turn)));
+            }
+            try (AutoCloseable held = lock.acquire()) {
+                more = section(asked) && !gated;
             }
         }
     }
 
-    boolean section(long asked) throws InterruptedException {
+    interface Lock {
+        AutoCloseable acquire() throws Exception;
+    }
+
+    Lock open(CuratorFramework client, String path) {
+        switch (recipe) {
+            case "election":
+                return () -> {
+                    LeaderLatch latch = new LeaderLatch(client, path);
+                    latch.start();
+                    latch.await();
+                    return latch;
+                };
+            case "semaphore":
+                return new InterProcessSemaphoreV2(client, path, holders)::acquire;
+            case "writer":
+                return adapt(new InterProcessReadWriteLock(client, path).writeLock());
+            case "multi":
+                return adapt(new InterProcessMultiLock(client, List.of(paths)));
+            default:
+                return adapt(new InterProcessMutex(client, path));
+        }
+    }
+
+    static Lock adapt(InterProcessLock lock) {
+        return () -> {
+            lock.acquire();
+            return lock::release;
+        };
+    }
+
+    boolean section(long asked) throws Exception {
+        synchronized (this) {
+            if (gated && !opened) {
+                input.readLine();
+                opened = true;
+            }
+        }
         enter(asked);
         if (hold > 0) {
             TimeUnit.NANOSECONDS.sleep(hold);
@@ -117,7 +164,7 @@ public class Peer {
 
     synchronized void enter(long asked) {
         long now = now();
-        if (++inside > 1) {
+        if (++inside > holders) {
             overlaps++;
             done = true;
         }
@@ -125,7 +172,7 @@ public class Peer {
             first = now;
         }
         if (began != 0 && !done) {
-            latencies.add(now - Math.max(asked, left));
+            latencies.add(now - Math.max(asked, holders == 1 ? left : 0));
             elapsed = now - began;
             done = elapsed >= length;
         } else if (began == 0 && grants > lead && now - first >= warm) {

@@ -8,10 +8,8 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
-	"time"
-
-	"github.com/tenure-go/tenure/internal/testkit/proxy"
 )
 
 // child is a process that answers each line of words with another. It exits
@@ -37,11 +35,16 @@ func startChild(name string, cmd *exec.Cmd) (*child, error) {
 	return &child{name: name, cmd: cmd, in: in, out: bufio.NewReader(out)}, nil
 }
 
+func (c *child) tell(line string) error {
+	_, err := fmt.Fprintln(c.in, line)
+	return err
+}
+
 // ask kills the child if ctx ends before it answers.
 func (c *child) ask(ctx context.Context, request string) ([]string, error) {
 	defer context.AfterFunc(ctx, func() { _ = c.cmd.Process.Kill() })()
 	var answer string
-	_, err := fmt.Fprintln(c.in, request)
+	err := c.tell(request)
 	if err == nil {
 		answer, err = c.out.ReadString('\n')
 	}
@@ -56,54 +59,43 @@ func (c *child) close() {
 	_ = c.cmd.Wait()
 }
 
-// relayEnv names the servers of a process that is to be a relay.
-const relayEnv = "TENURE_BENCH_RELAY"
-
-// startRelay runs the delay proxy in a copy of this program. In this process it
-// would count in the Go clients' allocations and profiles, and be closer to
-// them than to Curator and kazoo.
-func startRelay(servers []string) (*child, error) {
+// startCopy runs this program again, with a variable that ChildMain acts on.
+func startCopy(name, variable, value string) (*child, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
 	cmd := exec.Command(self)
-	cmd.Env = append(os.Environ(), relayEnv+"="+strings.Join(servers, " "))
-	return startChild("the delay proxy", cmd)
+	cmd.Env = append(os.Environ(), variable+"="+value)
+	return startChild(name, cmd)
 }
 
-// RelayMain must come first in a program that makes a Stage. In the copy that
-// the stage starts it serves as the delay proxy, and never returns.
-func RelayMain() {
-	servers := strings.Fields(os.Getenv(relayEnv))
-	if len(servers) == 0 {
-		return
+// ChildMain must come first in a program that makes a Stage. In a copy that the
+// stage has started it plays that copy's part, and never returns.
+func ChildMain() {
+	for variable, part := range map[string]func(string) error{relayEnv: relay} {
+		if value := os.Getenv(variable); value != "" {
+			if err := part(value); err != nil {
+				fmt.Fprintln(os.Stderr, err)
+				os.Exit(1)
+			}
+			os.Exit(0)
+		}
 	}
-	if err := relay(servers); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	os.Exit(0)
 }
 
-// relay reads delays, and answers each with the addresses that lead to servers.
-func relay(servers []string) (err error) {
-	p := proxy.New(nil)
-	defer p.Close()
-	addrs := make([]string, len(servers))
-	for i, server := range servers {
-		if addrs[i], err = p.Listen(server); err != nil {
-			return err
-		}
+// build compiles a main package into dir, and returns the program. The module is a
+// folder below the repository's root.
+func build(ctx context.Context, module, pkg, dir string) (string, error) {
+	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/tenure-go/tenure").Output()
+	if err != nil {
+		return "", fmt.Errorf("building %s needs the go command, and a current folder in the repository: %w", pkg, err)
 	}
-	lines := bufio.NewScanner(os.Stdin)
-	for lines.Scan() {
-		delay, err := time.ParseDuration(lines.Text())
-		if err != nil {
-			return err
-		}
-		p.SetDelay(delay)
-		fmt.Println(strings.Join(addrs, " "))
+	program := filepath.Join(dir, "program")
+	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", program, pkg)
+	cmd.Dir = filepath.Join(strings.TrimSpace(string(root)), module)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building %s in %s: %w\n%s", pkg, cmd.Dir, err, out)
 	}
-	return lines.Err()
+	return program, nil
 }

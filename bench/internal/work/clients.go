@@ -14,14 +14,17 @@ import (
 
 var openACL = zk.WorldACL(zk.PermAll)
 
-// session is one connection of a Go client.
-type session interface {
-	// contend is one worker of t's contest.
-	contend(ctx context.Context, path string, t *tally) error
-	close()
+// Session is one connection of a client that is written in Go.
+type Session interface {
+	// Contend runs one worker of a contest.
+	Contend(ctx context.Context, w Worker) error
+	Disconnect()
 }
 
-func connect(ctx context.Context, client Client, server string) (session, error) {
+// Connector opens a Session on one server.
+type Connector func(ctx context.Context, server string) (Session, error)
+
+func connect(ctx context.Context, client Client, server string) (Session, error) {
 	if client == Tenure {
 		s, err := tenure.Connect(ctx, server)
 		if err != nil {
@@ -36,11 +39,11 @@ func connect(ctx context.Context, client Client, server string) (session, error)
 	return stockSession{conn, client == BareCreate}, nil
 }
 
-func closeSessions(sessions []session) {
+func closeSessions(sessions []Session) {
 	var closing sync.WaitGroup
 	for _, s := range sessions {
 		if s != nil {
-			closing.Go(s.close)
+			closing.Go(s.Disconnect)
 		}
 	}
 	closing.Wait()
@@ -48,23 +51,42 @@ func closeSessions(sessions []session) {
 
 type tenureSession struct{ *tenure.Session }
 
-func (s tenureSession) close() { _ = s.Close() }
+func (s tenureSession) Disconnect() { _ = s.Close() }
 
-func (s tenureSession) contend(ctx context.Context, path string, t *tally) error {
-	acquire := s.Mutex(path).Acquire
-	if t.election {
-		claim, err := s.Election(path).Join(ctx)
-		if err != nil {
+func (s tenureSession) Contend(ctx context.Context, w Worker) error {
+	holding := func(take func(context.Context) (*tenure.Hold, error)) (acquire, release func() error) {
+		var hold *tenure.Hold
+		return func() (err error) {
+			hold, err = take(ctx)
 			return err
-		}
-		defer claim.Close()
-		acquire = claim.Await
+		}, func() error { return hold.Release() }
 	}
-	var hold *tenure.Hold
-	return t.repeat(func() (err error) {
-		hold, err = acquire(ctx)
+	if w.Recipe != Election {
+		return w.Repeat(func(path string) (_, _ func() error) { return holding(s.lock(w.tally.contest, path).Acquire) })
+	}
+	claim, err := s.Election(w.path).Join(ctx)
+	if err != nil {
 		return err
-	}, func() error { return hold.Release() })
+	}
+	defer claim.Close()
+	return w.Repeat(func(string) (_, _ func() error) { return holding(claim.Await) })
+}
+
+func (s tenureSession) lock(c contest, path string) *tenure.Lock {
+	switch c.recipe {
+	case semaphore:
+		return s.Semaphore(path, c.holders)
+	case writer:
+		return s.RWMutex(path).Writer()
+	case multiLock:
+		parts := make([]*tenure.Lock, len(c.paths))
+		for i, part := range c.paths {
+			parts[i] = s.Mutex(part)
+		}
+		return tenure.MultiLock(parts...)
+	default:
+		return s.Mutex(path)
+	}
 }
 
 type stockSession struct {
@@ -72,19 +94,21 @@ type stockSession struct {
 	bare bool
 }
 
-func (s stockSession) close() { s.Close() }
+func (s stockSession) Disconnect() { s.Close() }
 
-// contend uses zk.Lock for an election too, since the driver has no other.
-func (s stockSession) contend(_ context.Context, path string, t *tally) error {
-	if !s.bare {
-		lock := zk.NewLock(s.Conn, path, openACL)
-		return t.repeat(lock.Lock, lock.Unlock)
-	}
-	var node string
-	return t.repeat(func() (err error) {
-		node, err = s.Create(path+"/node-", nil, zk.FlagEphemeralSequential, openACL)
-		return err
-	}, func() error { return s.Delete(node, -1) })
+// Contend uses zk.Lock for an election too, since the driver has no other.
+func (s stockSession) Contend(_ context.Context, w Worker) error {
+	return w.Repeat(func(path string) (acquire, release func() error) {
+		if !s.bare {
+			lock := zk.NewLock(s.Conn, path, openACL)
+			return lock.Lock, lock.Unlock
+		}
+		var node string
+		return func() (err error) {
+			node, err = s.Create(path+"/node-", nil, zk.FlagEphemeralSequential, openACL)
+			return err
+		}, func() error { return s.Delete(node, -1) }
+	})
 }
 
 // connectStock waits for a session. Unlike zkclient.ConnectStock it keeps the driver's

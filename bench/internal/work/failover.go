@@ -25,7 +25,7 @@ func besideBareCreate(ours func(context.Context, *Stage, Trial) (Sample, error))
 
 // connectAll opens n sessions through the relay. The caller must call closeAll, even after an error.
 func (st *Stage) connectAll(ctx context.Context, n int) (sessions []*tenure.Session, closeAll func(), err error) {
-	opened := make([]session, n)
+	opened := make([]Session, n)
 	sessions = make([]*tenure.Session, n)
 	err = each(ctx, n, func(ctx context.Context, i int) (err error) {
 		if sessions[i], err = tenure.Connect(ctx, st.relayed[i%len(st.relayed)]); err == nil {

@@ -3,23 +3,15 @@ package work
 import (
 	"context"
 	_ "embed"
-	"fmt"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/tenure-go/tenure/internal/testkit/zkclient"
 )
 
-// A peer's program answers "version" with its own. Any other line is a contest:
-//
-//	election servers paths sessions workers lead hold warm length
-//
-// and the answer is the overlaps, the elapsed time, and each grant's latency.
-// Lists have commas, and times are in nanoseconds.
 var (
 	//go:embed Peer.java
 	curatorProgram []byte
@@ -27,7 +19,7 @@ var (
 	kazooProgram string
 )
 
-// Peers has the programs of Curator and kazoo, each started at its first use.
+// Peers has the programs of Curator, kazoo and etcd's client, each started at its first use.
 // They can serve one stage after another, so that Java stays warm.
 type Peers map[Client]*child
 
@@ -45,8 +37,8 @@ func (p Peers) Version(ctx context.Context, client Client) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		defer os.RemoveAll(dir) // by its first answer, Java has read the source
-		cmd, err := peerCommand(client, dir)
+		defer os.RemoveAll(dir) // by its first answer, the program has been read
+		cmd, err := peerCommand(ctx, client, dir)
 		if err != nil {
 			return "", err
 		}
@@ -60,9 +52,13 @@ func (p Peers) Version(ctx context.Context, client Client) (string, error) {
 	return strings.Join(words, " "), err
 }
 
-func peerCommand(client Client, dir string) (*exec.Cmd, error) {
-	if client == Kazoo {
+func peerCommand(ctx context.Context, client Client, dir string) (*exec.Cmd, error) {
+	switch client {
+	case Kazoo:
 		return zkclient.Kazoo("-c", kazooProgram)
+	case Etcd:
+		program, err := build(ctx, etcdModule, ".", dir)
+		return exec.Command(program), err
 	}
 	source := filepath.Join(dir, "Peer.java")
 	if err := os.WriteFile(source, curatorProgram, 0o600); err != nil {
@@ -75,21 +71,20 @@ func (p Peers) contend(ctx context.Context, client Client, c contest) (Sample, e
 	if _, err := p.Version(ctx, client); err != nil {
 		return Sample{}, err
 	}
-	words, err := p[client].ask(ctx, fmt.Sprintf("%t %s %s %d %d %d %d %d %d", c.election,
-		strings.Join(c.servers, ","), strings.Join(c.paths, ","), c.sessions, c.workers, c.lead, c.hold, c.warm, c.length))
+	request := c.request()
+	if c.gate != nil {
+		if err := errors.Join(p[client].tell(request), c.gate()); err != nil {
+			return Sample{}, err
+		}
+		request = "go"
+	}
+	words, err := p[client].ask(ctx, request)
 	if err != nil {
 		return Sample{}, err
 	}
-	numbers := make([]time.Duration, len(words))
-	for i, word := range words {
-		n, err := strconv.ParseInt(word, 10, 64)
-		if err != nil {
-			return Sample{}, fmt.Errorf("%s's answer: %w", client, err)
-		}
-		numbers[i] = time.Duration(n)
+	s, err := parseAnswer(words)
+	if err != nil || c.after == nil {
+		return s, err
 	}
-	if len(numbers) < 2 {
-		return Sample{}, fmt.Errorf("%s's answer is too short: %q", client, words)
-	}
-	return Sample{Ops: len(numbers) - 2, Elapsed: numbers[1], Latencies: numbers[2:]}, checkOverlaps(int(numbers[0]))
+	return s, c.after()
 }

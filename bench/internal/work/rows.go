@@ -11,20 +11,22 @@ import (
 type Client string
 
 // The clients. BareCreate is no lock, but the floor for any: it creates an
-// ephemeral sequential node and deletes it.
+// ephemeral sequential node and deletes it. Etcd is etcd's concurrency package,
+// on servers of its own.
 const (
 	Tenure     Client = "tenure"
 	BareCreate Client = "create"
 	ZKLock     Client = "zk.Lock"
 	Curator    Client = "Curator"
 	Kazoo      Client = "kazoo"
+	Etcd       Client = "etcd"
 )
 
 // Clients lists every client.
-var Clients = []Client{Tenure, BareCreate, ZKLock, Curator, Kazoo}
+var Clients = []Client{Tenure, BareCreate, ZKLock, Curator, Kazoo, Etcd}
 
-// IsGo reports whether c runs in this process.
-func (c Client) IsGo() bool { return c != Curator && c != Kazoo }
+// InProcess reports whether c runs in this process.
+func (c Client) InProcess() bool { return c == Tenure || c == BareCreate || c == ZKLock }
 
 // Delays are the round trips that the proxy adds.
 var Delays = []time.Duration{0, 2 * time.Millisecond, 10 * time.Millisecond}
@@ -37,6 +39,7 @@ const (
 	Latency Figure = iota // the median time of an operation
 	Rate                  // operations a second
 	Cost                  // the elapsed time over the operations
+	Traffic               // the bytes of replies for each operation
 	Counts                // the sample's counts, which no noise moves
 )
 
@@ -51,7 +54,10 @@ type Row struct {
 	run func(context.Context, *Stage, Trial) (Sample, error)
 }
 
-var locks = []Client{Tenure, ZKLock, Curator, Kazoo}
+var (
+	locks   = []Client{Tenure, ZKLock, Curator, Kazoo, Etcd}
+	recipes = []Client{Tenure, Curator, Kazoo} // have a semaphore and a read-write lock
+)
 
 // The rows.
 var (
@@ -73,6 +79,25 @@ var (
 	Idle         = Row{"idle", "1,000 idle candidates, each on its own session", Counts, []Client{Tenure}, 1000, idle}
 )
 
+// The rows of new keys, of the recipes other than the mutex, and of long lines.
+var (
+	NewKey       = Row{"newkey", "A mutex on a new key, /orders/N", Latency, locks, 1, newKey}
+	DeepKey      = Row{"deepkey", "A mutex on a new key, /app/prod/locks/orders/N/lock", Latency, locks, 1, deepKey}
+	Churn        = Row{"churn", "400 new keys a second on a stock server", Counts, []Client{Tenure, ZKLock, Curator, Kazoo}, 400, onStockServer(churn)}
+	Semaphore    = Row{"semaphore", "A semaphore with room", Latency, recipes, 1, semaphoreWithRoom}
+	Mutexes32    = Row{"mutexes32", "32 callers, each with a mutex of its own, 10 ms of work", Rate, []Client{Tenure}, 32, mutexEach}
+	Semaphore32  = Row{"semaphore32", "32 callers and 32 permits, 10 ms of work", Rate, recipes, 32, permitEach}
+	Semaphore200 = Row{"semaphore200", "200 callers and 100 permits, 100 ms of work", Rate, recipes, 200, permitsForHalf}
+	MultiLock    = Row{"multilock", "An uncontended MultiLock of 10 parts", Latency, []Client{Tenure, Curator}, 10, allParts}
+	Queued2000   = Row{"queued2000", "2,000 callers of a mutex queued in one session", Cost, []Client{Tenure}, 2000, drain(Mutex, 1)}
+	Writers2000  = Row{"writers2000", "2,000 writers queued in one session", Cost, recipes, 2000, drain(writer, 1)}
+	Drain1000    = Row{"drain1000", "Draining 1,000 waiters over 50 sessions", Traffic, locks, 1000, drain(Mutex, 50)}
+	Drain10000   = Row{"drain10000", "Draining 10,000 waiters over 50 sessions", Traffic, []Client{Tenure}, 10000, drain(Mutex, 50)}
+)
+
+// RecipeRows lists those rows.
+var RecipeRows = []Row{NewKey, DeepKey, Churn, Semaphore, Mutexes32, Semaphore32, Semaphore200, MultiLock, Queued2000, Writers2000, Drain1000, Drain10000}
+
 // The rows of shard sets. Elections is their baseline.
 var (
 	Shards      = Row{"shards", "A set of 64 shards on 5 members: the first start to all owned", Latency, []Client{Tenure}, 64, onFleet(smallFleet, rollOut)}
@@ -90,7 +115,9 @@ var (
 var ShardRows = []Row{Shards, Elections, Move, Kill, KillOldest, Settle1000, Join1000, Settle10000, Join10000}
 
 // Rows lists every row, with those that leave the server untidy last.
-var Rows = append([]Row{Acquire, Handoff8, Handoff64, Shared64, Resign, Reconnect, Transfer, Watch, Group100, Group1000, Waiters100, Waiters1000, Waiters10000, HoldErr, Held, Idle}, ShardRows...)
+var Rows = slices.Concat(
+	[]Row{Acquire, Handoff8, Handoff64, Shared64, Resign, Reconnect, Transfer, Watch}, RecipeRows,
+	[]Row{Group100, Group1000, Waiters100, Waiters1000, Waiters10000, HoldErr, Held, Idle}, ShardRows)
 
 // Trial is one run of a row.
 type Trial struct {
@@ -108,6 +135,7 @@ type Sample struct {
 	Elapsed       time.Duration
 	Latencies     []time.Duration
 	Allocs, Bytes uint64             // by this whole process, so zero for a client outside it
+	Replied       int64              // bytes from the servers, in the rows that count them
 	Counts        map[string]float64 // by unit
 }
 
@@ -118,6 +146,7 @@ func (s *Sample) Add(other Sample) {
 	s.Latencies = append(s.Latencies, other.Latencies...)
 	s.Allocs += other.Allocs
 	s.Bytes += other.Bytes
+	s.Replied += other.Replied
 	for unit, n := range other.Counts {
 		if s.Counts == nil {
 			s.Counts = map[string]float64{}
@@ -134,13 +163,15 @@ func (s Sample) Percentile(p int) time.Duration {
 	return slices.Sorted(slices.Values(s.Latencies))[(len(s.Latencies)*p+99)/100-1]
 }
 
-// Value returns figure f of s: operations a second for Rate, else nanoseconds.
+// Value returns figure f of s: operations a second for Rate, bytes for Traffic, else nanoseconds.
 func (s Sample) Value(f Figure) float64 {
 	switch f {
 	case Latency:
 		return float64(s.Percentile(50))
 	case Rate:
 		return float64(s.Ops) / s.Elapsed.Seconds()
+	case Traffic:
+		return float64(s.Replied) / float64(s.Ops)
 	default:
 		return float64(s.Elapsed) / float64(s.Ops)
 	}

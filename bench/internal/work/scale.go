@@ -26,6 +26,13 @@ const (
 	Spread            = "largest-less-smallest-share"
 	RestartMoves      = "moves/rolling-restart"
 	ChannelTrip       = "channel-trip-ns" // to another goroutine and back, for scale
+	TripsPerKey       = "round-trips/key"
+	RequestsPerKey    = "requests/key"
+	AncestorRequests  = "ancestor-requests/key"
+	KeysPerSecond     = "keys/s"
+	NodesPerMinute    = "more-nodes/minute"
+	PeakNodes         = "more-nodes-at-peak"
+	KeyLife           = "s/longest-lived-key"
 )
 
 // waiters queues a crowd behind a holder, and times from its release to the
@@ -52,8 +59,8 @@ func (st *Stage) drainCrowd(ctx context.Context, session *tenure.Session, t Tria
 	if err != nil {
 		return Sample{}, err
 	}
-	// The tally starts its meter at the first section, and sees no end of its own.
-	count := &tally{contest: contest{length: math.MaxInt64}, exclusive: true}
+	// The tally starts its meter at the first section, and stops it at the last.
+	count := newTally(contest{workers: t.Size + 1, holders: 1, length: math.MaxInt64, gate: func() error { return nil }})
 	crowd, ctx := errgroup.WithContext(ctx)
 	for range t.Size {
 		crowd.Go(func() error {
@@ -62,7 +69,6 @@ func (st *Stage) drainCrowd(ctx context.Context, session *tenure.Session, t Tria
 				return err
 			}
 			count.section(time.Time{})
-			count.stopAt(t.Size)
 			return hold.Release()
 		})
 	}
@@ -77,16 +83,6 @@ func (st *Stage) drainCrowd(ctx context.Context, session *tenure.Session, t Tria
 		return Sample{}, err
 	}
 	return count.sample, checkOverlaps(count.overlaps)
-}
-
-// stopAt ends the timing if there have been n grants.
-func (t *tally) stopAt(n int) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !t.done && t.sample.Ops >= n {
-		t.done = true
-		t.meter.stop(&t.sample)
-	}
 }
 
 func (st *Stage) awaitChildren(ctx context.Context, path string, n int) error {
@@ -170,7 +166,7 @@ func idle(ctx context.Context, st *Stage, t Trial) (s Sample, err error) {
 		defer taps[i].Close()
 	}
 	front, rest := taps[0], taps[1]
-	sessions := make([]session, t.Size)
+	sessions := make([]Session, t.Size)
 	defer closeSessions(sessions)
 	stand := func(i int, via *tap) error {
 		session, err := tenure.Connect(ctx, via.addr)

@@ -15,26 +15,30 @@ import (
 )
 
 // patience is how much longer than its length a trial may take.
-const patience = 2 * time.Minute
+const patience = 5 * time.Minute
 
 // Stage is a ZooKeeper and the delay proxy before it. It runs one trial at a time.
 type Stage struct {
 	Cluster *zkreal.Cluster // nil if the servers are the caller's
-	Peers   Peers           // set and closed by a caller that runs Curator or kazoo
+	Peers   Peers           // set and closed by a caller that runs a client outside this process
 
 	servers []string
-	relayed []string // the same, through the relay
+	relayed []string // the servers of the trial's client, through the relay
 	relay   *child
 	admin   *zk.Conn
+	etcd    *etcdCluster // nil until StartEtcd
 }
 
 // Start starts a real ZooKeeper with stock timing, and a stage on it. One server
 // doesn't sync its log, so that the disk hides no round trip. Three do, as in
 // production.
 func Start(ctx context.Context, servers int) (*Stage, error) {
+	return start(ctx, servers, time.Hour) // or one trial's containers would be deleted during another
+}
+
+func start(ctx context.Context, servers int, reapInterval time.Duration) (*Stage, error) {
 	cluster, err := zkreal.Start(zkreal.Config{
-		Servers: servers, Tick: 2 * time.Second, Fsync: servers > 1, Benchmark: true,
-		ReapInterval: time.Hour, // or one trial's containers would be deleted during another
+		Servers: servers, Tick: 2 * time.Second, Fsync: servers > 1, Benchmark: true, ReapInterval: reapInterval,
 	})
 	if err != nil {
 		return nil, err
@@ -60,7 +64,7 @@ func Start(ctx context.Context, servers int) (*Stage, error) {
 
 // NewStage returns a stage on running servers. A trial's sessions take them in
 // turn, so that every client's are placed alike. The caller must Close it, and
-// the program must begin with RelayMain.
+// the program must begin with ChildMain.
 func NewStage(ctx context.Context, servers []string) (_ *Stage, err error) {
 	st := &Stage{servers: servers}
 	defer func() {
@@ -68,7 +72,7 @@ func NewStage(ctx context.Context, servers []string) (_ *Stage, err error) {
 			st.Close()
 		}
 	}()
-	if st.relay, err = startRelay(servers); err != nil {
+	if st.relay, err = startRelay(servers, false); err != nil {
 		return nil, err
 	}
 	if st.admin, _, err = connectStock(ctx, servers[0]); err != nil {
@@ -85,31 +89,35 @@ func (st *Stage) Close() {
 	if st.relay != nil {
 		st.relay.close()
 	}
+	if st.etcd != nil {
+		st.etcd.close()
+	}
 	if st.Cluster != nil {
 		st.Cluster.Close()
 	}
 }
 
-func (st *Stage) setDelay(ctx context.Context, delay time.Duration) (err error) {
-	st.relayed, err = st.relay.ask(ctx, delay.String())
-	return err
-}
-
 var paths atomic.Int64
 
-// newPath makes a persistent node, so that no client pays for its parent.
+// newPath makes a persistent node, so that no client pays for its parent. Its data
+// is empty and not null, on which kazoo's semaphore fails.
 func (st *Stage) newPath() (string, error) {
-	return st.admin.Create(fmt.Sprintf("/bench-%d-%d", os.Getpid(), paths.Add(1)), nil, 0, openACL)
+	return st.admin.Create(fmt.Sprintf("/bench-%d-%d", os.Getpid(), paths.Add(1)), []byte{}, 0, openACL)
+}
+
+// prepare sets a trial's delay, and returns a path for it.
+func (st *Stage) prepare(ctx context.Context, t Trial) (string, error) {
+	if err := st.setDelay(ctx, t.Client, t.Delay); err != nil {
+		return "", err
+	}
+	return st.newPath()
 }
 
 // Run runs a trial.
 func (st *Stage) Run(ctx context.Context, t Trial) (s Sample, err error) {
 	ctx, cancel := context.WithTimeout(ctx, t.Length+patience)
 	defer cancel()
-	if err = st.setDelay(ctx, t.Delay); err == nil {
-		t.path, err = st.newPath()
-	}
-	if err == nil {
+	if t.path, err = st.prepare(ctx, t); err == nil {
 		s, err = t.run(ctx, st, t)
 	}
 	if err != nil {
@@ -133,7 +141,7 @@ func (st *Stage) WarmUp(ctx context.Context, d time.Duration) error {
 // RoundTrip returns the median time of a small read, sent straight to a server
 // and sent through the proxy when that is set to add delay.
 func (st *Stage) RoundTrip(ctx context.Context, delay time.Duration) (direct, relayed time.Duration, err error) {
-	if err := st.setDelay(ctx, delay); err != nil {
+	if err := st.setDelay(ctx, Tenure, delay); err != nil {
 		return 0, 0, err
 	}
 	conn, _, err := connectStock(ctx, st.relayed[0])

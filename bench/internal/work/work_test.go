@@ -2,15 +2,17 @@ package work
 
 import (
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkclient"
+	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 )
 
 func TestMain(m *testing.M) {
-	RelayMain()
+	ChildMain()
 	suite.Main(m)
 }
 
@@ -35,9 +37,13 @@ func runSmall(t *testing.T, st *Stage, row Row, client Client) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	counts := row.Figure == Counts || row.Name == Transfer.Name && client == Tenure
+	counts := row.Figure == Counts || (row.Name == Transfer.Name || row.Name == DeepKey.Name) && client == Tenure
 	if s.Ops == 0 || s.Elapsed <= 0 || len(s.Latencies) == 0 || counts != (len(s.Counts) > 0) {
 		t.Errorf("%s measured %+v", row.Name, s)
+	}
+	// Each of a queue's grants but the first is timed, and takes at least a watch event.
+	if row.Figure == Traffic && (s.Ops != row.Size-1 || s.Value(Traffic) < 50) {
+		t.Errorf("%s counted %d bytes for %d grants", row.Name, s.Replied, s.Ops)
 	}
 	if row.Name == Acquire.Name && s.Percentile(50) < delay {
 		t.Errorf("%s took %v, less than one round trip through the proxy", row.Name, s.Percentile(50))
@@ -81,31 +87,53 @@ func TestShardRowsMeasureSomething(t *testing.T) {
 
 func TestEveryLockContendsAndIsCaughtIfItOverlaps(t *testing.T) {
 	t.Parallel()
-	for _, client := range locks {
+	for _, client := range []Client{Tenure, ZKLock, Curator, Kazoo} { // etcd is tested in its own module
 		t.Run(string(client), func(t *testing.T) {
 			t.Parallel()
 			env := suite.Shared(t)
 			st := newStage(t, env)
-			if !client.IsGo() {
+			if !client.InProcess() {
 				_, err := st.Peers.Version(t.Context(), client)
 				zkclient.Require(t, err)
 			}
-			for _, row := range []Row{Acquire, Handoff8, Shared64, Resign} {
-				runSmall(t, st, row, client)
+			for _, row := range []Row{Acquire, Handoff8, Shared64, Resign, NewKey, DeepKey, Semaphore, Mutexes32, Semaphore32, Semaphore200, MultiLock, Writers2000, Drain1000} {
+				if slices.Contains(row.Clients, client) {
+					runSmall(t, st, row, client)
+				}
 			}
 
 			// Workers on two paths don't exclude each other.
-			split := contest{
-				servers: st.relayed, paths: []string{env.Path + "/a", env.Path + "/b"}, sessions: 1, workers: 2,
-				hold: 20 * time.Millisecond, length: suite.Patience, // an overlap ends it
-			}
-			for _, path := range split.paths {
-				env.Admin.Create(path, "")
-			}
-			if _, err := st.contend(t.Context(), client, split); !errors.Is(err, ErrOverlap) {
-				t.Errorf("on two paths: got %v, want %v", err, ErrOverlap)
+			for _, recipe := range []Recipe{Mutex, semaphore} {
+				if recipe == semaphore && client == ZKLock {
+					continue
+				}
+				path := env.Path + "/" + string(recipe)
+				split := contest{
+					recipe: recipe, servers: st.relayed, paths: []string{path + "/a", path + "/b"}, sessions: 1, workers: 2, holders: 1,
+					hold: 20 * time.Millisecond, length: suite.Patience, // an overlap ends it
+				}
+				for _, path := range split.paths {
+					env.Admin.Create(path, "")
+				}
+				if _, err := st.contend(t.Context(), client, split); !errors.Is(err, ErrOverlap) {
+					t.Errorf("a %s on two paths: got %v, want %v", recipe, err, ErrOverlap)
+				}
 			}
 		})
+	}
+}
+
+func TestChurnSeesTheNodesThatAClientLeaves(t *testing.T) {
+	t.Parallel()
+	zkreal.Require(t)
+	row := Churn
+	row.Size = 50
+	s, err := newStage(t, suite.Shared(t)).Run(t.Context(), Trial{Row: row, Client: ZKLock, Length: 10 * time.Millisecond})
+	suite.Must(t, err)
+	// zk.Lock leaves a node for each key, also for those before and after the timing.
+	left := s.Counts[NodesPerMinute] * s.Elapsed.Minutes()
+	if left < float64(s.Ops) || left > float64(s.Ops+100) || s.Counts[KeyLife] < KeyGrace.Seconds() {
+		t.Errorf("%d keys left %v nodes, and counted %v", s.Ops, left, s.Counts)
 	}
 }
 
