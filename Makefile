@@ -16,21 +16,35 @@ RELEASES  ?= $(if $(ZOOKEEPER_HOME),own,3.6.3 3.9.4)
 PACKAGES  ?= . ./internal/tests/scenario ./internal/tests/interop ./internal/testkit/zkserver
 TESTFLAGS ?=
 
+# The go command stops at a nested module, so test and lint visit each module in turn.
+# Those under bench only hold another system's client. To spare compiling its large
+# dependencies four times, they get no race detector and no vet for other systems.
+MODULES := $(sort $(dir $(shell find . -name go.mod -not -path '*/testdata/*' -not -path '*/.*')))
+PEERS   := $(filter ./bench/%,$(MODULES))
+OURS    := $(filter-out $(PEERS),$(MODULES))
+
+# $(call each,MODULES,COMMAND) is a line of a recipe for each module.
+define each
+$(foreach module,$(1),cd $(module) && $(2)
+)
+endef
+
 # With this set, a missing server or peer fails a test and does not skip it.
 export TENURE_REQUIRE_ZOOKEEPER := 1
 
 .PHONY: test lint api compat fuzz chaos sim bench deps
 
 test: deps
-	go test -race -count=$(COUNT) -timeout=60m ./...
+	$(call each,$(OURS),go test -race -count=$(COUNT) -timeout=60m ./...)
+	$(call each,$(PEERS),go test -count=$(COUNT) -timeout=60m ./...)
 
 lint: $(LINT)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
-	go build ./...
-	go vet ./...
-	GOOS=darwin go vet ./...
-	GOOS=windows go vet ./...
-	$(LINT) run ./...
+	$(call each,$(MODULES),go build -o /dev/null ./...)
+	$(call each,$(MODULES),go vet ./...)
+	$(call each,$(OURS),GOOS=darwin go vet ./...)
+	$(call each,$(OURS),GOOS=windows go vet ./...)
+	$(call each,$(MODULES),$(LINT) run ./...)
 
 api: $(APIDIFF)
 	@sh scripts/api.sh $(APIDIFF)
