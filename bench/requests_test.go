@@ -184,6 +184,16 @@ func TestFreeMultiLockIsOneRoundTripAndOneToRelease(t *testing.T) {
 		var hold *tenure.Hold
 		w.costs(s, func() { hold = w.acquire(lock) }, 1, "create", "list", "create", "list")
 		w.costs(s, func() { suite.Must(w.t, hold.Release()) }, 1, "delete", "delete")
+		for range 2 {
+			suite.Must(w.t, w.acquire(lock).Release())
+		}
+		// The paths are now known to stay, so one transaction makes both nodes.
+		w.costs(s, func() { hold = w.acquire(lock) }, 1, "multi", "list", "list")
+		for _, part := range hold.Parts() {
+			if _, stat := w.Admin.Get(part.Node()); part.Token() != stat.Czxid {
+				w.t.Errorf("the token of %s is %d, want its czxid, %d", part.Node(), part.Token(), stat.Czxid)
+			}
+		}
 	})
 }
 

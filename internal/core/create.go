@@ -77,32 +77,77 @@ func (m *Machine) sendCreates(q *queue) (want needs) {
 }
 
 func (m *Machine) sendCreate(n *ownNode) {
-	q := n.queue
-	// The data is never null, because Curator's getParticipants throws on that.
-	req := wire.Request{Op: wire.OpCreate, Data: append([]byte{}, n.part.ID...), Flags: wire.FlagEphemeral}
-	var name string
+	req := m.startCreate(n)
 	if n.writer == nil {
-		req.Path, req.Flags = q.view.path+"/"+m.nextName(n), req.Flags|wire.FlagSequence
-	} else {
-		name = m.names.Downgrade(n.writer.name.Seq)
-		req.Path = q.view.path + "/" + name
-		req = multi(check(n.writer.path), req)
+		// The reply's zxid is that of the create, and so is the node's czxid.
+		m.send(normalLane, req, func(r *wire.Reply) { m.endCreate(n, r.Code, r.Path, r.Zxid) })
+		return
 	}
-	n.state, m.madeNodes = nodeCreating, true
-	q.creating++
-	m.send(normalLane, req, func(r *wire.Reply) {
-		q.creating--
-		m.markViewDirty(q.view)
-		if r.Code != wire.OK {
-			m.onCreateFailed(n, r.Code)
-		} else if n.writer != nil {
-			m.onCreated(n, name, n.writer.token)
-		} else {
-			// The reply's zxid is that of the create, and so is the node's czxid.
-			_, name := zkpath.Split(r.Path)
-			m.onCreated(n, name, r.Zxid)
+	m.send(normalLane, multi(check(n.writer.path), req), func(r *wire.Reply) { m.endCreate(n, r.Code, req.Path, n.writer.token) })
+}
+
+// createTogether makes a MultiLock's new nodes in one transaction, which halves its requests.
+// One missing path would fail them all, so it does that only on paths that are often used.
+// If the transaction fails, each node is sent by itself.
+func (m *Machine) createTogether(c *claim) {
+	var nodes []*ownNode
+	size := 0
+	for _, p := range c.parts {
+		n := p.node
+		if n == nil || n.state != nodePending || n.kind == seqnode.Permit || n.writer != nil {
+			return
+		}
+		if q := n.queue; len(q.pending) > 1 || q.creating > 0 || q.sweep != sweepDone || !m.dirs.isSettled(q.view.path) {
+			return
+		}
+		nodes, size = append(nodes, n), size+n.size+len(n.id)+m.link.aclSize
+	}
+	if size >= LargeFrame/2 {
+		return
+	}
+	steps := make([]wire.Request, len(nodes))
+	for i, n := range nodes {
+		n.queue.pending, steps[i] = nil, m.startCreate(n)
+	}
+	m.send(normalLane, multi(steps...), func(r *wire.Reply) {
+		for i, n := range nodes {
+			switch r.Code {
+			case wire.OK:
+				m.endCreate(n, r.Code, r.Paths[i], r.Zxid)
+			case wire.ConnectionLoss:
+				m.endCreate(n, r.Code, "", 0)
+			default:
+				m.endCreate(n, wire.NotSent, "", 0)
+			}
 		}
 	})
+	for _, n := range nodes {
+		m.sendListing(n.queue.view, false)
+	}
+}
+
+// startCreate returns the create of a node that has been taken from the pending ones.
+func (m *Machine) startCreate(n *ownNode) wire.Request {
+	// The data is never null, because Curator's getParticipants throws on that.
+	req := wire.Request{Op: wire.OpCreate, Path: n.queue.view.path + "/", Data: append([]byte{}, n.part.ID...), Flags: wire.FlagEphemeral}
+	if n.writer == nil {
+		req.Path, req.Flags = req.Path+m.nextName(n), req.Flags|wire.FlagSequence
+	} else {
+		req.Path += m.names.Downgrade(n.writer.name.Seq)
+	}
+	n.state, m.madeNodes = nodeCreating, true
+	n.queue.creating++
+	return req
+}
+
+func (m *Machine) endCreate(n *ownNode, code wire.Code, path string, token int64) {
+	n.queue.creating--
+	if m.markViewDirty(n.queue.view); code != wire.OK {
+		m.onCreateFailed(n, code)
+		return
+	}
+	_, name := zkpath.Split(path)
+	m.onCreated(n, name, token)
 }
 
 func (m *Machine) onCreateFailed(n *ownNode, code wire.Code) {

@@ -82,6 +82,12 @@ func (ds *dirs) seemsMissing(path string) bool {
 	return (ds.use(path) || !ds.get(path).exists) && ds.get(ds.base(path)).guesses > 0
 }
 
+// isSettled reports whether path exists and is used so often that nobody deletes it.
+func (ds *dirs) isSettled(path string) bool {
+	d := ds.get(path)
+	return d.exists && d.uses > rareUses
+}
+
 func parentOf(path string) string {
 	parent, _ := zkpath.Split(path)
 	return parent

@@ -14,7 +14,7 @@ import (
 // same paths cannot deadlock. But most lines are empty, so it begins by entering all of them
 // at once. If it is blocked in one, it leaves the later ones, and goes on in order.
 func (m *Machine) enterLines(c *claim) bool {
-	first := true
+	first, isNew := true, c.parts[0].node == nil
 	for i := range c.parts {
 		p := &c.parts[i]
 		p.early = !first && (p.early || p.node == nil && p.gate == nil)
@@ -30,8 +30,11 @@ func (m *Machine) enterLines(c *claim) bool {
 		}
 		if !first && (c.inOrder || m.health.ailing || m.isBlocked(p.gate) || m.isBlocked(p.node)) {
 			m.leaveEarlyLines(c, i+1)
-			break
+			return false
 		}
+	}
+	if isNew && len(c.parts) > 1 && m.link.up {
+		m.createTogether(c)
 	}
 	return first
 }

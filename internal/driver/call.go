@@ -70,7 +70,11 @@ func (l *link) invoke(req *wire.Request, reply *wire.Reply) (err error) {
 	case wire.OpSync, wire.OpEphemerals: // the link corrects the opcode, and reads the reply
 		_, err = l.zk.Sync(req.Path)
 	case wire.OpMulti:
-		_, err = l.zk.Multi(l.steps(req.Ops)...)
+		var results []zk.MultiResponse
+		results, err = l.zk.Multi(l.steps(req.Ops)...)
+		for _, r := range results {
+			reply.Paths = append(reply.Paths, r.String)
+		}
 	default:
 		err = fmt.Errorf("no call for opcode %d", req.Op)
 	}

@@ -181,6 +181,7 @@ type Reply struct {
 	Failed   int   // the index of that step
 	Zxid     int64 // the last transaction that the server had applied
 	Path     string
+	Paths    []string // for a multi that succeeded, the Path of each step
 	Data     []byte
 	Stat     Stat
 	Children []string

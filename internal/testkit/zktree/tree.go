@@ -89,7 +89,10 @@ func (t *Tree) Zxid() int64 { return t.zxid }
 func (t *Tree) Apply(c Caller, req wire.Request, now time.Time) (wire.Reply, []Notification) {
 	switch req.Op {
 	case wire.OpMulti:
-		reply, _, fired := t.Multi(c, req.Ops, now)
+		reply, results, fired := t.Multi(c, req.Ops, now)
+		for _, r := range results {
+			reply.Paths = append(reply.Paths, r.Path)
+		}
 		return reply, fired
 	case wire.OpCreate, serverwire.OpCreateStat, wire.OpCreateContainer, wire.OpDelete, wire.OpSetData, serverwire.OpSetACL:
 		tx := t.begin(now)

@@ -48,6 +48,9 @@ func semaphoreOrder(t *testing.T, theirs party) {
 
 func multiLockLeavesLaterParts(t *testing.T, curator *peer) {
 	stage(t, "a blocked MultiLock lets Curator go on to a later path", func(_ *testing.T, sc *scene) {
+		for range 8 { // after which both sessions make its nodes in one transaction
+			sc.hold(multiLock).release()
+		}
 		first := sc.hold(curator.recipe("InterProcessMutex", anyone, "/a"))
 		ours := sc.queue(multiLock)
 		second := sc.hold(curator.recipe("InterProcessMutex", anyone, "/b"))

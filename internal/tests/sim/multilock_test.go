@@ -5,6 +5,7 @@ import (
 
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/seqnode"
+	"github.com/tenure-go/tenure/internal/wire"
 )
 
 func threePaths(t *testing.T) (*script, []core.Part) {
@@ -58,4 +59,54 @@ func TestAMultiLockIsNotGrantedOnAnEarlyNodeThatHasGone(t *testing.T) {
 	s.expect(c, false, "after a listing without its node")
 	s.settle()
 	s.expect(c, true, "on new nodes")
+}
+
+// inOneTransaction starts a MultiLock on paths so often used that one request makes all its nodes.
+func inOneTransaction(t *testing.T) (*script, core.ClaimID) {
+	s, parts := threePaths(t)
+	for range 3 {
+		c := s.take(parts...)
+		s.settle()
+		s.release(c)
+		s.settle()
+	}
+	c := s.take(parts...)
+	if first := s.requests[0]; first.Op != wire.OpMulti || len(first.Ops) != len(parts) {
+		t.Fatalf("the first request is %+v, want a transaction that makes every node", first)
+	}
+	return s, c
+}
+
+func TestAMultiLockMadeInOneTransaction(t *testing.T) {
+	t.Run("takes one round trip", func(t *testing.T) {
+		s, c := inOneTransaction(t)
+		s.roundTrip()
+		s.expect(c, true, "after one round trip")
+	})
+	t.Run("makes a path that has gone", func(t *testing.T) {
+		s, c := inOneTransaction(t)
+		s.delete("/b")
+		s.settle()
+		s.expect(c, true, "once the path is remade")
+	})
+	t.Run("leaves its later lines if it is blocked", func(t *testing.T) {
+		s, c := inOneTransaction(t)
+		s.strangerJoinsAt("/a", seqnode.Mutex)
+		s.settle()
+		s.expect(c, false, "behind the stranger")
+		s.expectChildren("/b", 0, "while it waits for /a")
+	})
+	t.Run("leaves no orphan after a lost reply", func(t *testing.T) {
+		s, c := inOneTransaction(t)
+		s.apply(us, s.requests[0])
+		s.cut()
+		s.step(core.Leave{Claim: c, Cause: errBroken})
+		s.connect()
+		s.requests = s.requests[1:] // as if the server could not list the session's nodes
+		s.step(&core.Reply{Link: s.link, Reply: wire.Reply{Code: wire.Unimplemented}})
+		s.settle()
+		for _, dir := range []string{"/a", "/b", "/c"} {
+			s.expectChildren(dir, 0, "after the reconnect")
+		}
+	})
 }

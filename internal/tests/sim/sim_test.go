@@ -33,7 +33,7 @@ func TestHistoriesKeepEveryPromise(t *testing.T) {
 		return
 	}
 	want := []string{"grants", "expiries", "losses", "lost replies", "revocations", "guarded writes", "re-entries and downgrades",
-		"waiters passed", "preemptions", "transfers", "member IDs found taken", "containers deleted by their makers",
+		"waiters passed", "preemptions", "transfers", "member IDs found taken", "containers deleted by their makers", "MultiLocks made in one transaction",
 		"sieges", "watch events dropped", "replies that overtook others", "calls that choked a link twice", "sessions closed by a client that gave up",
 	}
 	for _, f := range faults {
@@ -102,7 +102,7 @@ func play(seed uint64, counts *tally, tracing bool) *world {
 func (w *world) storm() {
 	w.paths = some(w, []string{electionPath, keyPath, mutexPath, rwPath, semaphorePath})
 	kinds := some(w, faults)
-	w.throttles = true
+	w.throttles, w.multiLocks = true, w.oneIn(4)
 	length, healed := pick(w, 40*w.latency, w.timeout, 2*w.timeout), w.now
 	claims := 4 + w.rng.IntN(16)
 	if slices.Contains(w.paths, semaphorePath) && w.oneIn(8) {

@@ -77,7 +77,7 @@ func (cl *client) joinAny() {
 	}
 	if path != electionPath {
 		for _, other := range w.paths {
-			if other > path && w.oneIn(4) {
+			if other > path && (w.multiLocks && other != semaphorePath || w.oneIn(4)) {
 				spec.Parts = append(spec.Parts, w.part(other))
 			}
 		}

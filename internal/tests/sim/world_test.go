@@ -20,6 +20,7 @@ type world struct {
 	latency    time.Duration // the most that a message usually takes
 	paths      []string      // that users contend on
 	permits    int           // of the semaphore
+	multiLocks bool          // most locks take several paths
 	ranks      bool          // candidates have priorities
 	candidates int           // how many there have been
 	throttles  bool          // the server throttles a request now and then
