@@ -13,6 +13,9 @@ import (
 // A claim waits in a line only once it is first in those before, so that two claims on the
 // same paths cannot deadlock. But most lines are empty, so it begins by entering all of them
 // at once. If it is blocked in one, it leaves the later ones, and goes on in order.
+//
+// A try keeps to the order from the start. Otherwise two tries could each be first in one
+// line, and both would fail although nobody holds.
 func (m *Machine) enterLines(c *claim) bool {
 	first, isNew := true, c.parts[0].node == nil
 	for i := range c.parts {
@@ -28,7 +31,7 @@ func (m *Machine) enterLines(c *claim) bool {
 		if c.phase == claimClosing {
 			return false
 		}
-		if !first && (c.inOrder || m.health.ailing || m.isBlocked(p.gate) || m.isBlocked(p.node)) {
+		if !first && (c.inOrder || c.spec.Try || m.health.ailing || m.isBlocked(p.gate) || m.isBlocked(p.node)) {
 			m.leaveEarlyLines(c, i+1)
 			return false
 		}

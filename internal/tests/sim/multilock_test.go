@@ -110,3 +110,12 @@ func TestAMultiLockMadeInOneTransaction(t *testing.T) {
 		}
 	})
 }
+
+// If each try took all its places at once, each could be first in one line, and both would fail.
+func TestATryLeavesItsLaterLinesToWhoeverIsAheadInTheFirst(t *testing.T) {
+	s, parts := threePaths(t)
+	s.strangerJoinsAt("/a", seqnode.Mutex)
+	s.step(core.Join{Claim: 1, Spec: core.Spec{Parts: parts, Try: true}})
+	s.roundTrip()
+	s.expectChildren("/b", 0, "when the stranger's try comes to /b")
+}
