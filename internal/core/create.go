@@ -26,6 +26,7 @@ const lazyWatch = 40 * time.Millisecond
 type creates struct {
 	pending  []*ownNode // not yet sent, in the order of joining
 	creating int        // sent and not yet answered
+	standbys int        // how many of the pending are on standby at a semaphore's gate
 	parents  parents
 }
 

@@ -12,8 +12,9 @@ const guesses = 4
 // rareUses is how often a path may be used and still count as that of a short-lived key.
 const rareUses = 2
 
-// dirs remembers which of the paths that nodes go under exist. It decides only what to ask
-// for first, so a wrong entry costs time and nothing else.
+// dirs remembers whether each path that our nodes go under exists. When recent is full it
+// replaces older, so a path that goes unused is forgotten. An entry decides only what to ask
+// for first, so a wrong one costs time and nothing else.
 type dirs struct{ recent, older map[string]dir }
 
 type dir struct {

@@ -46,6 +46,8 @@ func (m *Machine) Check() (err error) {
 		}
 		must(slices.IsSortedFunc(q.line, func(a, b contender) int { return seqnode.Compare(a.Node, b.Node) }), "a line is in order", v)
 		must(len(q.ownNodes()) == q.own, "a queue counts our nodes", v)
+		standbys := slices.DeleteFunc(slices.Clone(q.pending), func(n *ownNode) bool { return n.gate != gateOnStandby })
+		must(len(standbys) == q.standbys, "a gate counts its nodes on standby", v)
 		creating += q.creating
 		unclaimed = unclaimed || slices.ContainsFunc(q.line, func(c contender) bool { return c.own != nil && len(c.own.claims) == 0 })
 		must(m.link.up || !v.listed && v.listings == 0 && q.creating == 0, "nothing read or asked outlives its link", v)

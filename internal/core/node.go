@@ -91,6 +91,7 @@ func (m *Machine) discard(n *ownNode, whenGone func(evicted bool)) {
 	case nodePending:
 		if i, ok := q.searchPending(n); ok {
 			q.pending = slices.Delete(q.pending, i, i+1)
+			n.awaitTurn()
 		}
 		m.markViewDirty(q.view)
 		m.markGone(n, false)

@@ -56,14 +56,16 @@ func (m *Machine) makeParents(p *parents, dir string, persistent bool) {
 		}
 		return m.dirs.get(dir).uses <= rareUses
 	})
-	for _, path := range rare { // the listing does the same for dir
+	// These reads confirm the ancestors that we made. The listing of dir confirms dir itself.
+	for _, path := range rare {
 		m.send(normalLane, wire.Request{Op: wire.OpExists, Path: path}, func(r *wire.Reply) { p.confirm(dir, path, r.Stat) })
 	}
 }
 
 func loseGuess(d *dir) { d.guesses = max(d.guesses, 1) - 1 }
 
-// makeParent asks for one node. learn is told whether that made it, and says whether it is rarely used.
+// makeParent asks for one node. It tells learn whether this request made the node. learn
+// answers whether the path is rarely used, in which case a new container is noted for deletion.
 func (m *Machine) makeParent(p *parents, path string, persistent bool, learn func(made bool) (rare bool)) {
 	req := wire.Request{Op: wire.OpCreateContainer, Path: path, Data: []byte{}, Flags: wire.FlagContainer}
 	if persistent || len(path) <= len(m.cfg.Chroot) {

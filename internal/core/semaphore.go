@@ -28,12 +28,16 @@ type gateState uint8
 
 const (
 	gateAwaited   gateState = iota // the claim waits for its turn, as in any line
-	gateOnStandby                  // the node is pending, and holds back those behind it to keep their order
+	gateOnStandby                  // the node is not made yet, and holds back our later ones to keep their order
 	gateAdmitted                   // the claim may make its permit early
 )
 
 // maxWave bounds how far back in a gate's line a grant wakes a waiter.
 const maxWave = 16
+
+// longGate is the length beyond which a gate is not listed just to admit waiters early, since
+// the cost of a grant would grow with the line. A semaphore with many permits allows more.
+const longGate = 512
 
 func (n *ownNode) isGate() bool { return n.part.Kind == seqnode.Permit && n.kind != seqnode.Permit }
 
@@ -68,6 +72,7 @@ func (m *Machine) enterSemaphore(c *claim, p *part) bool {
 		hasRoom := m.known(p.Path+seqnode.GateDir)+m.known(p.Path+seqnode.PermitDir) < p.Permits+m.onStandby(p.Path)
 		if p.gate = m.newNode(c, p, p.Path+seqnode.GateDir, seqnode.Mutex); hasRoom && !m.health.ailing {
 			p.gate.gate = gateOnStandby
+			p.gate.queue.standbys++
 		}
 	}
 	gate := p.gate
@@ -83,7 +88,7 @@ func (m *Machine) enterSemaphore(c *claim, p *part) bool {
 		return true
 	case gate.gate == gateAwaited:
 		return true // it was first at the gate before a reconnect
-	case m.isBlocked(p.node) || m.health.ailing:
+	case m.isBlocked(p.node) || m.health.ailing: // the early permit is given up, below
 	case gate.gate == gateAdmitted:
 		return true
 	case !m.isFirst(p.node):
@@ -92,14 +97,36 @@ func (m *Machine) enterSemaphore(c *claim, p *part) bool {
 		m.markViewDirty(gate.queue.view) // throttling or a broken link has parted it from its listing
 		return false
 	default:
+		// A newcomer keeps its permit only if that leaves one for each waiter at the gate.
 		if ahead, _ := p.node.queue.search(p.node.name); ahead+len(gate.queue.line)+gate.queue.sentAhead(gate) < p.Permits {
 			return true
 		}
 	}
 	m.letGo(c, []*ownNode{p.node}, nil)
-	p.node, gate.gate = nil, gateAwaited
+	p.node = nil
+	gate.awaitTurn()
 	m.markViewDirty(gate.queue.view)
 	return false
+}
+
+// awaitTurn takes from a node at a gate any right to an early permit.
+func (n *ownNode) awaitTurn() {
+	if n.gate == gateOnStandby {
+		n.queue.standbys--
+	}
+	n.gate = gateAwaited
+}
+
+// upToLastStandby returns the pending nodes as far as the last one on standby. Thousands may
+// wait behind that, and must not be looked at for each reply.
+func (q *queue) upToLastStandby() []*ownNode {
+	end := 0
+	for left := q.standbys; left > 0; end++ {
+		if q.pending[end].gate == gateOnStandby {
+			left--
+		}
+	}
+	return q.pending[:end]
 }
 
 // known returns how many nodes we know to be in a line, or to be on their way there.
@@ -110,8 +137,9 @@ func (m *Machine) known(dir string) int {
 	return 0
 }
 
-// onStandby returns how many of our claims on a semaphore are known at the gate and among the
-// permits too. They come first at the gate, unless there was no room for a claim before them.
+// onStandby returns how many of our newcomers would be counted twice, since each has both a
+// permit and a node on standby. It looks only at the front of the pending nodes, where they
+// usually are. Missing one only sends a claim to the gate.
 func (m *Machine) onStandby(path string) (n int) {
 	if v := m.views[path+seqnode.GateDir]; v != nil {
 		for n < len(v.queue.pending) && v.queue.pending[n].gate == gateOnStandby {
@@ -140,14 +168,15 @@ func (q *queue) listedSince(n *ownNode) bool {
 	return q.view.listed && q.view.listedAt > n.createdAt
 }
 
-// advanceGate lists a gate for a newcomer that still needs that. And when the line has moved,
-// it looks for room for our waiters, unless one of them is first and so watches the permits.
+// advanceGate asks for a listing of a gate if a newcomer's permit is newer than the last one.
+// And when the line has moved, it lists the gate and the permits to look for room for our
+// waiters. It need not if one of them is first, since that one watches the permits.
 func (m *Machine) advanceGate(q *queue) (want needs) {
 	moved := q.moved
 	if q.moved = false; !strings.HasSuffix(q.view.path, seqnode.GateDir) {
 		return 0
 	}
-	for _, n := range q.pending {
+	for _, n := range q.upToLastStandby() {
 		if n.gate == gateOnStandby {
 			if permit := n.partOf().node; permit != nil && permit.state == nodeInLine && !q.listedSince(permit) {
 				want = needsListing
@@ -155,11 +184,14 @@ func (m *Machine) advanceGate(q *queue) (want needs) {
 		}
 	}
 	i := slices.IndexFunc(q.line, func(c contender) bool { return c.own != nil })
-	if moved && i > 0 && q.line[i].own.isGate() && q.line[i].own.part.Permits > 1 && !m.health.ailing {
+	if !moved || i <= 0 || !q.line[i].own.isGate() || m.health.ailing {
+		return want
+	}
+	if p := q.line[i].own.part; p.Permits > 1 && len(q.line) <= max(longGate, p.Permits*namesPerRead) {
 		if q.view.listings == 0 {
 			m.sendListing(q.view, false)
 		}
-		if permits := m.viewOf(q.line[i].own.part.Path + seqnode.PermitDir); permits.listings == 0 {
+		if permits := m.viewOf(p.Path + seqnode.PermitDir); permits.listings == 0 {
 			m.sendListing(permits, false)
 		}
 	}
@@ -170,7 +202,7 @@ func (m *Machine) advanceGate(q *queue) (want needs) {
 // listing of the permits, it admits those of our waiters for whom there is room. Whoever has
 // left the gate as we know it had made its permit before that listing, so nobody is missed.
 func (m *Machine) onSemaphoreListing(q *queue) {
-	for _, n := range q.pending {
+	for _, n := range q.upToLastStandby() {
 		if n.gate == gateOnStandby {
 			m.markClaimsDirty(n.claims...)
 		}

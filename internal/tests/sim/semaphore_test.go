@@ -133,3 +133,38 @@ func TestAnAdmittedWaiterHoldsOnlyIfItsPermitDoes(t *testing.T) {
 	s.settle()
 	s.expect(second, false, "after a stranger took the free permit")
 }
+
+// Otherwise the cost of each grant would grow with the number of waiters.
+func TestALongLineAtTheGateIsNotListedForEachGrant(t *testing.T) {
+	s, permits, ahead := semaphoreWith(t, 4, 0)
+	var claims []core.ClaimID
+	const each = 5 // strangers ahead of each of our waiters
+	for range 10 {
+		for range each {
+			ahead = append(ahead, s.strangerJoinsAt(gateDir, seqnode.Mutex))
+		}
+		claims = append(claims, s.take(permitOf(4)))
+		s.settle()
+	}
+	for range 1000 {
+		s.strangerJoinsAt(gateDir, seqnode.Mutex)
+	}
+	s.delete(permits[0])
+	listings := 0
+	for i, node := range ahead {
+		for s.delete(node); len(s.requests)+len(s.answers) > 0; s.roundTrip() {
+			for _, req := range s.requests {
+				if req.Op == wire.OpChildren && req.Path == gateDir {
+					listings++
+				}
+			}
+		}
+		if i%each == each-1 {
+			s.expect(claims[i/each], true, "once all ahead have left")
+			s.release(claims[i/each])
+		}
+	}
+	if listings > 1 {
+		t.Errorf("it listed the gate %d times for %d grants", listings, len(claims))
+	}
+}
