@@ -37,6 +37,9 @@ func BenchmarkQueued2000(b *testing.B)   { measure(b, work.Queued2000) }
 func BenchmarkWriters2000(b *testing.B)  { measure(b, work.Writers2000) }
 func BenchmarkDrain1000(b *testing.B)    { measure(b, work.Drain1000) }
 func BenchmarkDrain10000(b *testing.B)   { measure(b, work.Drain10000) }
+func BenchmarkCrashElect(b *testing.B)   { measure(b, work.CrashElect) }
+func BenchmarkCrashLock(b *testing.B)    { measure(b, work.CrashLock) }
+func BenchmarkRestart(b *testing.B)      { measure(b, work.Restart) }
 func BenchmarkGroup100(b *testing.B)     { measure(b, work.Group100) }
 func BenchmarkGroup1000(b *testing.B)    { measure(b, work.Group1000) }
 func BenchmarkWaiters100(b *testing.B)   { measure(b, work.Waiters100) }

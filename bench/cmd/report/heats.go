@@ -45,7 +45,7 @@ func (h heat) runs() bool {
 	switch {
 	case h.servers > 1:
 		return h.delay == typical && h.among(headline...)
-	case h.among(work.Group100, work.Group1000), h.among(work.RecipeRows...), h.among(work.ShardRows...):
+	case h.among(work.Group100, work.Group1000), h.among(work.RecipeRows...), h.among(work.CrashRows...), h.among(work.ShardRows...):
 		return h.delay == typical
 	case h.row.Figure == work.Counts || h.row.Name == work.Reconnect.Name:
 		return h.delay == 0

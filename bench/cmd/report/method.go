@@ -41,6 +41,12 @@ const methodText = `- Every client goes through a delay proxy, which is a proces
 - A queue is timed from its first holder's release, once all are in line and at rest, to the last grant. Waiters over 50 sessions join a millisecond apart, taking the sessions in turn. The bytes are all that the server sends to them in that time, in one round.
 - The peers run the queue of writers once. They do not run the queue of 10,000, which would take the ZooKeeper clients minutes.
 
+### Crashes
+
+- The built command runs cat, and gets SIGKILL once its successor is at rest in line. The run fails if cat still answers after the successor's grant.
+- The crashed program holds a mutex and has WithSessionFile. It gets SIGKILL, and the time runs from the next call of Connect until the same mutex is held again.
+- These targets judge the slowest takeover. The peers have no such feature, so a crash costs them the session timeout, or for etcd the lease's.
+
 ### Transfers and shards
 
 - A transfer is called by a session that is no candidate, and the leader has YieldOnRevoke. The round trips of a transfer and of a watched write are multiples of the bare create, which takes turns with them.

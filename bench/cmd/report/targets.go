@@ -73,6 +73,9 @@ var targets = []target{
 	{work.Drain10000, typical, atMost, 2, ofRow(work.Drain1000)},
 	{work.Handoff8, 0, atLeast, 1.3, everyRound},
 	{work.Handoff8, typical, atLeast, 1.7, everyRound},
+	{work.CrashElect, typical, under, 0.5, slowest},
+	{work.CrashLock, typical, under, 0.5, slowest},
+	{work.Restart, typical, under, 0.1, slowest},
 }
 
 // ensembleTargets are for three servers.

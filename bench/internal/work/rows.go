@@ -98,6 +98,16 @@ var (
 // RecipeRows lists those rows.
 var RecipeRows = []Row{NewKey, DeepKey, Churn, Semaphore, Mutexes32, Semaphore32, Semaphore200, MultiLock, Queued2000, Writers2000, Drain1000, Drain10000}
 
+// The rows of crashes.
+var (
+	CrashElect = Row{"crashelect", "kill -9 of tenure elect to the successor's grant", Latency, []Client{Tenure}, 1, killCommand("elect")}
+	CrashLock  = Row{"crashlock", "kill -9 of tenure lock to the successor's grant", Latency, []Client{Tenure}, 1, killCommand("lock")}
+	Restart    = Row{"restart", "A crashed program's new Connect to its grant, with a session file", Latency, []Client{Tenure}, 1, restart}
+)
+
+// CrashRows lists those rows.
+var CrashRows = []Row{CrashElect, CrashLock, Restart}
+
 // The rows of shard sets. Elections is their baseline.
 var (
 	Shards      = Row{"shards", "A set of 64 shards on 5 members: the first start to all owned", Latency, []Client{Tenure}, 64, onFleet(smallFleet, rollOut)}
@@ -116,7 +126,7 @@ var ShardRows = []Row{Shards, Elections, Move, Kill, KillOldest, Settle1000, Joi
 
 // Rows lists every row, with those that leave the server untidy last.
 var Rows = slices.Concat(
-	[]Row{Acquire, Handoff8, Handoff64, Shared64, Resign, Reconnect, Transfer, Watch}, RecipeRows,
+	[]Row{Acquire, Handoff8, Handoff64, Shared64, Resign, Reconnect, Transfer, Watch}, RecipeRows, CrashRows,
 	[]Row{Group100, Group1000, Waiters100, Waiters1000, Waiters10000, HoldErr, Held, Idle}, ShardRows)
 
 // Trial is one run of a row.

@@ -52,7 +52,7 @@ func runSmall(t *testing.T, st *Stage, row Row, client Client) {
 
 func TestEveryRowWithoutAContestMeasuresSomething(t *testing.T) {
 	t.Parallel()
-	for _, row := range []Row{Reconnect, Transfer, Watch, Group100, Waiters100, HoldErr, Held, Idle} {
+	for _, row := range []Row{Reconnect, Transfer, Watch, Group100, Waiters100, HoldErr, Held, Idle, CrashElect, CrashLock, Restart} {
 		t.Run(row.Name, func(t *testing.T) {
 			t.Parallel()
 			st := newStage(t, suite.Shared(t))
