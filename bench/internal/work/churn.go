@@ -61,9 +61,11 @@ func churn(ctx context.Context, st *Stage, t Trial) (Sample, error) {
 	if err != nil {
 		return s, err
 	}
+	// Each worker takes one more key, outside the timing.
+	minutes := float64(s.Ops+workers) / s.Value(Rate) / 60
 	s.Counts = map[string]float64{
 		KeysPerSecond:  s.Value(Rate),
-		NodesPerMinute: float64(keys.nodes-before) / s.Elapsed.Minutes(),
+		NodesPerMinute: float64(keys.nodes-before) / minutes,
 		PeakNodes:      float64(keys.peak - before),
 		KeyLife:        keys.longest.Seconds(),
 	}

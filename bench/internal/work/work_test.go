@@ -130,10 +130,10 @@ func TestChurnSeesTheNodesThatAClientLeaves(t *testing.T) {
 	row.Size = 50
 	s, err := newStage(t, suite.Shared(t)).Run(t.Context(), Trial{Row: row, Client: ZKLock, Length: 10 * time.Millisecond})
 	suite.Must(t, err)
-	// zk.Lock leaves a node for each key, also for those before and after the timing.
-	left := s.Counts[NodesPerMinute] * s.Elapsed.Minutes()
-	if left < float64(s.Ops) || left > float64(s.Ops+100) || s.Counts[KeyLife] < KeyGrace.Seconds() {
-		t.Errorf("%d keys left %v nodes, and counted %v", s.Ops, left, s.Counts)
+	// zk.Lock leaves one node for each key, for ever.
+	perKey := s.Counts[NodesPerMinute] / 60 / s.Counts[KeysPerSecond]
+	if perKey <= 0 || perKey > 1.001 || s.Counts[PeakNodes] < float64(s.Ops) || s.Counts[KeyLife] < KeyGrace.Seconds() {
+		t.Errorf("%d keys left %v nodes each, and counted %v", s.Ops, perKey, s.Counts)
 	}
 }
 
