@@ -8,7 +8,6 @@ import (
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
 	"github.com/tenure-go/tenure/internal/testkit/suite"
-	"github.com/tenure-go/tenure/internal/wire"
 )
 
 // The tests here pin when a node goes, for each way in which a hold can end.

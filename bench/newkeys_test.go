@@ -63,7 +63,8 @@ func TestLaterNewKeysAreOneRoundTripAndAreDeletedWithTheRelease(t *testing.T) {
 }
 
 func TestNewKeysLeaveNothingWhenTheirAncestorsWereMissingToo(t *testing.T) {
-	everywhere(t, func(w world) {
+	// On a real clock, the server could reap the empty ancestors between two keys.
+	virtually(t, func(w world) {
 		s, orders := w.session(), w.Path+"/app/prod/locks/orders"
 		key := func(n int) *tenure.Lock { return s.Mutex(fmt.Sprint(orders, "/", n, "/lock")) }
 		for n := range 4 {
