@@ -165,6 +165,7 @@ func (c *Claim) ended(t *term, cause error) {
 	if !t.released.Load() {
 		received := t.received || c.stream != nil && c.stream.LastTaken().Hold == &t.hold
 		t.released.CompareAndSwap(false, !received)
+		c.s.stopping.add(t, cause)
 		c.reportScopeEnd()
 		c.s.post(core.Receipt{Claim: c.id, Term: t.id, Received: received})
 	}

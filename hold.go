@@ -134,6 +134,7 @@ func (h *Hold) Release() error {
 	h.requireMade()
 	t := h.term
 	if !t.released.Swap(true) {
+		t.claim.s.stopping.remove(t)
 		if t.err() == nil {
 			t.cancel(ErrReleased)
 		}

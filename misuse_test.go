@@ -107,7 +107,7 @@ func TestZeroValuePanicsInTheCaller(t *testing.T) {
 		s, rw, c, h := new(tenure.Session), new(tenure.RWMutex), new(tenure.Claim), new(tenure.Hold)
 		for _, calls := range []map[string]func(){
 			sessionCalls(f.ctx, s, node), lockCalls(f.ctx, s.Mutex(f.Path)), electionCalls(f.ctx, s.Election(f.Path)),
-			groupCalls(f.ctx, s.Group(f.Path)), {"Close": func() { _ = s.Close() }},
+			groupCalls(f.ctx, s.Group(f.Path)), {"Close": func() { _ = s.Close() }, "CheckHealth": func() { _ = s.CheckHealth() }},
 		} {
 			f.allPanic("a Session must come from Connect", calls)
 		}

@@ -42,6 +42,7 @@ type Session struct {
 	mailbox   mailbox
 	streams   *stream.Hub[Event]
 	callSlots *semaphore.Weighted
+	stopping  stoppingHolds
 	loop      loop // only the session goroutine may touch it
 
 	ids        atomic.Uint64 // the last number given to a claim, a call or an observer
