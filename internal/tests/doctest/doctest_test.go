@@ -13,6 +13,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -41,8 +43,10 @@ var (
 `
 
 var (
-	goBlock = regexp.MustCompile("(?ms)^```go\n(.*?)^```")
-	link    = regexp.MustCompile(`\]\(([^)#:]+)(#[^)]*)?\)`)
+	goBlock      = regexp.MustCompile("(?ms)^```go\n(.*?)^```")
+	ownImports   = regexp.MustCompile(`^(import (\([^)]*\)|.*)\n+)*`)
+	unusedImport = regexp.MustCompile(`imported (as \w+ )?and not used$`)
+	link         = regexp.MustCompile(`\]\(([^)#:]+)(#[^)]*)?\)`)
 )
 
 func pages(t *testing.T) map[string]string {
@@ -75,6 +79,9 @@ func TestSnippetsCompile(t *testing.T) {
 	if compile("wrong.md", 1, "return s.NoSuchMethod()\n") == nil {
 		t.Error("a wrong snippet compiled")
 	}
+	if err := compile("imports.md", 1, "import (\n\t\"io\"\n\t\"time\"\n)\n\ntime.Sleep(0)\nreturn io.EOF\n"); err != nil {
+		t.Errorf("a snippet with imports of its own: %v", err)
+	}
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
@@ -87,26 +94,56 @@ func TestLinksLeadSomewhere(t *testing.T) {
 	}
 }
 
-// compiler returns a function that type-checks a whole file, some declarations,
-// or the body of a function that returns an error.
-func compiler(t *testing.T) func(page string, line int, snippet string) error {
-	list := exec.Command("go", append([]string{"list", "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}"}, imports...)...)
-	list.Stderr = os.Stderr
+// goList returns the lines that "go list" prints in dir.
+func goList(t *testing.T, dir string, args ...string) []string {
+	list := exec.Command("go", append([]string{"list", "-buildvcs=false"}, args...)...)
+	list.Dir, list.Stderr = dir, os.Stderr
 	out, err := list.Output()
 	if err != nil {
-		t.Fatalf("go list: %v", err)
+		t.Fatalf("go list in %s: %v", dir, err)
 	}
-	exports := make(map[string]string)
-	for line := range strings.Lines(string(out)) {
-		path, file, _ := strings.Cut(strings.TrimSpace(line), " ")
+	return strings.FieldsFunc(string(out), func(r rune) bool { return r == '\n' })
+}
+
+// libraries returns the packages that are in scope, and the compiled form of every package
+// that a snippet may import. Each module under contrib adds its own packages to the first,
+// and whatever it or its tests import to the second.
+func libraries(t *testing.T) (inScope []string, exports map[string]string) {
+	compiled := []string{"-export", "-deps", "-f", "{{.ImportPath}}\t{{.Export}}"}
+	inScope = slices.Clone(imports)
+	var lines []string
+	modules, _ := filepath.Glob(root + "/contrib/*/go.mod")
+	for _, module := range modules {
+		dir := filepath.Dir(module)
+		inScope = append(inScope, goList(t, dir, "-f", `{{if ne .Name "main"}}{{.ImportPath}}{{end}}`, ".")...)
+		lines = append(lines, goList(t, dir, append(compiled, "-test", ".")...)...)
+	}
+	exports = make(map[string]string)
+	for _, line := range append(lines, goList(t, root, append(compiled, imports...)...)...) {
+		path, file, _ := strings.Cut(line, "\t")
 		exports[path] = file
 	}
+	return inScope, exports
+}
+
+// compiler returns a function that type-checks a whole file, some declarations, or the
+// body of a function that returns an error. The last two may start with imports.
+func compiler(t *testing.T) func(page string, line int, snippet string) error {
+	inScope, exports := libraries(t)
 	fset := token.NewFileSet()
 	packages := importer.ForCompiler(fset, "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
-	head := "package snippet\nimport (\"" + strings.Join(imports, "\"; \"") + "\")\n" + givens
 
 	return func(page string, line int, snippet string) error {
-		src, whole := fmt.Sprintf("//line %s:%d\n%s", page, line, snippet), strings.HasPrefix(snippet, "package ")
+		whole, own := strings.HasPrefix(snippet, "package "), ownImports.FindString(snippet)
+		head := "package snippet\n"
+		for _, path := range inScope {
+			if quoted := strconv.Quote(path); !strings.Contains(own, quoted) {
+				head += "import " + quoted + "\n"
+			}
+		}
+		head += fmt.Sprintf("//line %s:%d\n", page, line) + own + givens
+		snippet = snippet[len(own):]
+		src := fmt.Sprintf("//line %s:%d\n%s", page, line+strings.Count(own, "\n"), snippet)
 		switch {
 		case whole:
 		case strings.HasPrefix(snippet, "func ") || strings.HasPrefix(snippet, "type "):
@@ -121,7 +158,7 @@ func compiler(t *testing.T) func(page string, line int, snippet string) error {
 		var errs []error
 		cfg := types.Config{Importer: packages, Error: func(err error) {
 			var e types.Error
-			if whole || !errors.As(err, &e) || !strings.HasSuffix(e.Msg, "imported and not used") {
+			if whole || !errors.As(err, &e) || !unusedImport.MatchString(e.Msg) {
 				errs = append(errs, err)
 			}
 		}}
