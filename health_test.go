@@ -67,7 +67,7 @@ func workUnder(work func(context.Context) error) func(*tenure.Hold, error) error
 		if err != nil {
 			return err
 		}
-		defer h.Release()
+		defer func() { _ = h.Release() }()
 		return work(h.Context())
 	}
 }
