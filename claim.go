@@ -145,14 +145,12 @@ func (c *Claim) emit(ev Event) {
 	}
 }
 
-func (c *Claim) granted(g core.Granted) *term {
-	t := newTerm(c, g)
+func (c *Claim) granted(t *term) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.live = t
 	c.emit(Event{Kind: Granted, Hold: &t.hold})
 	c.wake()
-	return t
 }
 
 func (c *Claim) ended(t *term, cause error) {

@@ -44,9 +44,11 @@ type recipe struct {
 	yield          bool
 	atMostOnce     bool
 
-	priority     int
 	preempt      bool
+	priority     int
 	preemptAfter time.Duration
+
+	traceAs *traceLabel // nil unless TraceAs is in use
 }
 
 var defaultID = sync.OnceValue(func() string {

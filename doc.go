@@ -47,6 +47,12 @@
 // A [Once] runs a periodic job on one replica for each time that it is due, which a
 // lock alone cannot do.
 //
+// # Monitoring
+//
+// [WithTrace] reports each wait and each hold, and the modules contrib/prometheus and
+// contrib/otel turn that into metrics and spans. [Session.CheckHealth] tells a supervisor
+// when a holder's work will not stop.
+//
 // # The lease
 //
 // Being connected does not show that a session is alive, since a server that is

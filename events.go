@@ -32,7 +32,8 @@ const (
 	// unless it has [YieldOnRevoke].
 	RevokeRequested
 	// Ended follows each Granted, once the hold's context has ended. On an
-	// observer's stream it is the last event, and Err says what was refused.
+	// observer's stream it is the last event, and Err says what was refused. To a
+	// [Trace] it says that the session is closed.
 	Ended
 	// LeaderChanged says that the leader has changed, or that the leader's ID has.
 	LeaderChanged

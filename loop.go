@@ -1,6 +1,7 @@
 package tenure
 
 import (
+	"context"
 	crand "crypto/rand"
 	"math/rand/v2"
 	"time"
@@ -9,7 +10,7 @@ import (
 )
 
 // loop is the session goroutine. It feeds the state machine and carries out its
-// effects, and never blocks on the network, a reader or a log handler.
+// effects, and never blocks on the network, a reader, a log handler or a trace.
 type loop struct {
 	s       *Session
 	machine *core.Machine
@@ -17,6 +18,7 @@ type loop struct {
 	health  Kind // LinkHealthy or LinkAiling
 	// listeners hear of every effect before it is carried out. They must not block.
 	listeners []func(core.Effect)
+	tracers   []*tracer // each is a listener, and also hears of every input
 
 	claims      map[core.ClaimID]*Claim
 	terms       map[core.TermID]*term
@@ -40,7 +42,7 @@ const (
 	healthTopic
 )
 
-func (lp *loop) init(s *Session) {
+func (lp *loop) init(ctx context.Context, s *Session, traces []Trace) {
 	var seed [32]byte
 	_, _ = crand.Read(seed[:]) // never fails
 	*lp = loop{
@@ -54,6 +56,10 @@ func (lp *loop) init(s *Session) {
 		memberships: make(map[core.MemberID]*Membership),
 		observers:   make(map[core.ObserverID]*observer),
 		subscribers: make(map[*eventStream]subscriber),
+	}
+	for _, t := range traces {
+		tr := startTracer(ctx, lp, t)
+		lp.tracers, lp.listeners = append(lp.tracers, tr), append(lp.listeners, tr.onEffect)
 	}
 }
 
@@ -76,6 +82,9 @@ func (lp *loop) run() {
 			}
 			if m.input != nil {
 				inputs = append(inputs, m.input)
+				for _, tr := range lp.tracers {
+					tr.onInput(m.input)
+				}
 			}
 		}
 		lp.carryOut(lp.machine.Step(lp.s.now(), inputs...))
@@ -147,6 +156,9 @@ func (lp *loop) setLink(server string) {
 
 func (lp *loop) apply(e core.Effect) {
 	s := lp.s
+	if g, ok := e.(core.Granted); ok { // a listener may want the hold
+		lp.terms[g.Term] = newTerm(lp.claims[g.Claim], g)
+	}
 	for _, listen := range lp.listeners {
 		listen(e)
 	}
@@ -177,7 +189,7 @@ func (lp *loop) apply(e core.Effect) {
 	case core.Queued:
 		lp.claims[e.Claim].emit(Event{Kind: Queued})
 	case core.Granted:
-		lp.terms[e.Term] = lp.claims[e.Claim].granted(e)
+		lp.claims[e.Claim].granted(lp.terms[e.Term])
 	case core.Revoked:
 		lp.terms[e.Term].revoke()
 	case core.Ended:
@@ -235,6 +247,9 @@ func (lp *loop) stop() {
 	}
 	for id := range lp.observers {
 		removeObserver{id}.run(lp)
+	}
+	for _, tr := range lp.tracers {
+		tr.stop()
 	}
 	close(lp.s.stopped)
 }

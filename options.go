@@ -25,6 +25,7 @@ type sessionConfig struct {
 	chroot      string
 	logger      *slog.Logger
 	sessionFile string
+	traces      []Trace
 }
 
 func newSessionConfig(servers string, opts []Option) (sessionConfig, error) {

@@ -99,7 +99,7 @@ func Connect(ctx context.Context, servers string, opts ...Option) (*Session, err
 			refused <- err
 		}
 	}
-	s.loop.init(s)
+	s.loop.init(ctx, s, cfg.traces)
 	s.client = driver.Start(cfg.Config)
 	go s.loop.run()
 
@@ -198,6 +198,12 @@ func (s *Session) close(wait time.Duration) {
 		ctx, cancel := context.WithTimeout(context.Background(), wait)
 		defer cancel()
 		s.closeFile(s.client.Close(ctx))
+		for _, tr := range s.loop.tracers { // the session goroutine has returned
+			select {
+			case <-tr.calls.Done():
+			case <-ctx.Done():
+			}
+		}
 		s.log.stop(wait)
 	})
 }

@@ -2,10 +2,13 @@ package shard_test
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/shard"
 )
@@ -47,5 +50,33 @@ func TestHealthCountsOnlyTheGrantsThatWereRead(t *testing.T) {
 		_ = read.Hold.Release() // it reports the outage
 		suite.Must(f, s.CheckHealth())
 		suite.Must(f, ms.Close())
+	})
+}
+
+func TestTraceTellsShardsFromOtherLocks(t *testing.T) {
+	virtually(t, func(f *fleet) {
+		f.count = 2
+		var heard []string
+		s := f.ConnectString(f, f.Addr()+"/app", tenure.WithTrace(&tenure.Trace{HoldEnd: func(_ context.Context, h tenure.TraceSpan) {
+			heard = append(heard, fmt.Sprintf("%s %q %s %s", h.Recipe, h.Name, h.Path, h.Outcome))
+		}}))
+		f.Path = "/set"
+		f.startOn(s, "a", func(ctx context.Context, _ int) error {
+			err := s.Mutex("/inner").Do(ctx, func(context.Context) error { return nil })
+			<-ctx.Done()
+			return err
+		})
+		f.awaitShares(2)
+		f.startOn(f.ConnectString(f, f.Addr()+"/app"), "b", nil)
+		f.awaitShares(1, 1)
+		kept := f.owned()["a"][0]
+		suite.Must(f, s.Close())
+		want := []string{
+			`mutex "" /inner released`, `mutex "" /inner released`,
+			fmt.Sprintf(`shard "/app/set" /set/_shards/%d revoked`, 1-kept), fmt.Sprintf(`shard "/app/set" /set/_shards/%d closed`, kept),
+		}
+		if !slices.Equal(heard, want) {
+			f.Errorf("the trace heard %q, want %q", heard, want)
+		}
 	})
 }

@@ -41,6 +41,7 @@ type Set struct {
 	path    string
 	self    profile
 	settle  time.Duration
+	traceAs tenure.ClaimOption
 	invalid error // what is wrong with the description; each method returns it
 }
 
@@ -55,7 +56,9 @@ func New(s *tenure.Session, path string, count int, opts ...Option) *Set {
 	host, _ := os.Hostname()
 	id := fmt.Sprintf("%s:%d", cmp.Or(host, "localhost"), os.Getpid())
 	set := &Set{s: s, path: path, self: profile{ID: id, Count: count, Weight: 1}, settle: time.Second}
-	set.invalid = set.configure(opts)
+	if set.invalid = set.configure(opts); set.invalid == nil {
+		set.traceAs = tenure.TraceAs("shard", s.Chroot()+path)
+	}
 	return set
 }
 
@@ -155,5 +158,5 @@ func (set *Set) shardPath(n int) string { return set.locksPath() + "/" + strconv
 // lock returns a shard's lock. It is an election, whose nodes are those of a mutex, because
 // an election keeps its node through a brief outage.
 func (set *Set) lock(n int) *tenure.Election {
-	return set.s.Election(set.shardPath(n), tenure.WithID(set.self.ID))
+	return set.s.Election(set.shardPath(n), tenure.WithID(set.self.ID), set.traceAs)
 }
