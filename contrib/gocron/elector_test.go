@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,6 +14,9 @@ import (
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/zktest"
 )
+
+// multi is ZooKeeper's opcode for a transaction.
+const multi = 14
 
 func TestRevokedLeaderStopsItsJobsAndCanLeadAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -52,6 +56,51 @@ func TestLeaderThatResumesRunsTheTickThatFellDueWhileItsJobStopped(t *testing.T)
 		f.srv.Cut(r.s)
 		f.srv.Heal(r.s)
 		f.awaitRun(3)
+		f.expect(verdict{})
+	})
+}
+
+func TestServerRefusesTheTickOfAnEvictedLeader(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, zktest.NewMemoryServer(t))
+		r, admin := f.start(withElector, 0), f.srv.Connect(t)
+		f.awaitRun(1)
+		leader, err := admin.Election(path + "/leader").Leader(t.Context())
+		must(t, err)
+		_, before, err := admin.Get(t.Context(), path+"/tick")
+		must(t, err)
+		time.Sleep(990 * ms)
+		evict := sync.OnceValue(func() error { return admin.Evict(t.Context(), leader.Node) })
+		f.srv.Intercept(r.s, func(_ context.Context, fr zktest.Frame) bool {
+			return fr.Reply || fr.Op != multi || evict() == nil // the eviction passes the write on its way
+		})
+		time.Sleep(500 * ms)
+		if _, after, err := admin.Get(t.Context(), path+"/tick"); after != before || len(f.spans()) != 1 {
+			t.Errorf("the record's version went from %d to %d (%v), with %d runs", before, after, err, len(f.spans()))
+		}
+	})
+}
+
+func TestLeaderIsNotPutOffByItsOwnRecord(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(t, zktest.NewMemoryServer(t))
+		f.period, f.names, f.opts = 3*time.Second, []string{"a", "b"}, []tenure.ClaimOption{tenure.TolerateReconnects()}
+		r := f.start(withElector, 0)
+		f.srv.Delay(r.s, 2*ms)
+		f.awaitRun(2)
+		time.Sleep(f.period - 10*ms)
+		// One job sees the record while the leader is still sending it again for the other.
+		stop := f.srv.Intercept(r.s, func(_ context.Context, fr zktest.Frame) bool { return !fr.Reply || fr.Op != multi })
+		time.Sleep(100 * ms)
+		stop()
+		f.srv.Intercept(r.s, func(_ context.Context, fr zktest.Frame) bool {
+			if fr.Reply && fr.Op == multi {
+				time.Sleep(10 * ms)
+			}
+			return true
+		})
+		f.srv.Heal(r.s)
+		f.awaitRun(6)
 		f.expect(verdict{})
 	})
 }
