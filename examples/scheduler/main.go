@@ -4,8 +4,9 @@
 //	go run ./examples/scheduler -servers localhost:2181 -listen 127.0.0.1:8081
 //	go run ./examples/scheduler -servers localhost:2181 -listen 127.0.0.1:8082
 //
-// Each serves /readyz, and its session's statistics at /debug/vars. On SIGTERM
+// Each serves /readyz, /healthz, and its session's statistics at /debug/vars. On SIGTERM
 // or an interrupt the leader stops its job, and only then does the next start.
+// examples/deploy has a Kubernetes manifest for it.
 package main
 
 import (
@@ -32,16 +33,17 @@ const patience = 30 * time.Second
 
 func main() {
 	servers := flag.String("servers", "localhost:2181", "ZooKeeper's connect string")
-	listen := flag.String("listen", "127.0.0.1:8080", "the address for /readyz and /debug/vars")
+	listen := flag.String("listen", "127.0.0.1:8080", "the address for /readyz, /healthz and /debug/vars")
 	every := flag.Duration("every", 5*time.Second, "the time between runs of the job")
+	sessionFile := flag.String("session-file", "", "a file by which a restart after a crash frees the lead at once")
 	flag.Parse()
-	if err := run(*servers, *listen, *every); err != nil {
+	if err := run(*servers, *listen, *sessionFile, *every); err != nil {
 		fmt.Fprintln(os.Stderr, "scheduler:", err)
 		os.Exit(1)
 	}
 }
 
-func run(servers, listen string, every time.Duration) error {
+func run(servers, listen, sessionFile string, every time.Duration) error {
 	if every <= 0 {
 		return fmt.Errorf("-every is %v; it must be positive", every)
 	}
@@ -56,9 +58,13 @@ func run(servers, listen string, every time.Duration) error {
 	defer listener.Close()
 	log.Info("listening", "addr", listener.Addr())
 
+	opts := []tenure.Option{tenure.WithLogger(log)}
+	if sessionFile != "" {
+		opts = append(opts, tenure.WithSessionFile(sessionFile))
+	}
 	connecting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	s, err := tenure.Connect(connecting, servers, tenure.WithLogger(log))
+	s, err := tenure.Connect(connecting, servers, opts...)
 	if err != nil {
 		return err
 	}
@@ -103,6 +109,14 @@ func routes(s *tenure.Session) http.Handler {
 	expvar.Publish("tenure", expvar.Func(func() any { return s.Stats() }))
 	mux := http.NewServeMux()
 	mux.Handle("GET /debug/vars", expvar.Handler())
+	// This fails only if the job runs on after its term, which nothing but a restart can cure.
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		if err := s.CheckHealth(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
 	// A standby is ready too, or a rolling update would wait for it for ever.
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		switch stats := s.Stats(); {

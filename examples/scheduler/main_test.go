@@ -36,22 +36,28 @@ type replica struct {
 	addr string
 }
 
+// launch runs the service. The flags that it adds override those in args.
+func launch(t *testing.T, servers string, log *os.File, args []string) *exec.Cmd {
+	cmd := exec.CommandContext(t.Context(), os.Args[0], args...)
+	cmd.Args = append(cmd.Args, "-servers", servers, "-listen", "127.0.0.1:0", "-every", "20ms")
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), asService+"=1"), log, os.Stderr
+	suite.Must(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() })
+	return cmd
+}
+
+const listening = `msg=listening addr=(\S+)\n`
+
 // start runs a replica. All append to one log, which thus shows their order.
-func start(t *testing.T, servers, logFile string) *replica {
+func start(t *testing.T, servers, logFile string, args ...string) *replica {
 	log, err := os.OpenFile(logFile, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer log.Close()
-	const listening = `msg=listening addr=(\S+)\n`
 	before := len(logged(t, logFile, listening))
 
-	cmd := exec.CommandContext(t.Context(), os.Args[0], "-servers", servers, "-listen", "127.0.0.1:0", "-every", "20ms")
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), asService+"=1"), log, os.Stderr
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = cmd.Wait() })
+	cmd := launch(t, servers, log, args)
 	suite.Eventually(t, "the replica to listen", func() bool { return len(logged(t, logFile, listening)) > before })
 	return &replica{Cmd: cmd, t: t, addr: logged(t, logFile, listening)[before]}
 }
