@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"math"
 	"net"
-	"strings"
 	"time"
 
 	"github.com/tenure-go/tenure/internal/driver"
@@ -116,49 +115,6 @@ func WithTLSFunc(config func() *tls.Config) Option {
 		c.TLS = func() *tls.Config { return cmp.Or(config().Clone(), new(tls.Config)) }
 		return nil
 	}
-}
-
-// WithDigestAuth authenticates every connection with ZooKeeper's digest scheme,
-// which sends the password in the clear unless there is TLS. By itself it does not
-// protect any node; see [WithACL]. A server accepts any password, so a wrong one
-// shows only as [ErrNoAuth] from the first call that an ACL forbids.
-func WithDigestAuth(user, password string) Option {
-	return func(c *sessionConfig) error {
-		_, err := digest(user, password)
-		c.Auth = func() (driver.Authenticator, error) { return digest(user, password) }
-		return err
-	}
-}
-
-// WithDigestAuthFunc is [WithDigestAuth] for credentials that can change. It calls
-// credentials before each attempt to connect, so that function must return quickly.
-// To the server, a new password is a new identity. So while a password is being
-// changed, an ACL must name both the old identity and the new.
-func WithDigestAuthFunc(credentials func() (user, password string)) Option {
-	return func(c *sessionConfig) error {
-		if credentials == nil {
-			return invalid("WithDigestAuthFunc(nil)")
-		}
-		c.Auth = func() (driver.Authenticator, error) {
-			auth, err := digest(credentials())
-			if err != nil {
-				return nil, fmt.Errorf("%w: %w", ErrNoAuth, err)
-			}
-			return auth, nil
-		}
-		return nil
-	}
-}
-
-// digest checks credentials, and returns the authenticator that presents them.
-func digest(user, password string) (driver.Digest, error) {
-	if user == "" || strings.Contains(user, ":") {
-		return "", invalid("WithDigestAuth: the user must not be empty or contain a colon")
-	}
-	if len(user)+1+len(password) > maxACL {
-		return "", fmt.Errorf("%w: WithDigestAuth: the credentials are over %d bytes", ErrTooLarge, maxACL)
-	}
-	return driver.Digest(user + ":" + password), nil
 }
 
 // ACL grants permissions on a node to an identity. The scheme "auth", with no

@@ -92,7 +92,7 @@ func Connect(ctx context.Context, servers string, opts ...Option) (*Session, err
 	}
 	connected := s.linkChanged
 	refused := make(chan error, 1)
-	cfg.Now, cfg.Post = s.now, s.post
+	cfg.Now, cfg.Post, cfg.NotRenewed = s.now, s.post, s.notRenewed
 	cfg.Unreachable = func(err error) {
 		s.log.unreachable(err)
 		if errors.Is(err, ErrNoAuth) && len(refused) == 0 {

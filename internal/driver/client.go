@@ -29,8 +29,8 @@ type Config struct {
 	Timeout time.Duration
 	Dial    func(ctx context.Context, network, addr string) (net.Conn, error) // nil for TCP
 	TLS     func() *tls.Config                                                // gives a new copy at each dial; nil for no TLS
-	Auth    func() (Authenticator, error)                                     // called at each dial; nil for no authentication
-	ACL     []wire.ACL                                                        // for every node created
+	Auth    Auth
+	ACL     []wire.ACL // for every node created
 
 	// These are called from several goroutines, and must not block.
 	Now  func() core.Time
@@ -42,6 +42,10 @@ type Config struct {
 	// Opened, unless it is nil, hears of each new session before any request is sent in it.
 	// It runs on the dialling goroutine, so it may do brief I/O.
 	Opened func(wire.Welcome)
+
+	// Renew, unless it is nil, is the method of a tenure.Renewer. NotRenewed gets its errors.
+	Renew      func(ctx context.Context, servers []string) error
+	NotRenewed func(error)
 }
 
 // Client keeps one link at a time to an ensemble. Its methods must be called from one
@@ -51,11 +55,13 @@ type Client struct {
 	link   atomic.Pointer[link] // the latest link, which may have broken
 	cancel context.CancelFunc   // stops the goroutine of the latest Dial
 	done   chan struct{}        // closed when that goroutine has returned
+
+	stopRenewing func()
 }
 
 // Start returns a Client that is dialling link 1.
 func Start(cfg Config) *Client {
-	c := &Client{dialer: newDialer(cfg), cancel: func() {}, done: make(chan struct{})}
+	c := &Client{dialer: newDialer(cfg), cancel: func() {}, done: make(chan struct{}), stopRenewing: startRenewing(cfg)}
 	close(c.done)
 	c.Dial(core.Dial{Link: 1, Fresh: true})
 	return c
@@ -96,6 +102,7 @@ func (c *Client) Failures() error { return c.dialer.failures() }
 // waits for the Client's goroutines. It reports whether a server answered. No Dial
 // may follow it.
 func (c *Client) Close(ctx context.Context) (ended bool) {
+	defer c.stopRenewing()
 	l := c.link.Load()
 	if l != nil {
 		l.endSession(ctx)

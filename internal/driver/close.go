@@ -23,40 +23,62 @@ func closeFrame() []byte {
 	return e.Frame()
 }
 
+// lastHello resumes a session in order to close it. That restarts the session's timeout, so
+// it asks for a short one. A close that is then lost, or is refused along with our
+// credentials, does not keep the session's nodes for long.
+func lastHello(session wire.Welcome) []byte {
+	return wire.Hello{Timeout: time.Second, Session: session.Session, Password: session.Password}.Frame()
+}
+
 // endSession tries each server once, only to close the session. Otherwise a
 // program that exits just after a blip leaves its nodes for a whole timeout.
 func (d *dialer) endSession(ctx context.Context) (answered bool) {
+	session, auth := d.session, d.cfg.Auth
+	if session.Session == 0 {
+		session, auth = d.unused, Auth{} // our credentials have failed there already
+	}
 	for range d.cfg.Servers {
-		if d.session.Session == 0 || ctx.Err() != nil {
+		if session.Session == 0 || ctx.Err() != nil {
 			break
 		}
-		if _, answered := d.sendClose(ctx, d.cfg.Servers[d.rotate()], d.session, d.session.Timeout); answered {
-			return true
+		if _, answered := d.sendClose(ctx, d.cfg.Servers[d.rotate()], auth, session, session.Timeout); answered {
+			return d.session.Session != 0
 		}
 	}
 	return false
 }
 
-// sendClose resumes a session and closes it in one write, so that it works even on a
-// link where no answer gets back in time.
-func (d *dialer) sendClose(ctx context.Context, server string, session wire.Welcome, patience time.Duration) (sent, answered bool) {
+// sendClose resumes a session and closes it in one write, so that it works even on a link
+// where no answer gets back in time. SASL has to wait for answers. If none comes, it is
+// the short timeout of lastHello that ends the session.
+func (d *dialer) sendClose(ctx context.Context, server string, auth Auth, session wire.Welcome, patience time.Duration) (sent, answered bool) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	s, keep, err := d.open(ctx, server)
+	proof, err := auth.prepare(ctx, server)
+	if err != nil {
+		return false, false
+	}
+	s, err := d.open(ctx, server)
 	if err != nil {
 		return false, false
 	}
 	defer s.raw.Close()
-	defer keep()
-	frames := wire.Hello{Timeout: session.Timeout, Session: session.Session, Password: session.Password}.Frame()
-	if s.auth != nil {
-		frames = append(frames, s.auth.Request()...)
+	defer s.closeAt(ctx)()
+	frames := lastHello(session)
+	if auth.SASL == nil {
+		for _, c := range proof.credentials {
+			frames = append(frames, c.frame()...)
+		}
+		frames = append(frames, closeFrame()...)
 	}
-	if _, err := s.Write(append(frames, closeFrame()...)); err != nil {
+	if _, err := s.Write(frames); err != nil {
 		return false, false
 	}
+	if auth.SASL != nil {
+		return true, finishClose(s, proof, session) == nil
+	}
 	// Wait for the server to hang up. If we did so first, it might not read the close.
-	n, _ := io.Copy(io.Discard, io.LimitReader(s, 4*wire.MaxHandshake))
+	n, _ := io.Copy(io.Discard, io.LimitReader(s, maxAuthReply))
 	return true, n > 0
 }
 
@@ -66,12 +88,9 @@ func CloseSession(ctx context.Context, cfg Config, first string, dead wire.Welco
 	d := newDialer(cfg)
 	d.next = max(0, slices.Index(cfg.Servers, first))
 	patience := d.session.Timeout / time.Duration(max(len(cfg.Servers)+1, 3))
-	// Resuming the session restarts its timeout. With a short one, a close that is then
-	// lost does not keep its nodes for long.
-	dead.Timeout = time.Second
 	for range len(cfg.Servers) + 1 {
 		server := cfg.Servers[d.rotate()]
-		if err = d.resumeAndClose(ctx, server, dead, patience); err == nil || errors.Is(err, errExpired) {
+		if err = d.resumeAndClose(ctx, server, dead, patience); err == nil {
 			return nil
 		}
 		if err = fmt.Errorf("%s: %w", server, explainHangUp(err)); ctx.Err() != nil {
@@ -81,35 +100,44 @@ func CloseSession(ctx context.Context, cfg Config, first string, dead wire.Welco
 	return err
 }
 
-// resumeAndClose differs from sendClose in that it waits for each answer. So it works with
-// any number of rounds of authentication, and knows whether the session has ended.
-func (d *dialer) resumeAndClose(ctx context.Context, server string, session wire.Welcome, patience time.Duration) (err error) {
+// resumeAndClose differs from sendClose in that it always waits for each answer, and so
+// knows whether the session has ended.
+func (d *dialer) resumeAndClose(ctx context.Context, server string, session wire.Welcome, patience time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	s, keep, err := d.open(ctx, server)
+	proof, err := d.cfg.Auth.prepare(ctx, server)
+	if err != nil {
+		return err
+	}
+	s, err := d.open(ctx, server)
 	if err != nil {
 		return err
 	}
 	defer s.raw.Close()
-	defer func() {
-		if !keep() && err != nil {
-			err = errNoAnswer
-		}
-	}()
-	d.session = session
-	if err := d.handshake(s); err != nil {
+	keep := s.closeAt(ctx)
+	if _, err = s.Write(lastHello(session)); err == nil {
+		err = finishClose(s, proof, session)
+	}
+	if !keep() && err != nil {
+		return errNoAnswer
+	}
+	return err
+}
+
+// finishClose follows lastHello, and returns nil if the session has ended.
+func finishClose(s *socket, p proof, session wire.Welcome) error {
+	switch _, err := readWelcome(s, session.Session); {
+	case errors.Is(err, errExpired):
+		return nil
+	case err != nil:
 		return err
 	}
-	body, err := exchange(s, closeFrame())
-	if err != nil {
+	if err := p.present(s); err != nil {
 		return err
 	}
-	reply := wire.NewDecoder(body)
-	switch h := reply.Header(); {
-	case reply.Err() != nil || h.Xid != xidClose:
-		return fmt.Errorf("%w in the reply to our close", wire.ErrMalformed)
-	case h.Code != wire.OK && h.Code != wire.SessionExpired:
-		return fmt.Errorf("the server answered our close with: %s", h.Code)
+	code, _, err := ask(s, closeFrame(), xidClose)
+	if err == nil && code != wire.OK && code != wire.SessionExpired {
+		return fmt.Errorf("the server answered our close with: %s", code)
 	}
-	return nil
+	return err
 }

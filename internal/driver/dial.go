@@ -28,6 +28,7 @@ const (
 
 var (
 	errNoAnswer = errors.New("no answer")
+	errNoToken  = errors.New("the SASL mechanism is still waiting for its credentials, as from a Kerberos KDC")
 	errHungUp   = errors.New("it closed the connection during the handshake, as a server does that has no quorum, " +
 		"expects TLS, or has maxClientCnxns connections from this address")
 )
@@ -39,6 +40,7 @@ type dialer struct {
 	next      int          // the index of the server to try next
 	session   wire.Welcome // set by each handshake; a fresh dial keeps only its Timeout
 	abandoned wire.Welcome // a session that was given up and is still to be closed, or zero
+	unused    wire.Welcome // a new session in which no authentication has succeeded yet, or zero
 	announced int64        // the last session that Config.Opened heard of
 	addresses addressBook
 	lastZxid  int64         // the highest zxid that this session has seen; set by onLinkEnd
@@ -84,11 +86,11 @@ func (d *dialer) connect(ctx context.Context, order core.Dial) *link {
 		for range d.cfg.Servers {
 			i := d.rotate()
 			if d.abandoned.Session != 0 {
-				if sent, _ := d.sendClose(ctx, d.cfg.Servers[i], d.abandoned, patience); sent {
+				if sent, _ := d.sendClose(ctx, d.cfg.Servers[i], d.cfg.Auth, d.abandoned, patience); sent {
 					d.abandoned = wire.Welcome{}
 				}
 			}
-			l, err := d.attempt(ctx, order.Link, d.cfg.Servers[i], patience)
+			l, err := d.attempt(ctx, order.Link, i, patience)
 			switch {
 			case err == nil:
 				d.announce()
@@ -100,9 +102,7 @@ func (d *dialer) connect(ctx context.Context, order core.Dial) *link {
 				d.cfg.Post(core.Expired{Link: order.Link})
 				return nil
 			}
-			d.mu.Lock()
-			d.errs[i] = err
-			d.mu.Unlock()
+			_ = d.blame(i, err)
 		}
 		d.cfg.Unreachable(d.failures())
 		pause = backoff/2 + rand.N(backoff/2)
@@ -144,6 +144,14 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
+// blame records why a server has not given a link, and returns the reason that it had before.
+func (d *dialer) blame(server int, err error) (last error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	last, d.errs[server] = d.errs[server], err
+	return last
+}
+
 func (d *dialer) failures() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -161,22 +169,15 @@ func (d *dialer) failures() error {
 // socket is a connection to a server. Its net.Conn includes any TLS.
 type socket struct {
 	net.Conn
-	raw        net.Conn      // the connection under the TLS; closing this one never blocks
-	auth       Authenticator // nil if there are no credentials
-	identities Identities    // complete once the handshake has succeeded
+	raw        net.Conn   // the connection under the TLS; closing this one never blocks
+	identities Identities // complete once the authentication has succeeded
 }
 
-// open connects to a server. The socket is closed when ctx ends, unless keep is
-// called first and returns true.
-func (d *dialer) open(ctx context.Context, server string) (s *socket, keep func() bool, err error) {
+// open connects to a server.
+func (d *dialer) open(ctx context.Context, server string) (s *socket, err error) {
 	s = new(socket)
-	if d.cfg.Auth != nil {
-		if s.auth, err = d.cfg.Auth(); err != nil {
-			return nil, nil, err
-		}
-	}
 	if s.raw, err = d.cfg.Dial(ctx, "tcp", server); err != nil {
-		return nil, nil, explainHangUp(err) // a quick reset fails the dial itself
+		return nil, explainHangUp(err) // a quick reset fails the dial itself
 	}
 	if s.Conn = s.raw; d.cfg.TLS != nil {
 		cfg := d.cfg.TLS()
@@ -186,30 +187,70 @@ func (d *dialer) open(ctx context.Context, server string) (s *socket, keep func(
 		s.identities.watchTLS(cfg)
 		s.Conn = tls.Client(s.raw, cfg)
 	}
-	return s, context.AfterFunc(ctx, func() { _ = s.raw.Close() }), nil
+	return s, nil
+}
+
+// closeAt closes the socket when ctx ends, unless keep is called first and returns true.
+func (s *socket) closeAt(ctx context.Context) (keep func() bool) {
+	return context.AfterFunc(ctx, func() { _ = s.raw.Close() })
 }
 
 // attempt tries one server, and returns a link that is ready to be started.
-func (d *dialer) attempt(ctx context.Context, id core.LinkID, server string, patience time.Duration) (*link, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (d *dialer) attempt(ctx context.Context, id core.LinkID, i int, patience time.Duration) (*link, error) {
+	server := d.cfg.Servers[i]
+	greeting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	s, keep, err := d.open(ctx, server)
+	proof, err := d.prepare(greeting, i)
 	if err != nil {
 		return nil, err
 	}
-	sent := d.cfg.Now()
-	err = d.handshake(s)
+	s, err := d.open(greeting, server)
+	if err != nil {
+		return nil, err
+	}
+	sent, keep := d.cfg.Now(), s.closeAt(greeting)
+	welcome, err := d.handshake(s)
 	if !keep() {
 		err = fmt.Errorf("%w to the handshake within %v", errNoAnswer, patience.Round(time.Millisecond))
+	}
+	if err == nil {
+		err = authenticate(ctx, s, proof, patience)
 	}
 	if err != nil {
 		_ = s.raw.Close()
 		return nil, explainHangUp(err)
 	}
+	d.session, d.unused = welcome, wire.Welcome{}
 	return newLink(&d.cfg, s, d.session, core.LinkUp{
 		Link: id, Session: d.session.Session, Timeout: d.session.Timeout, Sent: sent, Server: server,
 		ACLSize: s.identities.storedSize(d.cfg.ACL),
 	}), nil
+}
+
+// prepare gets the proof for a server. Whoever gives up meanwhile must not take the wait
+// for that server's silence.
+func (d *dialer) prepare(ctx context.Context, i int) (proof, error) {
+	if d.cfg.Auth.SASL != nil {
+		last := d.blame(i, errNoToken)
+		defer func() { _ = d.blame(i, last) }()
+	}
+	return d.cfg.Auth.prepare(ctx, d.cfg.Servers[i])
+}
+
+// authenticate has a patience of its own. The server has just shown that it is alive, and the
+// further round trips must not put a link out of reach that would do without them.
+func authenticate(ctx context.Context, s *socket, p proof, patience time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	keep := s.closeAt(ctx)
+	err := p.present(s)
+	switch {
+	case !keep():
+		return fmt.Errorf("%w to our credentials within %v", errNoAnswer, patience.Round(time.Millisecond))
+	case errors.Is(explainHangUp(err), errHungUp):
+		return errors.New("it closed the connection during the authentication")
+	}
+	return err
 }
 
 // explainHangUp replaces an error that only says that the server closed the connection.

@@ -8,53 +8,52 @@ import (
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
-var errExpired = errors.New("session expired")
+var (
+	errExpired       = errors.New("session expired")
+	errUnusedExpired = errors.New("the session of an earlier attempt has expired")
+)
 
-// handshake opens or resumes the session on s, and authenticates.
-func (d *dialer) handshake(s *socket) error {
+// handshake opens or resumes the session on conn.
+func (d *dialer) handshake(conn net.Conn) (wire.Welcome, error) {
+	session := d.session
+	if session.Session == 0 {
+		session = d.unused
+	}
 	// A resume asks for the timeout that the session already has. We could not rely on a
 	// longer one, and it would only keep our nodes for longer after a crash.
-	hello := wire.Hello{LastZxid: d.lastZxid, Timeout: d.session.Timeout, Session: d.session.Session, Password: d.session.Password}
+	hello := wire.Hello{LastZxid: d.lastZxid, Timeout: session.Timeout, Session: session.Session, Password: session.Password}
 	if hello.Session == 0 {
 		hello.Timeout, hello.Password = d.cfg.Timeout, make([]byte, 16)
 	}
-	body, err := exchange(s, hello.Frame())
-	if err != nil {
-		return err
+	if _, err := conn.Write(hello.Frame()); err != nil {
+		return wire.Welcome{}, err
 	}
-	welcome, err := wire.ParseWelcome(body)
-	switch {
-	case err != nil:
-		return fmt.Errorf("not a ZooKeeper handshake: %w", err)
-	case hello.Session != 0 && welcome.Session != hello.Session:
-		return errExpired
-	case welcome.Session == 0:
-		return errors.New("it refused to open a session")
-	}
-	if s.auth != nil {
-		if body, err = exchange(s, s.auth.Request()); err != nil {
-			return err
+	welcome, err := readWelcome(conn, hello.Session)
+	if d.session.Session == 0 && (err == nil || errors.Is(err, errExpired)) {
+		if d.unused = welcome; err != nil {
+			err = errUnusedExpired // nothing was lost with it
 		}
-		if err := s.auth.Finish(s, body); err != nil {
-			return err
-		}
-		s.identities = append(s.identities, s.auth.Identities()...)
 	}
-	d.session = welcome
-	return nil
+	return welcome, err
 }
 
-// exchange writes one frame of a handshake, and returns the body of the reply.
-func exchange(conn net.Conn, request []byte) (body []byte, err error) {
-	if _, err := conn.Write(request); err != nil {
-		return nil, err
-	}
+// readWelcome reads the answer to a Hello for a session, which is zero for a new one.
+func readWelcome(conn net.Conn, session int64) (wire.Welcome, error) {
 	frame, err := wire.ReadFrame(conn, wire.MaxHandshake)
 	if errors.Is(err, wire.ErrMalformed) {
-		return nil, fmt.Errorf("not a ZooKeeper server: %w", err)
+		return wire.Welcome{}, fmt.Errorf("not a ZooKeeper server: %w", err)
 	}
 	if err != nil {
-		return nil, err
+		return wire.Welcome{}, err
 	}
-	return frame[4:], nil
+	switch welcome, err := wire.ParseWelcome(frame[4:]); {
+	case err != nil:
+		return wire.Welcome{}, fmt.Errorf("not a ZooKeeper handshake: %w", err)
+	case session != 0 && welcome.Session != session:
+		return wire.Welcome{}, errExpired
+	case welcome.Session == 0:
+		return wire.Welcome{}, errors.New("it refused to open a session")
+	default:
+		return welcome, nil
+	}
 }

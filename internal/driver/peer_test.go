@@ -26,10 +26,14 @@ type bench struct {
 }
 
 func newBench(t *testing.T, servers ...string) *bench {
+	return newBenchWith(t, func(cfg *Config) { cfg.Servers = append(servers, cfg.Servers...) })
+}
+
+func newBenchWith(t *testing.T, adjust func(*Config)) *bench {
 	b := &bench{t: t, posts: make(chan core.Input, 1<<12), conns: make(chan net.Conn)}
 	start := time.Now()
-	b.Client = Start(Config{
-		Servers: append(servers, "zk:2181"), Timeout: timeout, ACL: []wire.ACL{{Perms: 31, Scheme: "world", ID: "anyone"}},
+	cfg := Config{
+		Servers: []string{"zk:2181"}, Timeout: timeout, ACL: []wire.ACL{{Perms: 31, Scheme: "world", ID: "anyone"}},
 		Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			client, server := net.Pipe()
 			select {
@@ -42,7 +46,9 @@ func newBench(t *testing.T, servers ...string) *bench {
 		Now:         func() core.Time { return time.Since(start) },
 		Post:        func(in core.Input) { b.posts <- in },
 		Unreachable: func(error) {},
-	})
+	}
+	adjust(&cfg)
+	b.Client = Start(cfg)
 	t.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()

@@ -22,6 +22,7 @@ const (
 	OpMulti           Op = 14
 	OpCreateContainer Op = 19
 	OpAuth            Op = 100
+	OpSASL            Op = 102
 	OpEphemerals      Op = 103 // the session's ephemeral nodes under a prefix; from ZooKeeper 3.6 on
 	OpClose           Op = -11
 )

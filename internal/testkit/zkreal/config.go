@@ -20,8 +20,19 @@ type Config struct {
 	Fsync        bool          // sync the log before answering a write, as in production
 	Benchmark    bool          // tune the JVM for speed once warm, not for a quick start
 	TLS          *CA           // also serve TLS, to clients with a certificate from this CA
+	JAAS         string        // the login module for SASL, with its options; see DigestLogin
+	RequireSASL  bool          // refuse every request of a client that has not passed SASL
 	Lines        []string      // more lines for zoo.cfg, which override ours
 	JVMFlags     []string      // more flags for java, which override ours
+}
+
+// DigestLogin returns a Config.JAAS for DIGEST-MD5, given each user's password.
+func DigestLogin(passwords map[string]string) string {
+	module := "org.apache.zookeeper.server.auth.DigestLoginModule required"
+	for user, password := range passwords {
+		module += fmt.Sprintf(" %q=%q", "user_"+user, password)
+	}
+	return module
 }
 
 func (c Config) withDefaults() Config {
@@ -86,6 +97,7 @@ const (
 	logFile        = "server.log"
 	keyStoreFile   = "key.pem"
 	trustStoreFile = "trust.pem"
+	jaasFile       = "jaas.conf"
 )
 
 // javaArgs returns the arguments for a JVM that runs in the server's directory.
@@ -102,6 +114,11 @@ func (c Config) javaArgs(classPath string) []string {
 		// A server that was long cut off would otherwise back off for up to a minute.
 		"-Dzookeeper.fastleader.maxNotificationInterval=1000",
 		fmt.Sprint("-Dznode.container.checkIntervalMs=", c.ReapInterval.Milliseconds()))
+	if c.JAAS != "" {
+		args = append(args, "-Djava.security.auth.login.config="+jaasFile,
+			"-Dzookeeper.authProvider.sasl=org.apache.zookeeper.server.auth.SASLAuthenticationProvider",
+			fmt.Sprint("-Dzookeeper.sessionRequireClientSASLAuth=", c.RequireSASL))
+	}
 	args = append(args, c.JVMFlags...)
 	return append(args, "-cp", classPath, "org.apache.zookeeper.server.quorum.QuorumPeerMain", configFile)
 }

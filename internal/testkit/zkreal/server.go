@@ -58,6 +58,9 @@ func (s *Server) configure(cfg Config, peers []string) error {
 		logbackFile:                   []byte(quietLogback),
 		filepath.Join("data", "myid"): []byte(strconv.Itoa(s.id)),
 	}
+	if cfg.JAAS != "" {
+		files[jaasFile] = fmt.Appendf(nil, "Server { %s; };\n", cfg.JAAS)
+	}
 	if s.tls = cfg.TLS != nil; s.tls {
 		cert, key, err := cfg.TLS.Issue("localhost", loopback)
 		if err != nil {
