@@ -1,0 +1,222 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/supervise"
+	"github.com/tenure-go/tenure/internal/testkit/proxy"
+	"github.com/tenure-go/tenure/internal/testkit/zkserver"
+	"github.com/tenure-go/tenure/shard"
+)
+
+const (
+	fleetShards  = 12 // it divides evenly among one to four members
+	fleetTimeout = 3 * time.Second
+	fleetPause   = time.Second // after each picture, so that a reader can keep up
+)
+
+// A fleet runs the members of one shard set, and draws what they say that they own.
+type fleet struct {
+	dial    func(*proxy.Proxy) (*tenure.Session, error)
+	start   time.Time
+	workers []*worker
+	running sync.WaitGroup
+	news    chan ownership
+
+	owners, drawn [fleetShards]*worker // now, and in the last picture; nil for nobody
+	tokens        [fleetShards]int64   // of each shard's last owner
+}
+
+type worker struct {
+	name    string
+	network *proxy.Proxy
+	stop    context.CancelFunc
+	killed  bool
+}
+
+// An ownership says that a worker has started or stopped work on a shard, or has failed.
+type ownership struct {
+	who   *worker
+	shard int
+	token int64 // zero if it has stopped
+	err   error
+}
+
+func runShardDemo(inv *invocation) error {
+	if inv.servers != "" || inv.sessionTimeout != 0 || inv.wantsTLS() || inv.digestFile != "" {
+		return usagef("demo shards uses a server of its own, and takes no flag but --verbose")
+	}
+	return interruptible(supervise.Catch(), func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeoutCause(ctx, demoLimit, failf(exitUnreachable, "this machine is too slow for the demo"))
+		defer cancel()
+		inv.sessionTimeout = fleetTimeout
+		opts, err := inv.sessionOptions(slog.LevelError)
+		if err != nil {
+			return err
+		}
+		server := zkserver.New(zkserver.Config{})
+		defer server.Close()
+		addr, err := server.Listen()
+		if err != nil {
+			return err
+		}
+		f := &fleet{start: time.Now(), news: make(chan ownership), dial: func(network *proxy.Proxy) (*tenure.Session, error) {
+			return inv.dial(ctx, addr, append(opts, tenure.WithDialer(network.Dial)))
+		}}
+		defer f.running.Wait()
+		defer cancel()
+		return explain(ctx, f.play(ctx))
+	})
+}
+
+func (f *fleet) play(ctx context.Context) error {
+	fmt.Printf("A fleet shares %d shards, on a server in this process. Each column is a shard.\n", fleetShards)
+	fmt.Println("  # owns it    + has just taken it    ? nobody owns it")
+	for _, story := range []string{
+		"worker-1 starts alone, and takes every shard.",
+		"worker-2 joins, and gets half.",
+		"worker-3 joins. Each of the others hands over only its surplus.",
+		"worker-4 joins, and gets one shard from each.",
+	} {
+		if err := f.join(ctx); err != nil {
+			return err
+		}
+		if err := f.drawWhen(ctx, f.even, story); err != nil {
+			return err
+		}
+	}
+
+	// With its network cut first, the worker cannot tell the server that it has gone.
+	victim := f.workers[1]
+	victim.network.Cut()
+	victim.stop()
+	victim.killed = true
+	stopped := func() bool { return f.share(victim) == 0 }
+	if err := f.drawWhen(ctx, stopped, fmt.Sprintf("%s is killed. Its shards wait %v for its session to expire.", victim.name, fleetTimeout)); err != nil {
+		return err
+	}
+	if err := f.drawWhen(ctx, f.even, "The session has expired. Only its shards move, and the shares are even."); err != nil {
+		return err
+	}
+	fmt.Println("\nNo shard ever had two owners, and each new owner had a higher token.")
+	return nil
+}
+
+// join starts a worker, which runs until ctx ends or it is killed.
+func (f *fleet) join(ctx context.Context) error {
+	w := &worker{name: fmt.Sprint("worker-", len(f.workers)+1), network: proxy.New(nil)}
+	s, err := f.dial(w.network)
+	if err != nil {
+		w.network.Close()
+		return err
+	}
+	tell := func(news ownership) {
+		select {
+		case f.news <- news:
+		case <-ctx.Done():
+		}
+	}
+	var life context.Context
+	life, w.stop = context.WithCancel(ctx)
+	f.workers = append(f.workers, w)
+	f.running.Go(func() {
+		defer w.network.Close()
+		defer s.Close()
+		err := shard.New(s, "/mailer", fleetShards, shard.WithID(w.name), shard.WithSettle(0)).Run(life, func(ctx context.Context, n int) error {
+			hold, _ := tenure.HoldFrom(ctx)
+			tell(ownership{who: w, shard: n, token: hold.Token()})
+			<-ctx.Done()
+			tell(ownership{who: w, shard: n})
+			return nil
+		})
+		if life.Err() == nil {
+			tell(ownership{who: w, err: err})
+		}
+	})
+	return nil
+}
+
+func (f *fleet) share(w *worker) (shards int) {
+	for _, owner := range f.owners {
+		if owner == w {
+			shards++
+		}
+	}
+	return shards
+}
+
+// even reports whether every shard is owned, and the living workers have equal shares.
+func (f *fleet) even() bool {
+	living := slices.DeleteFunc(slices.Clone(f.workers), func(w *worker) bool { return w.killed })
+	return !slices.ContainsFunc(living, func(w *worker) bool { return f.share(w) != fleetShards/len(living) })
+}
+
+// drawWhen follows the owners until ready reports true, and then draws them and pauses.
+func (f *fleet) drawWhen(ctx context.Context, ready func() bool, story string) error {
+	for !ready() {
+		select {
+		case news := <-f.news:
+			switch n := news.shard; {
+			case news.err != nil:
+				return news.err
+			case news.token == 0:
+				f.owners[n] = nil
+			case f.owners[n] != nil || news.token < f.tokens[n]: // a term that resumes repeats its token
+				return fmt.Errorf("%s was granted shard %d out of turn", news.who.name, n)
+			default:
+				f.owners[n], f.tokens[n] = news.who, news.token
+			}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	f.draw(story)
+	select {
+	case <-time.After(fleetPause):
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+func (f *fleet) draw(story string) {
+	var b strings.Builder
+	fmt.Fprintf(&b, "\n%4.1fs  %s\n%15s", time.Since(f.start).Seconds(), story, "shard")
+	for n := range fleetShards {
+		fmt.Fprintf(&b, "%3d", n)
+	}
+	for _, w := range f.workers {
+		if w.killed && !slices.Contains(f.drawn[:], w) {
+			continue
+		}
+		fmt.Fprintf(&b, "\n%15s", w.name)
+		for n := range fleetShards {
+			b.WriteString("  " + f.mark(w, n))
+		}
+		if w.killed {
+			b.WriteString("   killed")
+		} else {
+			fmt.Fprintf(&b, "   owns %d", f.share(w))
+		}
+	}
+	fmt.Println(b.String())
+	f.drawn = f.owners
+}
+
+func (f *fleet) mark(w *worker, n int) string {
+	switch owns, owned := f.owners[n] == w, f.drawn[n] == w; {
+	case owns && owned:
+		return "#"
+	case owns:
+		return "+"
+	case owned && f.owners[n] == nil:
+		return "?"
+	}
+	return "."
+}

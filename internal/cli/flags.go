@@ -1,0 +1,260 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tenure-go/tenure/internal/seqnode"
+	"github.com/tenure-go/tenure/internal/zkpath"
+)
+
+// noLimit is the wait of a command that was not given -w. A lock then waits for ever.
+const noLimit time.Duration = -1
+
+// maxID is the library's limit. Checking it here makes it a usage error.
+const maxID = 64 << 10
+
+// An invocation is a parsed command line.
+type invocation struct {
+	path      string
+	candidate string // the ID that transfer is given
+	scene     string // what demo is to show; empty for an election
+	program   []string
+
+	servers                string
+	sessionTimeout         time.Duration // zero if not given
+	tls                    bool
+	tlsCA, tlsCert, tlsKey string
+	digestFile             string
+	verbose                bool
+	files                  fileTexts // what the files above were last found to hold
+
+	id        string
+	try       bool
+	wait      time.Duration
+	busyCode  int
+	shared    bool
+	permits   int
+	recursive bool
+	json      bool
+	priority  int
+	preempt   *time.Duration // nil if not given
+	await     bool           // revoke waits for the contender to let go
+
+	period     time.Duration // of --once-per; zero if not given
+	atMostOnce bool
+}
+
+// A flag is one option of the command line.
+type flag struct {
+	name  string
+	value string // the placeholder for its value in the help; empty if it takes none
+	help  string
+	set   func(string) error
+}
+
+var connectionFlags = []string{"servers", "session-timeout", "tls", "tls-ca", "tls-cert", "tls-key", "digest-file", "verbose"}
+
+// flags returns the flags that cmd takes, its own first. They store their values in inv.
+func (inv *invocation) flags(cmd command) []flag {
+	waitHelp := fmt.Sprintf("give up waiting after so long (default %v)", defaultWait)
+	if cmd.operands == pathAndProgram {
+		waitHelp = "give up after so long in line: 90s, 5m, or seconds"
+	}
+	setPreempt := func(s string) error {
+		inv.preempt = new(time.Duration)
+		return setDuration(inv.preempt, 0)(s)
+	}
+	all := []flag{
+		{"n", "", "give up if the lock is busy", setBool(&inv.try)},
+		{"wait", "", "wait until it has let go; -w implies this", setBool(&inv.await)},
+		{"w", "DURATION", waitHelp, setDuration(&inv.wait, 0)},
+		{"E", "CODE", "exit with CODE, not 75, on giving up", setInt(&inv.busyCode, 0, 255)},
+		{"s", "", "share the lock with others who give -s", setBool(&inv.shared)},
+		{"leases", "N", "let N hold at once; all must give the same N", setInt(&inv.permits, 1, maxPermits)},
+		{"once-per", "DURATION", "run CMD once in each such period, among all callers", setDuration(&inv.period, time.Second)},
+		{"at-most-once", "", "with --once-per: do not run it again after a failure", setBool(&inv.atMostOnce)},
+		{"id", "ID", "the name that others see (default hostname:pid)", setString(&inv.id)},
+		{"priority", "N", "wait ahead of lower ones: -1000 to 1000 (default 0)", setInt(&inv.priority, -seqnode.MaxPriority, seqnode.MaxPriority)},
+		{"preempt", "DURATION", "once next for so long, revoke a leader of lower priority", setPreempt},
+		{"r", "", "show every lock below PATH too", setBool(&inv.recursive)},
+		{"json", "", "print JSON", setBool(&inv.json)},
+		{"servers", "LIST", "host:port,host:port/chroot (default $" + serversVar + ")", setString(&inv.servers)},
+		{"session-timeout", "DURATION", "to ask of the server (default 10s)", setDuration(&inv.sessionTimeout, time.Millisecond)},
+		{"tls", "", "use TLS; the next three imply it", setBool(&inv.tls)},
+		{"tls-ca", "FILE", "authorities to trust (default the system's)", setString(&inv.tlsCA)},
+		{"tls-cert", "FILE", "client certificate", setString(&inv.tlsCert)},
+		{"tls-key", "FILE", "its key, unless that is in the same file", setString(&inv.tlsKey)},
+		{"digest-file", "FILE", "holds user:password (default $" + digestVar + ")", setString(&inv.digestFile)},
+		{"verbose", "", "log connections and grants to stderr", setBool(&inv.verbose)},
+	}
+	return slices.DeleteFunc(all, func(f flag) bool {
+		return !slices.Contains(cmd.flags, f.name) && !slices.Contains(connectionFlags, f.name)
+	})
+}
+
+func (f flag) String() string {
+	if len(f.name) == 1 {
+		return "-" + f.name
+	}
+	return "--" + f.name
+}
+
+// An operand is a word of the command line that is neither a flag nor part of CMD.
+type operand struct {
+	name  string
+	value *string
+}
+
+// operands returns those that cmd takes, in order. They store their values in inv.
+func (inv *invocation) operands(cmd command) []operand {
+	switch cmd.operands {
+	case optionalScene:
+		return []operand{{"SCENE", &inv.scene}}
+	case pathAndID:
+		return []operand{{"PATH", &inv.path}, {"ID", &inv.candidate}}
+	default:
+		return []operand{{"PATH", &inv.path}}
+	}
+}
+
+var errHelp = errors.New("help was asked for")
+
+// parse reads flags before and after PATH. Package flag would stop at PATH, and
+// does not know flock's -sn or -w5.
+func parse(cmd command, args []string) (*invocation, error) {
+	inv := &invocation{wait: noLimit, busyCode: exitBusy}
+	flags, missing := inv.flags(cmd), inv.operands(cmd)
+	for len(args) > 0 && args[0] != "--" {
+		if arg := args[0]; len(arg) > 1 && arg[0] == '-' {
+			var err error
+			if args, err = takeFlag(flags, arg, args[1:]); err != nil {
+				return nil, err
+			}
+		} else if len(missing) == 0 {
+			break
+		} else {
+			*missing[0].value, missing, args = arg, missing[1:], args[1:]
+		}
+	}
+	if len(args) > 0 && args[0] == "--" {
+		for args = args[1:]; cmd.operands != pathAndProgram && len(missing) > 0 && len(args) > 0; {
+			*missing[0].value, missing, args = args[0], missing[1:], args[1:]
+		}
+	}
+	switch inv.program = args; {
+	case len(missing) > 0 && cmd.operands != optionalScene:
+		return nil, fmt.Errorf("%s is missing", missing[0].name)
+	case len(inv.path) > zkpath.MaxLen:
+		return nil, fmt.Errorf("the path is too large: it has %d bytes, and the limit is %d", len(inv.path), zkpath.MaxLen)
+	case len(inv.id) > maxID:
+		return nil, fmt.Errorf("--id is too large: it has %d bytes, and the limit is %d", len(inv.id), maxID)
+	case cmd.operands != optionalScene && !strings.HasPrefix(inv.path, "/"):
+		return nil, fmt.Errorf("the path %q must start with /", inv.path)
+	case cmd.operands == pathAndID && inv.candidate == "":
+		return nil, errors.New("ID is empty")
+	case cmd.operands == pathAndProgram && len(args) == 0:
+		return nil, errors.New("the command to run is missing")
+	case cmd.operands != pathAndProgram && len(args) > 0:
+		return nil, fmt.Errorf("unexpected argument %q", args[0])
+	case inv.try && inv.wait > 0:
+		return nil, errors.New("-n and -w contradict each other")
+	case inv.shared && inv.permits > 0:
+		return nil, errors.New("-s and --leases contradict each other")
+	case inv.period > 0 && (inv.shared || inv.permits > 0):
+		return nil, errors.New("--once-per needs the lock to itself, so it cannot go with -s or --leases")
+	case inv.atMostOnce && inv.period == 0:
+		return nil, errors.New("--at-most-once needs --once-per")
+	case inv.tlsKey != "" && inv.tlsCert == "":
+		return nil, errors.New("--tls-key needs --tls-cert")
+	}
+	inv.try = inv.try || inv.wait == 0
+	return inv, nil
+}
+
+// takeFlag applies arg, and returns what is left of the arguments after it. It
+// never repeats the value of an unknown flag, which may be a password.
+func takeFlag(flags []flag, arg string, rest []string) ([]string, error) {
+	find := func(name string) int { return slices.IndexFunc(flags, func(f flag) bool { return f.name == name }) }
+	word := strings.TrimPrefix(arg[1:], "-")
+	name, value, attached := strings.Cut(word, "=")
+	if name == "h" || name == "help" {
+		return nil, errHelp
+	}
+	i := find(name)
+	if i < 0 && arg[1] != '-' {
+		if i = find(word[:1]); i >= 0 && flags[i].value != "" {
+			value, attached = word[1:], true // -w5
+		} else if i >= 0 && find(word[1:2]) >= 0 {
+			attached, rest = false, append([]string{"-" + word[1:]}, rest...) // -sn
+		} else {
+			i = -1
+		}
+	}
+	if i < 0 {
+		unknown, _, _ := strings.Cut(arg, "=")
+		return nil, fmt.Errorf("unknown flag %s", unknown)
+	}
+	f := flags[i]
+	switch {
+	case attached:
+	case f.value == "":
+		value = "true"
+	case len(rest) == 0 || strings.HasPrefix(rest[0], "--"):
+		return nil, fmt.Errorf("%v needs a value (%s)", f, f.value)
+	default:
+		value, rest = rest[0], rest[1:]
+	}
+	if err := f.set(value); err != nil {
+		return nil, fmt.Errorf("%v %q: %w", f, value, err)
+	}
+	return rest, nil
+}
+
+func setBool(to *bool) func(string) error {
+	return func(s string) (err error) {
+		if *to, err = strconv.ParseBool(s); err != nil {
+			return errors.New("it takes no value")
+		}
+		return nil
+	}
+}
+
+// setString refuses an empty value, which most often is a shell variable that
+// is unset, and would quietly turn off TLS or pick other servers.
+func setString(to *string) func(string) error {
+	return func(s string) error {
+		if *to = s; s == "" {
+			return errors.New("it is empty")
+		}
+		return nil
+	}
+}
+
+func setInt(to *int, least, most int) func(string) error {
+	return func(s string) (err error) {
+		if *to, err = strconv.Atoi(strings.TrimSpace(s)); err != nil || *to < least || *to > most {
+			return fmt.Errorf("want a whole number from %d to %d", least, most)
+		}
+		return nil
+	}
+}
+
+func setDuration(to *time.Duration, least time.Duration) func(string) error {
+	return func(s string) (err error) {
+		if s = strings.TrimSpace(s); strings.Trim(s, "0123456789.") == "" {
+			s += "s"
+		}
+		if *to, err = time.ParseDuration(s); err != nil {
+			return errors.New("want seconds, or a duration such as 500ms, 90s or 1h30m")
+		}
+		if *to < least {
+			return fmt.Errorf("it must be at least %v", least)
+		}
+		return nil
+	}
+}

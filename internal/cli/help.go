@@ -1,0 +1,166 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+	"text/tabwriter"
+)
+
+const overview = `tenure runs commands under ZooKeeper locks and elections.
+
+Usage:
+  tenure lock     [flags] PATH -- CMD...   run CMD under a lock, like flock(1)
+  tenure elect    [flags] PATH -- CMD...   keep CMD running on one machine
+  tenure status   [flags] PATH             show who holds and who waits
+  tenure watch    [flags] PATH             follow the leader
+  tenure transfer [flags] PATH ID          make that candidate the leader
+  tenure revoke   [flags] PATH             ask the holder to let go
+  tenure evict    [flags] PATH             take the lock from the holder
+  tenure demo     [flags] [shards]         watch a failover, or shards spread
+  tenure version
+  tenure help     [COMMAND]
+
+Examples:
+  tenure demo
+  export TENURE_SERVERS=zk1:2181,zk2:2181,zk3:2181
+  tenure lock --once-per 24h /jobs/backup -- ./backup.sh
+  tenure status -r /jobs
+
+Exit codes, beside CMD's own:
+  64   usage error              76     the lock was lost while CMD ran
+  69   no server answered       126    CMD cannot be run
+  70   any other failure        127    CMD was not found
+  75   busy, or a wait ran out  128+N  ended by signal N
+`
+
+const lockHelp = `Usage: tenure lock [flags] PATH -- CMD...
+
+Waits for the lock at PATH, runs CMD with no shell, and exits with its status.
+The lock is released once CMD and its process group are gone. CMD finds the
+fencing token in TENURE_TOKEN, and the lock's node in TENURE_NODE.
+
+If the lock is about to be lost, the group gets TERM and then KILL before anyone
+else can be granted, and tenure exits with 76. A busy lock gives 75. A wait for
+a lock that an enclosing tenure holds would never end, and gives 70. If tenure
+itself is killed, a guard process kills the group and then frees the lock.
+
+For cron on several machines use --once-per, since with -n alone a machine whose
+clock is late runs a short job again. The tick is the present time rounded down
+to the period (24h is midnight UTC), and CMD finds it in TENURE_TICK. It is
+recorded if CMD exits with 0; otherwise the next caller runs it. If the tick has
+run already, tenure says who ran it, unless you give -E 0, and exits with 0.
+
+Examples:
+  tenure lock --once-per 1h -E 0 /jobs/sync -- ./sync.sh    # from cron
+  tenure lock -n /jobs/backup -- ./backup.sh         # give up if it runs now
+  tenure lock -w 5m /db/schema -- migrate up
+  tenure lock -s /db/schema -- ./report.sh           # beside other readers
+  tenure lock --leases 3 /deploy -- ./restart.sh     # three at a time
+`
+
+const electHelp = `Usage: tenure elect [flags] PATH -- CMD...
+
+Stands in the election at PATH, and runs CMD while it leads. After a loss or a
+revocation it stops CMD and stands again. If CMD ends by itself, tenure exits
+with its status and the next candidate takes over. CMD finds the fencing token
+in TENURE_TOKEN, and the leader's node in TENURE_NODE. If tenure itself is
+killed, a guard process kills CMD's process group and then hands over.
+
+Candidates wait in order of priority, and then of arrival. Priority alone never
+unseats a leader; --preempt does.
+
+Examples:
+  tenure elect --id "$(hostname)" /scheduler -- ./scheduler --port 8080
+  tenure elect --priority 10 --preempt 30s /db -- ./primary.sh   # preferred
+  tenure elect --priority -5 /db -- ./primary.sh                 # last resort
+`
+
+const statusHelp = `Usage: tenure status [flags] PATH
+
+Shows who holds the lock, election or semaphore at PATH and who waits, in order.
+Curator's, kazoo's and zk.Lock's contenders are shown too, and the nodes of other
+clients as "unknown". A node marked "persistent" stays until it is evicted.
+There is a PRIORITY column if some candidate's priority is not 0.
+
+A shard set is shown as a table of its members and the shards that they own. For
+a job of lock --once-per, it also shows the last tick and who ran it.
+
+Examples:
+  tenure status /jobs/backup
+  tenure status -r --json / | jq -r '.[] | select(.holding) | .path'
+`
+
+const watchHelp = `Usage: tenure watch [flags] PATH
+
+Prints the leader at PATH, and then a line at each change, until interrupted.
+With -r it follows every lock and election below PATH too, including those that
+appear later, and names the path on each line. It then reads and watches every
+node below PATH, so give it the narrowest path that you can.
+
+Examples:
+  tenure watch --json /scheduler | jq -r .leader.id
+  tenure watch -r /jobs
+`
+
+const transferHelp = `Usage: tenure transfer [flags] PATH ID
+
+Makes the candidate with that ID next in the election at PATH, asks the leader
+to let go, and waits until the candidate leads. If the wait runs out, tenure says
+who still holds and exits with 75; the request stands. If no candidate has the
+ID, or several do, nothing changes and it exits with 70.
+
+Examples:
+  tenure transfer /db db2
+  tenure transfer -w 5m /db db2
+`
+
+const revokeHelp = `Usage: tenure revoke [flags] PATH
+
+Asks the holder at PATH to let go, which it is free to ignore. A command under
+tenure lock or elect gets TERM. To pick one of several holders, give its NODE
+from tenure status as PATH.
+
+With --wait, tenure waits until the holder has let go. If the wait runs out, it
+says who still holds and exits with 75; the request stands.
+
+Examples:
+  tenure revoke /scheduler
+  tenure revoke --wait -w 2m /scheduler
+`
+
+const evictHelp = `Usage: tenure evict [flags] PATH
+
+Deletes the node of the holder at PATH. The next in line starts at once, perhaps
+before the holder has stopped, so try revoke first. To pick a waiter or one of
+several holders, give its NODE from tenure status as PATH.
+
+Example:
+  tenure evict /jobs/backup
+`
+
+const demoHelp = `Usage: tenure demo [flags] [shards]
+
+Runs five candidates through a resignation, a brief cut and an expiry, within 15
+seconds. It uses a server in this process unless you give --servers; it ignores
+TENURE_SERVERS. On your servers it works under a path of its own, removes that
+afterwards, and breaks only its own connections.
+
+With "shards" it draws a fleet that shares 12 shards as it grows, loses a member
+and evens out. That always uses the server in this process.
+
+Examples:
+  tenure demo
+  tenure demo shards
+  tenure demo --servers zk1:2181
+`
+
+func (c command) manual() string {
+	var b strings.Builder
+	b.WriteString(c.help + "\nFlags:\n")
+	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	for _, f := range new(invocation).flags(c) {
+		fmt.Fprintf(table, "  %v %s\t%s\n", f, f.value, f.help)
+	}
+	_ = table.Flush() // a Builder takes everything
+	return b.String()
+}

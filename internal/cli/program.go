@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/tenure-go/tenure"
+)
+
+const (
+	tokenVar = "TENURE_TOKEN"
+	nodeVar  = "TENURE_NODE"
+	tickVar  = "TENURE_TICK"
+)
+
+// findProgram looks for a program as a shell does, and fails with a shell's exit codes.
+func findProgram(name string) (string, error) {
+	file, err := exec.LookPath(name)
+	switch {
+	case err == nil || errors.Is(err, exec.ErrDot): // a relative entry in PATH is the user's choice
+		return file, nil
+	case !errors.Is(err, exec.ErrNotFound):
+		return "", cannotRun(name, err)
+	}
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		file := filepath.Join(dir, name)
+		if info, err := os.Stat(file); err == nil && !info.IsDir() {
+			return "", cannotRun(file, fs.ErrPermission)
+		}
+	}
+	if strings.Contains(name, " ") {
+		return "", failf(exitNotFound, "%q: command not found; to use a shell, run sh -c '...'", name)
+	}
+	return "", failf(exitNotFound, "%q: command not found", name)
+}
+
+// cannotRun turns a failure to execute file into a message and an exit code.
+func cannotRun(file string, err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	switch _, statErr := os.Stat(file); {
+	case errors.Is(err, syscall.ENOEXEC):
+		return failf(exitCannotRun, "cannot run %q: %v; a script needs a #! line", file, err)
+	case !errors.Is(err, fs.ErrNotExist):
+		return failf(exitCannotRun, "cannot run %q: %v", file, err)
+	case statErr == nil:
+		return failf(exitNotFound, "cannot run %q: its interpreter was not found; check its #! line", file)
+	}
+	return failf(exitNotFound, "cannot run %q: %v", file, err)
+}
+
+// environment returns the program's environment. It is ours without the credentials,
+// and with the variables that describe hold.
+func environment(hold *tenure.Hold) []string {
+	env := slices.DeleteFunc(os.Environ(), func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		return strings.EqualFold(name, digestVar) || name == tokenVar || name == nodeVar || name == heldVar // Windows ignores case
+	})
+	held := strings.TrimSpace(os.Getenv(heldVar) + " " + path.Base(hold.Node()))
+	return append(env, tokenVar+"="+strconv.FormatInt(hold.Token(), 10), nodeVar+"="+hold.Node(), heldVar+"="+held)
+}

@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/tenure-go/tenure/internal/crash"
+	"github.com/tenure-go/tenure/internal/supervise"
+	"github.com/tenure-go/tenure/internal/wire"
+)
+
+// leavingWills returns a context for connect, under which the guard hears of each ZooKeeper
+// session before that session has a node.
+func (c *contender) leavingWills(ctx context.Context) context.Context {
+	return crash.WithHooks(ctx, crash.Hooks{Opened: func(session wire.Welcome) {
+		c.Guard.SetWill(supervise.Will{Args: os.Args[1:], Env: os.Environ(), Files: c.files.all(), Session: session})
+	}})
+}
+
+// executeWill runs in the guard, and closes the session of a tenure that was killed. It
+// connects from the same arguments and environment, and so with the same authentication.
+// It has nobody to report to, and if it fails the session still expires.
+func executeWill(will supervise.Will) {
+	for _, pair := range will.Env {
+		name, value, _ := strings.Cut(pair, "=")
+		_ = os.Setenv(name, value)
+	}
+	cmd, err := findCommand(will.Args[0])
+	if err != nil {
+		return
+	}
+	inv, err := parse(cmd, will.Args[1:])
+	if err != nil {
+		return
+	}
+	inv.files.texts = will.Files
+	if s, err := inv.connect(crash.WithHooks(context.Background(), crash.Hooks{Dead: will.Session}), slog.LevelError); err == nil {
+		_ = s.Close()
+	}
+}
