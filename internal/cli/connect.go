@@ -45,11 +45,11 @@ func (inv *invocation) sessionOptions(level slog.Level) ([]tenure.Option, error)
 		tenure.WithLogger(slog.New(slog.NewTextHandler(logWriter{}, &slog.HandlerOptions{Level: level}))),
 	}
 	secure, tlsErr := inv.tlsOptions()
-	digest, digestErr := inv.digestOptions()
-	if err := cmp.Or(tlsErr, digestErr); err != nil {
+	auth, authErr := inv.authOptions()
+	if err := cmp.Or(tlsErr, authErr); err != nil {
 		return nil, usagef("%v", err)
 	}
-	return append(append(opts, secure...), digest...), nil
+	return append(append(opts, secure...), auth...), nil
 }
 
 func (inv *invocation) connect(ctx context.Context, level slog.Level) (*tenure.Session, error) {

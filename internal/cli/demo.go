@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -52,6 +53,9 @@ type candidateEvent struct {
 }
 
 func runDemo(inv *invocation) error {
+	if inv.servers == "" {
+		_ = os.Unsetenv(saslDigestVar) // it is meant for TENURE_SERVERS, which the demo ignores
+	}
 	switch {
 	case inv.scene == "shards":
 		return runShardDemo(inv)
@@ -59,6 +63,8 @@ func runDemo(inv *invocation) error {
 		return usagef("there is no demo %q; try 'tenure demo' or 'tenure demo shards'", inv.scene)
 	case inv.servers == "" && inv.wantsTLS():
 		return usagef("the demo's own server has no TLS; give --servers")
+	case inv.servers == "" && inv.wantsSASL():
+		return usagef("the demo's own server has no SASL; give --servers")
 	}
 	return interruptible(supervise.Catch(), func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeoutCause(ctx, demoLimit, failf(exitUnreachable, "the server is too slow for the demo"))

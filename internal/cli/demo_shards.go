@@ -50,7 +50,7 @@ type ownership struct {
 }
 
 func runShardDemo(inv *invocation) error {
-	if inv.servers != "" || inv.sessionTimeout != 0 || inv.wantsTLS() || inv.digestFile != "" {
+	if inv.servers != "" || inv.sessionTimeout != 0 || inv.wantsTLS() || inv.digestFile != "" || inv.wantsSASL() {
 		return usagef("demo shards uses a server of its own, and takes no flag but --verbose")
 	}
 	return interruptible(supervise.Catch(), func(ctx context.Context) error {

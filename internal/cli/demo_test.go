@@ -22,7 +22,9 @@ func TestDemoNeedsNoServer(t *testing.T) {
 	withBinary(t)
 	env := suite.InProcess(t, zkserver.Config{})
 	network, addr := behindProxy(t, env)
-	start(t, addr, "demo").exits(0).out.await(t, demoOpening+demoExpiry)
+	p := prepare(t, addr, "demo")
+	p.Env = append(p.Env, saslDigestVar+"=ops:s3cret")
+	p.start().exits(0).out.await(t, demoOpening+demoExpiry)
 	if network.Session().Server != "" {
 		t.Errorf("the demo used %s", serversVar)
 	}

@@ -3,46 +3,13 @@ package cli
 import (
 	"encoding/binary"
 	"fmt"
-	"os"
 	"strings"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
-
-	"github.com/tenure-go/tenure"
 )
 
-const (
-	digestVar = "TENURE_DIGEST"
-
-	maxDigest = 16 << 10 // the library's limit
-)
-
-// digestOptions returns the options for digest authentication, if there are credentials.
-// They include an ACL that keeps strangers from changing the nodes that we make. Without
-// it, credentials would protect nothing on a path that does not exist yet.
-func (inv *invocation) digestOptions() ([]tenure.Option, error) {
-	var current func() login
-	var err error
-	if inv.digestFile != "" {
-		file := credentialFile{"--digest-file", inv.digestFile}
-		current, err = renewing(&inv.files, func(texts []string) (login, error) { return parseDigest(file.flag, decode([]byte(texts[0]))) }, file)
-	} else if text := os.Getenv(digestVar); text != "" {
-		var fixed login
-		fixed, err = parseDigest(digestVar, text)
-		current = func() login { return fixed }
-	}
-	if current == nil || err != nil {
-		return nil, err
-	}
-	return []tenure.Option{
-		tenure.WithDigestAuthFunc(func() (user, password string) {
-			l := current()
-			return l.user, l.password
-		}),
-		tenure.WithACL(tenure.ACL{Scheme: "auth", Perms: tenure.PermAll}, tenure.ACL{Scheme: "world", ID: "anyone", Perms: tenure.PermRead}),
-	}, nil
-}
+const maxDigest = 16 << 10 // the library's limit
 
 type login struct{ user, password string }
 

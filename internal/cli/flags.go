@@ -30,6 +30,10 @@ type invocation struct {
 	tls                    bool
 	tlsCA, tlsCert, tlsKey string
 	digestFile             string
+	saslDigestFile         string
+	kerberos               bool
+	keytab, principal      string
+	service                string // the servers' Kerberos name
 	verbose                bool
 	files                  fileTexts // what the files above were last found to hold
 
@@ -57,7 +61,10 @@ type flag struct {
 	set   func(string) error
 }
 
-var connectionFlags = []string{"servers", "session-timeout", "tls", "tls-ca", "tls-cert", "tls-key", "digest-file", "verbose"}
+var connectionFlags = []string{
+	"servers", "session-timeout", "tls", "tls-ca", "tls-cert", "tls-key", "digest-file",
+	"sasl-digest-file", "kerberos", "keytab", "principal", "kerberos-service", "verbose",
+}
 
 // flags returns the flags that cmd takes, its own first. They store their values in inv.
 func (inv *invocation) flags(cmd command) []flag {
@@ -90,6 +97,11 @@ func (inv *invocation) flags(cmd command) []flag {
 		{"tls-cert", "FILE", "client certificate", setString(&inv.tlsCert)},
 		{"tls-key", "FILE", "its key, unless that is in the same file", setString(&inv.tlsKey)},
 		{"digest-file", "FILE", "holds user:password (default $" + digestVar + ")", setString(&inv.digestFile)},
+		{"sasl-digest-file", "FILE", "the same for SASL (default $" + saslDigestVar + ")", setString(&inv.saslDigestFile)},
+		{"kerberos", "", "use kinit's tickets; the next three imply Kerberos", setBool(&inv.kerberos)},
+		{"keytab", "FILE", "get tickets with this keytab instead", setString(&inv.keytab)},
+		{"principal", "NAME", "which principal, if the keytab has several", setString(&inv.principal)},
+		{"kerberos-service", "NAME", "the servers' principal (default zookeeper/_HOST)", setString(&inv.service)},
 		{"verbose", "", "log connections and grants to stderr", setBool(&inv.verbose)},
 	}
 	return slices.DeleteFunc(all, func(f flag) bool {
@@ -171,6 +183,10 @@ func parse(cmd command, args []string) (*invocation, error) {
 		return nil, errors.New("--at-most-once needs --once-per")
 	case inv.tlsKey != "" && inv.tlsCert == "":
 		return nil, errors.New("--tls-key needs --tls-cert")
+	case inv.saslDigestFile != "" && inv.wantsKerberos():
+		return nil, errors.New("--sasl-digest-file and Kerberos contradict each other")
+	case inv.principal != "" && inv.keytab == "":
+		return nil, errors.New("--principal needs --keytab")
 	}
 	inv.try = inv.try || inv.wait == 0
 	return inv, nil

@@ -102,5 +102,9 @@ func version() string {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		v = info.Main.Version
 	}
-	return fmt.Sprintf("tenure %s %s %s/%s", cmp.Or(v, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	text := fmt.Sprintf("tenure %s %s %s/%s", cmp.Or(v, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	if NewKerberos != nil {
+		text += " with Kerberos"
+	}
+	return text
 }

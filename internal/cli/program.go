@@ -63,7 +63,8 @@ func cannotRun(file string, err error) error {
 func environment(hold *tenure.Hold) []string {
 	env := slices.DeleteFunc(os.Environ(), func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
-		return strings.EqualFold(name, digestVar) || name == tokenVar || name == nodeVar || name == heldVar // Windows ignores case
+		secret := strings.EqualFold(name, digestVar) || strings.EqualFold(name, saslDigestVar) // Windows ignores case
+		return secret || name == tokenVar || name == nodeVar || name == heldVar
 	})
 	held := strings.TrimSpace(os.Getenv(heldVar) + " " + path.Base(hold.Node()))
 	return append(env, tokenVar+"="+strconv.FormatInt(hold.Token(), 10), nodeVar+"="+hold.Node(), heldVar+"="+held)
