@@ -89,13 +89,13 @@ func TestSASLWhereFailedClientsMayStay(t *testing.T) {
 }
 
 func TestSASLWhereThereIsNone(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t, suite.Shared(t))
-	f.says(f.refusedAtOnce(asApp), "anonymous", "does not offer DIGEST-MD5")
-	// Even a mechanism that overlooks the missing reply does not get an anonymous session.
-	f.says(f.refusedAtOnce(tenure.WithSASL(mechanism(func(context.Context, string) ([]byte, step, error) {
-		return nil, func([]byte) ([]byte, error) { return nil, nil }, nil
-	}))), "anonymous")
+	onBoth(t, func(f *fixture) {
+		f.says(f.refusedAtOnce(asApp), "anonymous", "does not offer DIGEST-MD5")
+		// Even a mechanism that overlooks the missing reply does not get an anonymous session.
+		f.says(f.refusedAtOnce(tenure.WithSASL(mechanism(func(context.Context, string) ([]byte, step, error) {
+			return nil, func([]byte) ([]byte, error) { return nil, nil }, nil
+		}))), "anonymous")
+	})
 }
 
 // refusedAtOnce returns Connect's ErrNoAuth, which must follow the first attempt.

@@ -77,6 +77,11 @@ func (c Config) lines(s *Server, peers []string) []string {
 			"ssl.trustStore.location="+filepath.ToSlash(filepath.Join(s.dir, trustStoreFile)),
 			"ssl.clientAuth=need")
 	}
+	if c.JAAS != "" {
+		lines = append(lines,
+			"authProvider.sasl=org.apache.zookeeper.server.auth.SASLAuthenticationProvider",
+			fmt.Sprint("sessionRequireClientSASLAuth=", c.RequireSASL))
+	}
 	return append(append(lines, peers...), c.Lines...)
 }
 
@@ -115,9 +120,7 @@ func (c Config) javaArgs(classPath string) []string {
 		"-Dzookeeper.fastleader.maxNotificationInterval=1000",
 		fmt.Sprint("-Dznode.container.checkIntervalMs=", c.ReapInterval.Milliseconds()))
 	if c.JAAS != "" {
-		args = append(args, "-Djava.security.auth.login.config="+jaasFile,
-			"-Dzookeeper.authProvider.sasl=org.apache.zookeeper.server.auth.SASLAuthenticationProvider",
-			fmt.Sprint("-Dzookeeper.sessionRequireClientSASLAuth=", c.RequireSASL))
+		args = append(args, "-Djava.security.auth.login.config="+jaasFile)
 	}
 	args = append(args, c.JVMFlags...)
 	return append(args, "-cp", classPath, "org.apache.zookeeper.server.quorum.QuorumPeerMain", configFile)

@@ -84,6 +84,11 @@ func (c *conn) handle(body []byte) bool {
 		code := c.authenticate(d)
 		c.send(header(xid, 0, code).Frame())
 		return code == wire.OK
+	case wire.OpSASL:
+		e := header(xid, 0, wire.OK)
+		e.Bytes(nil) // as from a real server that has no SASL set up
+		c.send(e.Frame())
+		return true
 	case wire.OpClose:
 		s.endSession(c.session)
 		c.send(header(xid, s.tree.Zxid(), wire.OK).Frame())
