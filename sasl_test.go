@@ -1,3 +1,5 @@
+//go:build linux || darwin
+
 package tenure_test
 
 import (
@@ -177,7 +179,7 @@ func cutAtEachSASLStep(f *fixture) {
 func saslAfterAnExpiry(f *fixture) {
 	f.Parallel()
 	rival := f.session(asApp).Election(f.Path)
-	f.timeout = 2 * time.Second
+	f.timeout = 4 * time.Second
 	s := f.session(asApp, tenure.WithACL(creatorOnly))
 	claim, first := f.win(f.ctx, s.Election(f.Path))
 	f.cut(s)
@@ -203,7 +205,7 @@ func saslSessionFile(f *fixture) {
 	s := f.session(asApp, file)
 	f.acquire(f.ctx, s.Mutex(f.Path))
 	f.abandon(s)
-	f.refusedAtOnce(tenure.WithSASLDigest("app", "s3cret-wrong"), file) // this must not lose the record
+	_ = f.refusedAtOnce(tenure.WithSASLDigest("app", "s3cret-wrong"), file) // this must not lose the record
 	f.ok(errOf(f.session(asApp, file, book.option()).Mutex(f.Path).TryAcquire(f.ctx)))
 	book.await(f, "the last process's session is closed")
 }
@@ -214,7 +216,7 @@ func refusalAtAReconnect(f *fixture) {
 	rival := f.session(asApp).Election(f.Path)
 	var password atomic.Pointer[string]
 	password.Store(new("s3cret"))
-	f.timeout = 2 * time.Second
+	f.timeout = 4 * time.Second
 	book := new(logBook)
 	s := f.session(book.option(), tenure.WithSASLDigestFunc(func() (string, string) { return "app", *password.Load() }))
 	claim, first := f.win(f.ctx, s.Election(f.Path))

@@ -67,7 +67,7 @@ func command(s *site) {
 	keytab, cache := s.enrol(s.me()), filepath.Join(s.TempDir(), "cache")
 	s.kinit(cache, keytab)
 	tenure := func(args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(s.T.Context(), binary, args...)
+		cmd := exec.CommandContext(s.Context(), binary, args...)
 		cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "TENURE_SERVERS=" + s.servers, "KRB5_CONFIG=" + s.conf, "KRB5CCNAME=" + cache}
 		cmd.WaitDelay = time.Second
 		return cmd
