@@ -60,7 +60,7 @@ func (p plan) roundsOf(h heat, client work.Client) int {
 	switch {
 	case h.row.Figure == work.Counts, h.row.Figure == work.Traffic, h.among(work.Writers2000) && client != work.Tenure:
 		return 1
-	case h.among(work.ShardRows...), h.among(work.Semaphore200):
+	case h.among(work.ShardRows...), h.among(work.Semaphore200), h.delay > typical:
 		return min(p.rounds, fewRounds)
 	default:
 		return p.rounds

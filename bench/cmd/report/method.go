@@ -12,7 +12,7 @@ const legend = `A time is a median latency, or for a queue the time for each gra
 `
 
 const methodText = `- Every client goes through a delay proxy, which is a process of its own. Clients, proxy and servers share the machine.
-- The clients take turns, for {rounds} rounds of {length} each, and the start of every round is not timed. A figure is the median of its rounds, and a p99 is taken over all of them. A range runs from the lowest round to the highest.
+- The clients take turns, for {rounds} rounds of {length} each, and the start of every round is not timed. With 10 ms added there are at most {few} rounds. A figure is the median of its rounds, and a p99 is taken over all of them. A range runs from the lowest round to the highest.
 - A target for every round divides each of tenure's rounds by the same round of zk.Lock, and judges the lowest ratio. Those rounds last {judged}.
 - Each lock's path exists beforehand, except in the rows of new keys. tenure has its default options. The servers and Curator's JVM are warmed up.
 - A grant's latency runs from the call that asked for it. If only one may hold, it runs from the last holder's call to release if that came later. A holder checks that the lock has no more holders than it allows. Unless the row names some work, it then only yields the processor.
@@ -34,7 +34,7 @@ const methodText = `- Every client goes through a delay proxy, which is a proces
 ### New keys, semaphores and queues
 
 - The round trips and requests for a deep key are counted on nine keys, after the session has taken three. The requests include those of the release.
-- For 400 new keys a second, each client gets a new server with ZooKeeper's default reaping, and takes keys for {churn}. The growth is the number of nodes left {grace} after the last release, divided by that time.
+- For 400 new keys a second, each client gets a new server with ZooKeeper's default reaping, and takes keys for {churn}. The growth is the number of nodes left {grace} after the last release, divided by that time. A client that cannot keep the pace shows a lower rate of keys, and grows less for it.
 - Such a server deletes at most 10,000 empty containers a minute, starting a minute after it does. So in a longer run a client that leaves containers, as Curator does, grows by 10,000 a minute less than it does in the first minute. zk.Lock and kazoo leave persistent nodes, which no server deletes.
 - Another client lists the keys every {census}. A key's life runs from the last listing before it appeared to the first without it, so it errs on the long side. A key that is never deleted shows the length of the trial.
 - The rows of 32 and 200 callers spread them over 8 sessions. The row of 200 has at most {few} rounds, each five times as long as the others.
