@@ -75,6 +75,8 @@ func TestExpiredMemberLosesItsShardsAndGetsAShareBack(t *testing.T) {
 		m := f.five()[0]
 		share := len(f.owned()[m.id])
 		f.Cut(m.s)
+		// Expire does not wait for the session timeout, which is what gives the work time to stop.
+		suite.Eventually(f, "its work to stop", func() bool { return len(f.owned()[m.id]) == 0 })
 		f.Expire(m.s)
 		f.awaitShares(16, 16, 16, 16)
 		f.moved(share)
