@@ -39,7 +39,7 @@ func saslOnly(user string) tenure.ACL {
 }
 
 // onSASLServer runs tests on one real server that knows saslUsers. Only those that log in as
-// "app" alone may call Parallel. ZooKeeper 3.6.3 and 3.8.0 keep the name of whoever is logging
+// "app" alone may run sideBySide. ZooKeeper 3.6.3 and 3.8.0 keep the name of whoever is logging
 // in in one field for all connections, and so may check one user against another's password.
 func onSASLServer(t *testing.T, cfg zkreal.Config, tests map[string]func(*fixture)) {
 	t.Parallel()
@@ -54,16 +54,24 @@ func onSASLServer(t *testing.T, cfg zkreal.Config, tests map[string]func(*fixtur
 	}
 }
 
+// sideBySide makes a test parallel. It gets a new fixture, whose time starts after that wait.
+func sideBySide(test func(*fixture)) func(*fixture) {
+	return func(f *fixture) {
+		f.Parallel()
+		test(newFixture(f.T, f.Env))
+	}
+}
+
 func TestSASLWhereItIsRequired(t *testing.T) {
 	onSASLServer(t, zkreal.Config{RequireSASL: true}, map[string]func(*fixture){
 		"NamesAreTheIdentitiesOfACLs":       saslNamesAreIdentities,
 		"WrongPassword":                     wrongPassword("refused our credentials"),
 		"OtherCredentialsAreNotEnough":      otherCredentialsAreNotEnough,
-		"CutAtEachStep":                     cutAtEachSASLStep,
-		"NewSessionAfterAnExpiry":           saslAfterAnExpiry,
+		"CutAtEachStep":                     sideBySide(cutAtEachSASLStep),
+		"NewSessionAfterAnExpiry":           sideBySide(saslAfterAnExpiry),
 		"CloseAfterACut":                    saslCloseAfterACut,
 		"SessionFile":                       saslSessionFile,
-		"RefusalAtAReconnectFreesTheLock":   refusalAtAReconnect,
+		"RefusalAtAReconnectFreesTheLock":   sideBySide(refusalAtAReconnect),
 		"FailedAttemptsShareOneSession":     failedAttemptsShareOneSession,
 		"IdentityCountsTowardATxnsSize":     saslIdentityCounts,
 		"IdentitiesOfSeveralSchemesCombine": identitiesCombine,
@@ -154,7 +162,6 @@ func otherCredentialsAreNotEnough(f *fixture) {
 }
 
 func cutAtEachSASLStep(f *fixture) {
-	f.Parallel()
 	book := new(logBook)
 	s := f.session(asApp, tenure.WithACL(creatorOnly), book.option())
 	claim, first := f.win(f.ctx, s.Election(f.Path))
@@ -177,7 +184,6 @@ func cutAtEachSASLStep(f *fixture) {
 }
 
 func saslAfterAnExpiry(f *fixture) {
-	f.Parallel()
 	rival := f.session(asApp).Election(f.Path)
 	f.timeout = 4 * time.Second
 	s := f.session(asApp, tenure.WithACL(creatorOnly))
@@ -212,7 +218,6 @@ func saslSessionFile(f *fixture) {
 
 // Each refused attempt resumes the session first, and so could keep its nodes for ever.
 func refusalAtAReconnect(f *fixture) {
-	f.Parallel()
 	rival := f.session(asApp).Election(f.Path)
 	var password atomic.Pointer[string]
 	password.Store(new("s3cret"))
