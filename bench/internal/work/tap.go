@@ -33,7 +33,7 @@ func (st *Stage) newTap(t Trial) (_ *tap, err error) {
 		case f.Dir != proxy.ToServer:
 		case f.Op == wire.OpPing:
 			p.pings.Add(1)
-		case f.Op == wire.OpMulti:
+		case f.Op == wire.OpMulti && f.Steps[len(f.Steps)-1].Op == wire.OpCheck: // any other ends in a write
 			p.beats.Add(1)
 		default:
 			p.others.Add(1)
