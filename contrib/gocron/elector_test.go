@@ -139,7 +139,7 @@ func TestRunReturnsWhatKeepsItFromRunningJobs(t *testing.T) {
 			return NewElector(s, path, time.Second).Run(t.Context(), func(gocron.Scheduler) error { return errNoJobs })
 		},
 		"after a term: " + errNoJobs.Error(): func(t *testing.T, srv *zktest.Server, s *tenure.Session) error {
-			time.AfterFunc(time.Second, func() { srv.Expire(s) })
+			time.AfterFunc(time.Second, func() { srv.Cut(s) })
 			var second error
 			return NewElector(s, path, time.Second).Run(t.Context(), func(gocron.Scheduler) (err error) {
 				err, second = second, errors.New("after a term: "+errNoJobs.Error())

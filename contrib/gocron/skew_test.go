@@ -110,7 +110,14 @@ func TestSuccessorWaitsForAJobThatOutlastsGocronsStopTimeout(t *testing.T) {
 	ours(t, func(t *testing.T, w way) {
 		synctest.Test(t, func(t *testing.T) {
 			f := newFleet(t, zktest.NewMemoryServer(t))
-			f.period, f.work = 5*time.Second, slowToStop(200*ms, 23*time.Second)
+			f.period = 5 * time.Second
+			// Only the second run is slow. gocron has a data race if its stop timeout passes during
+			// a run that began along with the shutdown, as one can when the test ends.
+			f.work = func(ctx context.Context, r *replica) {
+				if len(f.spans()) == 2 {
+					slowToStop(200*ms, 23*time.Second)(ctx, r)
+				}
+			}
 			for _, d := range skews[0] {
 				f.start(w, d)
 			}
