@@ -4,11 +4,13 @@ package main
 
 import (
 	"bufio"
+	"errors"
 	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -65,25 +67,33 @@ func TestRestartedContainerFreesTheLeadAtOnce(t *testing.T) {
 	b.expectProbes(false)
 }
 
-func TestLivenessProbeFailsWhenTheJobOutlastsItsTerm(t *testing.T) {
-	env := suite.InProcess(t, zkserver.Config{MaxSession: time.Second})
-	out, log, err := os.Pipe()
+// fill leaves no room in a named pipe, not even for one byte.
+func fill(t *testing.T, pipe string) {
+	fd, err := syscall.Open(pipe, syscall.O_WRONLY|syscall.O_NONBLOCK, 0)
 	suite.Must(t, err)
-	defer out.Close()
+	defer syscall.Close(fd)
+	for err == nil {
+		_, err = syscall.Write(fd, []byte{0})
+	}
+	if !errors.Is(err, syscall.EAGAIN) {
+		t.Fatal(err)
+	}
+}
+
+func TestLivenessProbeFailsWhenTheJobOutlastsItsTerm(t *testing.T) {
+	env, pipe := suite.InProcess(t, zkserver.Config{MaxSession: 4 * time.Second}), filepath.Join(t.TempDir(), "log")
+	suite.Must(t, syscall.Mkfifo(pipe, 0o600))
+	log, err := os.OpenFile(pipe, os.O_RDWR, 0)
+	suite.Must(t, err)
 	defer log.Close()
 	r := &replica{Cmd: launch(t, env.Addr(), log, podArgs(t)), t: t}
-	first, err := bufio.NewReader(out).ReadString('\n')
-	suite.Must(t, err)
-	r.addr = regexp.MustCompile(listening).FindStringSubmatch(first)[1]
-	r.awaitReadiness(http.StatusOK, "leader")
+	lines := bufio.NewScanner(log)
+	lines.Scan()
+	r.addr = regexp.MustCompile(listening).FindStringSubmatch(lines.Text() + "\n")[1]
+	suite.Eventually(t, "the job to start", func() bool { return lines.Scan() && strings.Contains(lines.Text(), "msg=leading") })
 
 	// The job logs, so a log that is full and unread wedges it.
-	go func() { _, _ = log.Write(make([]byte, 16<<20)) }() // until out is closed
-	suite.Eventually(t, "the log to fill", func() bool {
-		b := make([]byte, 4096)
-		n, err := out.Read(b)
-		return err == nil && b[n-1] == 0
-	})
+	fill(t, pipe)
 	env.Stop()
 	suite.Eventually(t, "the liveness probe to fail", func() bool {
 		passed, body := r.probe("liveness")

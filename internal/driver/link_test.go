@@ -42,6 +42,8 @@ func TestRequestsRepliesAndWatchEventsKeepTheirOrder(t *testing.T) {
 				case code != wire.OK:
 				case op == wire.OpCreate, op == wire.OpCreateContainer:
 					want.Path = result.Path
+				case op == wire.OpMulti:
+					want.Paths = []string{"", result.Path, "", ""} // only the second step is a create
 				case op == wire.OpChildren:
 					want.Children, want.Stat = result.Children, result.Stat
 				case op == wire.OpGetData:

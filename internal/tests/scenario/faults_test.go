@@ -3,6 +3,7 @@ package scenario
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -127,9 +128,10 @@ func atEveryCut(t *testing.T, script cutScript) {
 	})
 }
 
-// createIn matches a contender's create in dir, or the reply that it succeeded.
+// createIn matches a contender's create in dir, alone or in a transaction, or the reply to it.
 func createIn(dir string, way proxy.Direction) proxy.Match {
 	return func(f proxy.Frame) bool {
-		return f.Dir == way && f.Op == wire.OpCreate && f.Code == wire.OK && strings.HasPrefix(f.Path, dir+"/_c_")
+		creates := func(r wire.Request) bool { return r.Op == wire.OpCreate && strings.HasPrefix(r.Path, dir+"/_c_") }
+		return f.Dir == way && f.Code == wire.OK && (creates(wire.Request{Op: f.Op, Path: f.Path}) || slices.ContainsFunc(f.Steps, creates))
 	}
 }
