@@ -32,6 +32,8 @@ const (
 // than a session, so only the lease can stop its clients in time.
 var ensemble = zkreal.Config{Servers: 3, Tick: 100 * time.Millisecond, SyncLimit: 50}
 
+var sessionOptions = []tenure.Option{tenure.WithSessionTimeout(sessionTimeout), tenure.WithLogger(slog.New(slog.DiscardHandler))}
+
 // A run is an ensemble with its contenders and saboteurs.
 type run struct {
 	*suite.Env
@@ -44,6 +46,7 @@ type run struct {
 	members    []*member
 	owners     []*owner
 	followers  []*follower
+	newcomer   *newcomer
 
 	// In a storm every fault strikes at once, and so one can hide another: a broken
 	// link stops a holder that the lease would not have, and an expiry or an
@@ -64,7 +67,7 @@ func TestChaos(t *testing.T) {
 	stopFollowing := r.follow(t)
 	rounds := max(1, int(length/roundLength))
 	for i := 1; i <= rounds; i++ {
-		rest := r.round(t.Context(), i, length/time.Duration(rounds))
+		rest := r.round(t, i, length/time.Duration(rounds))
 		r.rec.note(func(h *history, _ time.Duration) { h.rests = append(h.rests, rest) })
 		if len(rest.starved)+len(rest.left)+len(rest.stale)+len(rest.uneven) > 0 {
 			break // every later round would wait as long
@@ -127,6 +130,7 @@ func quotaFor(length time.Duration) quota {
 	for _, kind := range activities {
 		least.activity[kind] = rounds / 6
 	}
+	least.activity[preemptions] = rounds
 	delete(least.activity, shardProbations) // a probation seldom lasts until the rest
 	return least
 }
@@ -138,9 +142,12 @@ func newRun(t *testing.T, seed uint64) *run {
 	}
 	seeds := rand.New(rand.NewPCG(seed, 0))
 	newDice := func() dice { return dice{rand.New(rand.NewPCG(seeds.Uint64(), 0))} }
-	opts := []tenure.Option{tenure.WithSessionTimeout(sessionTimeout), tenure.WithLogger(slog.New(slog.DiscardHandler))}
 
-	r.operator = r.Connect(t, opts...)
+	r.operator = r.Connect(t, sessionOptions...)
+	r.newcomer = &newcomer{
+		contender: contender{dice: newDice(), run: r, name: "the newcomer", attempt: (*contender).preempt},
+		saboteur:  &saboteur{dice: newDice(), run: r, faults: linkFaults, longestGap: 2 * time.Second},
+	}
 	r.strander = &saboteur{dice: newDice(), run: r, faults: strandings}
 	r.laggard = &saboteur{dice: newDice(), run: r, faults: lastingFaults}
 	r.storm = spell{
@@ -149,7 +156,7 @@ func newRun(t *testing.T, seed uint64) *run {
 		{dice: newDice(), run: r, faults: transfers, longestGap: time.Second},
 	}
 	for i := range clients {
-		s := r.ConnectTo(t, i%ensemble.Servers, opts...)
+		s := r.ConnectTo(t, i%ensemble.Servers, sessionOptions...)
 		r.sessions = append(r.sessions, s)
 		r.Proxy(s).AddHook(r.countReordering)
 		id := fmt.Sprintf("client-%d", i)
@@ -172,7 +179,11 @@ func newRun(t *testing.T, seed uint64) *run {
 // granted again unaided, and once those stop their open sessions must hold nothing.
 // Every stream must then catch up, both before the members leave and after.
 // The shard set must even out before its members leave.
-func (r *run) round(ctx context.Context, number int, length time.Duration) (after rest) {
+func (r *run) round(t *testing.T, number int, length time.Duration) (after rest) {
+	ctx := t.Context()
+	r.newcomer.connect(t, number%ensemble.Servers)
+	defer r.newcomer.session.Close()
+
 	var contending sync.WaitGroup
 	var names []string
 	working, stop := context.WithCancel(ctx)
@@ -194,10 +205,12 @@ func (r *run) round(ctx context.Context, number int, length time.Duration) (afte
 	} else {
 		storm, endLag = r.startLag(ctx)
 	}
-	storm.cast(ctx, length*4/5)
+	stopPreempting := r.newcomer.start(ctx)
+	slices.Concat(storm, spell{r.newcomer.saboteur}).cast(ctx, length*4/5)
 	r.awaitPaths(&after) // a laggard must not block any path, and the drizzle needs frames to lose
 	r.drizzle.cast(ctx, length/5)
 	endLag()
+	stopPreempting()
 
 	if r.awaitPaths(&after); len(after.starved) == 0 {
 		after.starved = r.awaitGrants(names)

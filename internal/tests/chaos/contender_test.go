@@ -138,6 +138,10 @@ func (c *contender) stand(ctx context.Context) {
 	if c.chance(2) {
 		opts = append(opts, tenure.Preempt(c.upTo(100*time.Millisecond)))
 	}
+	c.standWith(ctx, opts...)
+}
+
+func (c *contender) standWith(ctx context.Context, opts ...tenure.ClaimOption) {
 	if !c.chance(4) {
 		opts = append(opts, tenure.YieldOnRevoke())
 	}
