@@ -88,7 +88,7 @@ func (m *Machine) waitFor(n *ownNode, b seqnode.Blockers, behindOurs bool) (want
 		// watching them all wakes no herd.
 		return needsChildWatch
 	}
-	for nth, i := range b.Nearest[:min(b.Count, len(b.Nearest))] {
+	for _, i := range b.Nearest[:min(b.Count, len(b.Nearest))] {
 		switch c, path := &q.line[i], q.pathAt(i); {
 		case c.own != nil:
 		case m.watches.Asked(watch.Node(path)):
@@ -96,10 +96,9 @@ func (m *Machine) waitFor(n *ownNode, b seqnode.Blockers, behindOurs bool) (want
 				q.awaited, want = path, needsAudit
 			}
 		case c.refusal != wire.OK:
-			// We may not read it. Listings show its end too, though they wake us more often.
-			if nth == 0 {
-				want |= needsChildWatch
-			}
+			// We may not read it. Listings show its end too, though they wake us more often. That
+			// goes for the second as well, in case the server drops the event for the first.
+			want |= needsChildWatch
 		case !q.exact && !behindOurs && b.Count > len(b.Nearest):
 			return m.findBlockers(q, b)
 		default:

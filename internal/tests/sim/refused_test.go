@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -104,4 +105,18 @@ func TestAMembershipTakesOverANodeThatCouldNotBeDeleted(t *testing.T) {
 	if r := s.apply(stranger, wire.Request{Op: wire.OpGetData, Path: scriptPath + "/a"}); string(r.Data) != "new" {
 		t.Errorf("the node has %q", r.Data)
 	}
+}
+
+func TestAWaiterThatMayNotReadItsSecondBlockerDoesNotRelyOnTheFirst(t *testing.T) {
+	s := newScript(t)
+	second, first := s.strangerJoins(seqnode.Mutex), s.strangerJoins(seqnode.Mutex)
+	s.allow(second, permAll&^permRead)
+	c := s.join(seqnode.Mutex, false)
+	s.settle()
+
+	s.delete(second)
+	s.delete(first)
+	s.answers = slices.DeleteFunc(s.answers, func(in core.Input) bool { return in.(core.WatchEvent).Path == first })
+	s.settle()
+	s.expect(c, true, "with the event for the node ahead dropped")
 }
