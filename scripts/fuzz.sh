@@ -3,6 +3,9 @@
 #
 # Runs every fuzz target for TIME, one after the other. Go saves an input that fails
 # under the package's testdata/fuzz, where it becomes an ordinary test.
+#
+# On a busy machine, Go 1.26 can fail a target with "context deadline exceeded" just as
+# TIME ends, and save no input. That is a race in Go's fuzzer, and no finding.
 set -eu
 cd "$(dirname "$0")/.."
 
