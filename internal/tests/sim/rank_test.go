@@ -52,8 +52,8 @@ func (j *judge) orderAtRest() {
 		return
 	}
 	waiters := line[1:]
-	if w.read(electionPath+"/"+line[1].Name).Version > 0 {
-		waiters = line[2:] // it may be the target of a transfer
+	if w.read(electionPath+"/"+line[1].Name).Version > 0 || j.restored {
+		waiters = line[2:] // it may be the target of a transfer, whose write a restore can undo
 	}
 	if !slices.IsSortedFunc(waiters, func(a, b seqnode.Node) int { return b.Rank().Priority - a.Rank().Priority }) {
 		w.failf("the waiters are not in order of priority: %v", shorts(w.ensemble.tree.Children(electionPath)))
