@@ -145,7 +145,7 @@ func newRun(t *testing.T, seed uint64) *run {
 
 	r.operator = r.Connect(t, sessionOptions...)
 	r.newcomer = &newcomer{
-		contender: contender{dice: newDice(), run: r, name: "the newcomer", attempt: (*contender).preempt},
+		contender: contender{dice: newDice(), run: r, name: newcomerName, attempt: (*contender).preempt},
 		saboteur:  &saboteur{dice: newDice(), run: r, faults: linkFaults, longestGap: 2 * time.Second},
 	}
 	r.strander = &saboteur{dice: newDice(), run: r, faults: strandings}
@@ -205,7 +205,7 @@ func (r *run) round(t *testing.T, number int, length time.Duration) (after rest)
 	} else {
 		storm, endLag = r.startLag(ctx)
 	}
-	stopPreempting := r.newcomer.start(ctx)
+	stopPreempting := inBackground(ctx, r.newcomer.contend)
 	slices.Concat(storm, spell{r.newcomer.saboteur}).cast(ctx, length*4/5)
 	r.awaitPaths(&after) // a laggard must not block any path, and the drizzle needs frames to lose
 	r.drizzle.cast(ctx, length/5)
@@ -237,13 +237,18 @@ func (r *run) round(t *testing.T, number int, length time.Duration) (after rest)
 // storm without that client's own saboteur, which would undo the fault.
 func (r *run) startLag(ctx context.Context) (storm spell, end func()) {
 	r.laggard.victim = r.Proxy(r.sessions[r.laggard.rand.IntN(clients)])
-	ctx, cancel := context.WithCancel(ctx)
-	var lagging sync.WaitGroup
-	lagging.Go(func() { r.laggard.strikeNext(ctx) })
 	storm = slices.DeleteFunc(slices.Clone(r.storm), func(a *saboteur) bool { return a.victim == r.laggard.victim })
-	return storm, func() {
+	return storm, inBackground(ctx, r.laggard.strikeNext)
+}
+
+// inBackground starts f. The stop function cancels f's context, and waits for f to return.
+func inBackground(ctx context.Context, f func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { f(ctx) })
+	return func() {
 		cancel()
-		lagging.Wait()
+		running.Wait()
 	}
 }
 

@@ -75,7 +75,8 @@ func (r *recorder) begin(c *contender, rc recipe, hold *tenure.Hold) *stint {
 				g.live = now
 			}
 		}
-		if s.grants[0].live == now {
+		// The newcomer passes every waiter, so its grant does not show that the line moves.
+		if s.grants[0].live == now && c.name != newcomerName {
 			r.granted[c.name] = true
 			for _, path := range rc.paths {
 				r.granted[path] = true

@@ -57,17 +57,11 @@ func (o *owner) join(scope context.Context) {
 	if o.chance(2) {
 		serve = o.serveStream
 	}
-	ctx, cancel := context.WithCancel(scope)
-	var serving sync.WaitGroup
-	serving.Go(func() {
+	o.leave = inBackground(scope, func(ctx context.Context) {
 		if err := serve(ctx, set); ctx.Err() == nil || !errors.Is(err, context.Canceled) {
 			o.rec.stray("%s left the shard set: %v", o.id, err)
 		}
 	})
-	o.leave = func() {
-		cancel()
-		serving.Wait()
-	}
 }
 
 func (o *owner) serveCalls(ctx context.Context, set *shard.Set) error {

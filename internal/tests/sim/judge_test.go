@@ -20,6 +20,7 @@ type judge struct {
 	evicted     map[string]bool
 	revived     map[string]bool // evicted or passed, and then brought back by a restore
 	revoked     map[string]bool // asked to let go, and not overwritten by the operator since
+	written     map[string]bool // written to at any time, even if a restore has undone the write
 	evictedAt   map[string]core.Time
 	highest     map[string]core.Held // by path: the last exclusive grant
 	passed      map[string]bool      // deleted by a better candidate or a transfer
@@ -31,7 +32,7 @@ type judge struct {
 
 func (j *judge) init(w *world) {
 	j.w, j.evicted, j.highest = w, make(map[string]bool), make(map[string]core.Held)
-	j.passed, j.containers = make(map[string]bool), make(map[int64]*client)
+	j.passed, j.written, j.containers = make(map[string]bool), make(map[string]bool), make(map[int64]*client)
 	j.evictedAt, j.revived, j.revoked = make(map[string]core.Time), make(map[string]bool), make(map[string]bool)
 }
 
@@ -106,6 +107,11 @@ func (j *judge) checkFenced(p core.Part, n core.Held) {
 // applied sees each request that succeeded.
 func (j *judge) applied(session int64, req wire.Request) {
 	j.checkPassing(req)
+	for _, step := range append([]wire.Request{req}, req.Ops...) {
+		if step.Op == wire.OpSetData {
+			j.written[step.Path] = true
+		}
+	}
 	switch {
 	case req.Op == wire.OpDelete && session != operator && !j.revived[req.Path]:
 		for _, t := range j.working {

@@ -52,13 +52,13 @@ func (j *judge) orderAtRest() {
 		return
 	}
 	waiters := line[1:]
-	if w.read(electionPath+"/"+line[1].Name).Version > 0 || j.restored {
-		waiters = line[2:] // it may be the target of a transfer, whose write a restore can undo
+	if j.written[electionPath+"/"+line[1].Name] {
+		waiters = line[2:] // it may be the target of a transfer
 	}
 	if !slices.IsSortedFunc(waiters, func(a, b seqnode.Node) int { return b.Rank().Priority - a.Rank().Priority }) {
 		w.failf("the waiters are not in order of priority: %v", shorts(w.ensemble.tree.Children(electionPath)))
 	}
-	if w.read(electionPath+"/"+line[0].Name).Data == "new" || j.restored {
+	if leader := electionPath + "/" + line[0].Name; w.read(leader).Data == "new" || j.restored && j.written[leader] {
 		return // the operator or a restore may have overwritten the request to let go
 	}
 	next := w.read(electionPath + "/" + line[1].Name)
