@@ -34,9 +34,10 @@ export TENURE_REQUIRE_ZOOKEEPER := 1
 
 .PHONY: test lint api compat fuzz chaos sim bench deps
 
+# The vet checks that go test would run are left to lint, which runs them all.
 test: deps
-	$(call each,$(OURS),go test -race -count=$(COUNT) -timeout=60m ./...)
-	$(call each,$(PEERS),go test -count=$(COUNT) -timeout=60m ./...)
+	$(call each,$(OURS),go test -race -vet=off -count=$(COUNT) -timeout=60m ./...)
+	$(call each,$(PEERS),go test -vet=off -count=$(COUNT) -timeout=60m ./...)
 
 lint: $(LINT)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }

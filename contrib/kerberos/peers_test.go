@@ -61,14 +61,12 @@ func pathIsSharedWithCurator(s *site) {
 
 func command(s *site) {
 	binary := filepath.Join(s.TempDir(), "tenure")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "./cmd/tenure").CombinedOutput(); err != nil {
-		s.Fatalf("go build: %v\n%s", err, out)
-	}
+	suite.Go(s, ".", "build", "-o", binary, "./cmd/tenure")
 	keytab, cache := s.enrol(s.me()), filepath.Join(s.TempDir(), "cache")
 	s.kinit(cache, keytab)
 	tenure := func(args ...string) *exec.Cmd {
 		cmd := exec.CommandContext(s.Context(), binary, args...)
-		cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "TENURE_SERVERS=" + s.servers, "KRB5_CONFIG=" + s.conf, "KRB5CCNAME=" + cache}
+		cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "TENURE_SERVERS=" + s.servers, "KRB5_CONFIG=" + s.conf, "KRB5CCNAME=" + cache, suite.RaceOptions}
 		cmd.WaitDelay = time.Second
 		return cmd
 	}

@@ -35,9 +35,7 @@ echo started >>log
 sleep 600 & wait
 `)
 	suite.Must(t, os.Chmod(filepath.Join(u.dir, "billing-worker"), 0o755))
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", u.dir, "../../cmd/tenure").CombinedOutput(); err != nil {
-		t.Fatalf("go build: %v\n%s", err, out)
-	}
+	suite.Go(t, ".", "build", "-o", u.dir, "../../cmd/tenure")
 	return u
 }
 
@@ -62,7 +60,7 @@ func (u unit) start(host, servers string) *exec.Cmd {
 
 	args := strings.Fields(strings.NewReplacer("%H", host, "%d", credentials).Replace(u.setting("ExecStart")))
 	cmd := exec.CommandContext(u.t.Context(), args[0], args[1:]...)
-	cmd.Env, cmd.Stderr = []string{"PATH=" + os.Getenv("PATH"), variable + "=" + servers}, u.t.Output()
+	cmd.Env, cmd.Stderr = []string{"PATH=" + os.Getenv("PATH"), variable + "=" + servers, suite.RaceOptions}, u.t.Output()
 	suite.Must(u.t, cmd.Start())
 	u.t.Cleanup(func() { _ = cmd.Wait() })
 	return cmd

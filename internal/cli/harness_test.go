@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -55,11 +54,7 @@ func useBinary(t *testing.T) {
 	dir, err := os.MkdirTemp("", "tenure-command")
 	suite.Must(t, err)
 	built.file = filepath.Join(dir, "tenure")
-	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-race="+strconv.FormatBool(race), "-o", built.file, "../../cmd/tenure").CombinedOutput(); err != nil {
-		t.Fatalf("go build: %v\n%s", err, out)
-	}
+	suite.Go(t, ".", "build", "-o", built.file, "../../cmd/tenure")
 }
 
 // onBoth tests the binary against the in-process server and a real one.
@@ -114,7 +109,7 @@ type process struct {
 
 func prepare(t *testing.T, servers string, args ...string) *process {
 	p := &process{Cmd: exec.Command(built.file, args...), t: t, done: make(chan struct{})}
-	p.Env = []string{"PATH=" + os.Getenv("PATH"), serversVar + "=" + servers, "GORACE=atexit_sleep_ms=0 halt_on_error=1"}
+	p.Env = []string{"PATH=" + os.Getenv("PATH"), serversVar + "=" + servers, suite.RaceOptions}
 	p.Stdout, p.Stderr, p.WaitDelay = &p.out, &p.err, time.Second
 	p.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	return p

@@ -1,8 +1,6 @@
 package suite
 
 import (
-	"os/exec"
-	"strings"
 	"testing"
 	"time"
 )
@@ -40,15 +38,4 @@ func Must(t testing.TB, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-}
-
-// Dependencies returns the import path of every package that the package under
-// test links, not counting those that only its tests import.
-func Dependencies(t testing.TB) []string {
-	t.Helper()
-	list := exec.Command("go", "list", "-buildvcs=false", "-deps", ".")
-	list.Stderr = t.Output()
-	out, err := list.Output()
-	Must(t, err)
-	return strings.Fields(string(out))
 }

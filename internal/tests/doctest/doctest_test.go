@@ -10,13 +10,14 @@ import (
 	"go/types"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 )
 
 const root = "../../.."
@@ -94,17 +95,6 @@ func TestLinksLeadSomewhere(t *testing.T) {
 	}
 }
 
-// goList returns the lines that "go list" prints in dir.
-func goList(t *testing.T, dir string, args ...string) []string {
-	list := exec.Command("go", append([]string{"list", "-buildvcs=false"}, args...)...)
-	list.Dir, list.Stderr = dir, os.Stderr
-	out, err := list.Output()
-	if err != nil {
-		t.Fatalf("go list in %s: %v", dir, err)
-	}
-	return strings.FieldsFunc(string(out), func(r rune) bool { return r == '\n' })
-}
-
 // libraries returns the packages that are in scope, and the compiled form of every package
 // that a snippet may import. Each module under contrib adds its own packages to the first,
 // and whatever it or its tests import to the second.
@@ -115,11 +105,11 @@ func libraries(t *testing.T) (inScope []string, exports map[string]string) {
 	modules, _ := filepath.Glob(root + "/contrib/*/go.mod")
 	for _, module := range modules {
 		dir := filepath.Dir(module)
-		inScope = append(inScope, goList(t, dir, "-f", `{{if ne .Name "main"}}{{.ImportPath}}{{end}}`, ".")...)
-		lines = append(lines, goList(t, dir, append(compiled, "-test", ".")...)...)
+		inScope = append(inScope, suite.Go(t, dir, "list", "-f", `{{if ne .Name "main"}}{{.ImportPath}}{{end}}`, ".")...)
+		lines = append(lines, suite.Go(t, dir, "list", append(compiled, "-test", ".")...)...)
 	}
 	exports = make(map[string]string)
-	for _, line := range append(lines, goList(t, root, append(compiled, imports...)...)...) {
+	for _, line := range append(lines, suite.Go(t, root, "list", append(compiled, imports...)...)...) {
 		path, file, _ := strings.Cut(line, "\t")
 		exports[path] = file
 	}
