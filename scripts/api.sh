@@ -1,30 +1,41 @@
 #!/bin/sh
 # Usage: api.sh APIDIFF
 #
-# Fails if any public package has changed incompatibly since the last release.
+# Fails if a public package of any module has changed incompatibly since any release.
 set -eu
 cd "$(dirname "$0")/.."
 
 apidiff=$1
-module=$(go list -m)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-sh scripts/released.sh "$work"
-(cd "$work" && "$apidiff" -m -w released.api "$module")
+# compare RELEASE DIR prints the incompatible changes to the module in DIR.
+compare() {
+	module=$(cd "$work/$1/$2" && go list -m)
+	(cd "$work/$1/$2" && "$apidiff" -m -w "$work/released.api" "$module")
 
-# apidiff exits with 0 whatever it finds, so its output is the verdict. It also lists
-# each internal package that it skips, which is worth showing only beside an error.
-"$apidiff" -m -incompatible "$work/released.api" "$module" >"$work/changes" 2>"$work/log" || {
-	cat "$work/log" >&2
-	exit 1
+	# apidiff exits with 0 whatever it finds, so its output is the verdict. It also lists
+	# each internal package that it skips, which is worth showing only beside an error.
+	(cd "$2" && "$apidiff" -m -incompatible "$work/released.api" "$module") >"$work/found" 2>"$work/log" || {
+		cat "$work/log" >&2
+		exit 1
+	}
+
+	# An Option is a function of the private type sessionConfig. apidiff compares that
+	# type's fields, although no caller can name it.
+	sed "/^- sessionConfig\./d; s|^- |- $module since $1: |" "$work/found"
 }
 
-# An Option is a function of the private type sessionConfig. apidiff compares that
-# type's fields, although no caller can name it.
-changes=$(sed '/^- sessionConfig\./d' "$work/changes")
-if [ -n "$changes" ]; then
-	printf 'These changes would break code written for the last release:\n%s\n' "$changes" >&2
+releases=$(sh scripts/released.sh "$work")
+for release in $releases; do
+	for dir in $(cd "$work/$release" && find . -name go.mod -not -path './bench/*' -exec dirname {} \;); do
+		compare "$release" "$dir" >>"$work/changes"
+	done
+done
+
+if [ -s "$work/changes" ]; then
+	echo "These changes would break code written for a release:" >&2
+	cat "$work/changes" >&2
 	exit 1
 fi
-echo "The API is compatible with the last release."
+echo "The API is compatible with every release."

@@ -1,8 +1,8 @@
 // Package interop holds the tests that tenure's recipes mix with those of
-// Curator, kazoo, zk.Lock and its own last release, on a real ZooKeeper.
+// Curator, kazoo, zk.Lock and its own releases, on a real ZooKeeper.
 //
-// Curator and kazoo run as the programs in testdata. Each reads commands from
-// its standard input, one a line, and answers each when it is done:
+// Curator, kazoo and a release's library run as the programs in testdata. Each reads
+// commands from its standard input, one a line, and answers each when it is done:
 //
 //	CALL VERB ARG...
 //	CALL ok TEXT

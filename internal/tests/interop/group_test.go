@@ -17,11 +17,12 @@ func describe(members []tenure.Member) string {
 	return "{" + strings.Join(entries, ", ") + "}"
 }
 
-func sharedGroup(t *testing.T, curator *peer) {
-	stage(t, "we and Curator's GroupMember see each other", func(t *testing.T, sc *scene) {
+// membersMeet tests a group that has a member of ours and one of a peer's.
+func membersMeet(t *testing.T, other *peer) {
+	stage(t, "our members and those of "+other.name+" see each other", func(t *testing.T, sc *scene) {
 		ask := func(words ...string) string {
 			t.Helper()
-			answer, err := curator.call(sc.ctx, words...)
+			answer, err := other.call(sc.ctx, words...)
 			suite.Must(t, err)
 			return answer
 		}
@@ -31,35 +32,38 @@ func sharedGroup(t *testing.T, curator *peer) {
 		allSee := func(want string) {
 			t.Helper()
 			suite.Eventually(t, "our observer to see "+want, func() bool { return describe(suite.Receive(t, want, events).Members()) == want })
-			suite.Eventually(t, "Curator to see "+want, func() bool { return ask("members", "java№1") == want })
+			suite.Eventually(t, other.name+" to see "+want, func() bool { return ask("members", "peer№1") == want })
 			if members, err := group.Members(sc.ctx); err != nil || describe(members) != want {
 				t.Fatalf("Members gave %s, %v; want %s", describe(members), err, want)
 			}
 		}
 
-		ask("join", "java№1", sc.Path, "a")
+		ask("join", "peer№1", sc.Path, "a")
 		ours, err := group.Join(sc.ctx, []byte("b"))
 		suite.Must(t, err)
-		allSee("{go№1=b, java№1=a}")
-		ask("update", "java№1", "c")
-		allSee("{go№1=b, java№1=c}")
+		allSee("{go№1=b, peer№1=a}")
+		ask("update", "peer№1", "c")
+		allSee("{go№1=b, peer№1=c}")
 		suite.Must(t, ours.Update(sc.ctx, []byte("d")))
-		allSee("{go№1=d, java№1=c}")
+		allSee("{go№1=d, peer№1=c}")
 		suite.Must(t, ours.Close())
-		allSee("{java№1=c}")
+		allSee("{peer№1=c}")
 
-		// A member of ours with the ID of Curator's waits for that one to leave.
+		// A member of ours with the ID of the peer's waits for that one to leave.
 		ask("join", "shared", sc.Path, "theirs")
-		allSee("{java№1=c, shared=theirs}")
+		allSee("{peer№1=c, shared=theirs}")
 		_, err = sc.session().Group(sc.Path, tenure.WithID("shared")).Join(sc.ctx, []byte("ours"))
 		suite.Must(t, err)
-		ask("update", "java№1", "e")
-		allSee("{java№1=e, shared=theirs}")
+		ask("update", "peer№1", "e")
+		allSee("{peer№1=e, shared=theirs}")
 		ask("leave", "shared")
-		allSee("{java№1=e, shared=ours}")
-		ask("leave", "java№1")
+		allSee("{peer№1=e, shared=ours}")
+		ask("leave", "peer№1")
 	})
+}
 
+func sharedGroup(t *testing.T, curator *peer) {
+	membersMeet(t, curator)
 	stage(t, "our member outlasts a GroupMember that takes its ID", func(t *testing.T, sc *scene) {
 		const id = "taken"
 		group := sc.session().Group(sc.Path, tenure.WithID(id))

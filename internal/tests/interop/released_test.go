@@ -4,8 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/tenure-go/tenure"
@@ -14,43 +18,95 @@ import (
 )
 
 // A fleet is upgraded one process at a time, so this code must share every path
-// with the last release.
-func TestReleasedCommand(t *testing.T) {
+// with every release.
+func TestReleases(t *testing.T) {
 	t.Parallel()
-	suite.Shared(t) // skips before the build if there is no server
-	released := buildReleased(t)
-	lock, elect := released.recipe("lock", alone, "", "lock"), released.recipe("elect", alone, "", "elect")
-	sharedLock := released.recipe("sharedLock", anyone, "", "lock", "-s")
-
-	mixes(t, mutex, lock)
-	sharesWithOnce(t, lock)
-	mixes(t, election, elect)
-	mixes(t, latchElection, lock)
-	mixes(t, latchElection, elect)
-	reorders(t, elect)
-	reorderedCrowd(t, elect)
-
-	mixes(t, writer, sharedLock)
-	mixes(t, reader, lock)
-	mixes(t, writer, lock)
-	mixes(t, mutex, sharedLock)
-	fairReaders(t, reader, lock, sharedLock)
-	fairReaders(t, sharedLock, writer, reader)
-	ourDowngrade(t, lock)
-
-	theirSemaphore := released.recipe("leases", permits, "", "lock", "--leases", strconv.Itoa(permits))
-	mixes(t, semaphore, theirSemaphore, seqnode.GateDir, seqnode.PermitDir)
-	semaphoreTries(t, theirSemaphore)
-
-	for _, part := range []string{"/a", "/b"} {
-		mixes(t, multiLock, released.recipe("lock."+part[1:], alone, part, "lock"), "/a", "/b")
+	suite.Shared(t) // skips before the builds if there is no server
+	releases := unpackReleases(t)
+	first, later := releases[0], releases[1:]
+	first.build(t)
+	for _, r := range later {
+		r.build(t, libraryPeer)
+	}
+	contendsWith(t, releases)
+	for _, r := range releases {
+		administers(t, r)
 	}
 
-	administers(t, released)
+	// The first release has none of the rest.
+	ours := filepath.Join(t.TempDir(), libraryPeer)
+	suite.Go(t, ".", "build", "-o", ours, "./testdata/"+libraryPeer)
+	for _, r := range later {
+		theirs := r.program(libraryPeer)
+		running := startPeer(t, r.name, exec.Command(theirs))
+		sharesTicks(t, r)
+		sharesRanks(t, r)
+		membersMeet(t, running)
+		sharesShards(t, r, running)
+		inheritsSessionFile(t, "we close the session that "+r.name+" left in its file", theirs, ours)
+		inheritsSessionFile(t, r.name+" closes the session that we left in our file", ours, theirs)
+	}
+}
+
+// contendsWith tests the recipes that every release has. A crowd is slow, so there is
+// only one for each pair of recipes, and all the releases take part in it.
+func contendsWith(t *testing.T, releases []release) {
+	recipe := func(name string, limit int, child string, args ...string) (parties []party) {
+		for _, r := range releases {
+			parties = append(parties, r.recipe(name, limit, child, args...))
+		}
+		return parties
+	}
+	mixesWithAll := func(ours party, theirs []party, dirs ...string) {
+		for _, p := range theirs {
+			waitsFor(t, ours, p)
+			waitsFor(t, p, ours)
+		}
+		all := inRotation(theirs)
+		takeTurns(t, ours.name+" and "+all.name, dirs, ours, all)
+	}
+	lock, elect := recipe("lock", alone, "", "lock"), recipe("elect", alone, "", "elect")
+	sharedLock := recipe("sharedLock", anyone, "", "lock", "-s")
+	leases := recipe("leases", permits, "", "lock", "--leases", strconv.Itoa(permits))
+
+	mixesWithAll(mutex, lock)
+	mixesWithAll(election, elect)
+	mixesWithAll(latchElection, lock)
+	mixesWithAll(latchElection, elect)
+	mixesWithAll(writer, sharedLock)
+	mixesWithAll(reader, lock)
+	mixesWithAll(writer, lock)
+	mixesWithAll(mutex, sharedLock)
+	mixesWithAll(semaphore, leases, seqnode.GateDir, seqnode.PermitDir)
+	for _, part := range []string{"/a", "/b"} {
+		mixesWithAll(multiLock, recipe("lock."+part[1:], alone, part, "lock"), "/a", "/b")
+	}
+	reorderedCrowd(t, inRotation(elect))
+
+	for i := range releases {
+		sharesWithOnce(t, lock[i])
+		reorders(t, elect[i])
+		fairReaders(t, reader, lock[i], sharedLock[i])
+		fairReaders(t, sharedLock[i], writer, reader)
+		ourDowngrade(t, lock[i])
+		semaphoreTries(t, leases[i])
+	}
+}
+
+// inRotation is each of the parties in turn. They must have the same limit.
+func inRotation(parties []party) party {
+	var names []string
+	for _, p := range parties {
+		names = append(names, p.name)
+	}
+	var turns atomic.Int64
+	return party{strings.Join(names, "+"), parties[0].limit, func(ctx context.Context, sc *scene, id string) (func() error, error) {
+		return parties[int(turns.Add(1))%len(parties)].take(ctx, sc, id)
+	}}
 }
 
 // administers tests status, revoke and evict on each kind of node that we make.
-func administers(t *testing.T, released command) {
+func administers(t *testing.T, released release) {
 	// An entry is the part of the JSON of status that a Hold can confirm.
 	type entry struct {
 		Node, ID string
@@ -92,7 +148,7 @@ func administers(t *testing.T, released command) {
 			return s.Semaphore(path, 1, opts...)
 		}), semaphoreOfOne, true},
 	} {
-		stage(t, "the released command shows and unseats our "+c.name, func(t *testing.T, sc *scene) {
+		stage(t, released.name+" shows and unseats our "+c.name, func(t *testing.T, sc *scene) {
 			id := newID(c.next)
 			h, err := c.take(sc.ctx, sc.session(), sc.Path, tenure.WithID(id))
 			suite.Must(t, err)
