@@ -32,6 +32,11 @@ type (
 	drain struct{}
 	// warn logs a warning for a caller's goroutine. Logging from there could race with Close.
 	warn struct{ core.Warning }
+	// traceOnce tells the traces that a call of Once.Do has returned.
+	traceOnce struct {
+		ctx  context.Context
+		call TraceSpan
+	}
 )
 
 func (cmd addClaim) run(lp *loop) {
@@ -85,3 +90,9 @@ func (cmd unsubscribe) run(lp *loop) {
 func (drain) run(lp *loop) { lp.draining = true }
 
 func (cmd warn) run(lp *loop) { lp.apply(cmd.Warning) }
+
+func (cmd traceOnce) run(lp *loop) {
+	for _, tr := range lp.tracers {
+		tr.onceEnded(cmd.ctx, cmd.call)
+	}
+}

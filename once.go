@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
 )
@@ -25,6 +26,10 @@ func (s *Session) Once(path string, opts ...ClaimOption) *Once {
 	return &Once{s.newRecipeSet(onceFamily, seqnode.Mutex, path, opts)}
 }
 
+// maxTickLead is how far a tick may be ahead of the servers' clock. A recorded tick stops the
+// job until that time, so this bounds the harm that one replica's wrong clock can do.
+const maxTickLead = 5 * time.Minute
+
 // onceRecord is a stored format: the JSON in a job's record.
 type onceRecord struct {
 	Tick time.Time `json:"tick"`
@@ -37,11 +42,12 @@ type onceRecord struct {
 	version int32
 }
 
-func (r onceRecord) covers(tick time.Time) bool { return r.exists && !r.Tick.Before(tick) }
+func (r onceRecord) covers(tick time.Time) bool { return !r.Tick.IsZero() && !r.Tick.Before(tick) }
 
 // Do runs work under the job's lock and then records tick, unless that tick or a later one
 // is recorded already. tick is the time at which the job was due, which is the same on every
-// replica, and not the present time. ran says whether this call ran work.
+// replica, and not the present time. ran says whether this call ran work. A tick that is more
+// than five minutes ahead of the servers' clock is refused.
 //
 // A caller waits while another runs the job. If that runner fails or dies, the tick is not
 // recorded, and the next caller runs it. So work must be safe to repeat, unless you choose
@@ -61,6 +67,16 @@ func (o *Once) Do(ctx context.Context, tick time.Time, work func(ctx context.Con
 	if work == nil {
 		return false, invalid("the function is nil")
 	}
+	call := describe(&o.set)
+	call.Start, call.Tick = time.Now(), tick
+	ran, err = o.runTick(ctx, tick, work)
+	call.Duration, call.Err, call.Outcome = time.Since(call.Start), err, onceOutcome(ctx, ran, err)
+	o.set.s.send(traceOnce{ctx, call}, nil)
+	return ran, err
+}
+
+// runTick is Do for arguments that have been checked.
+func (o *Once) runTick(ctx context.Context, tick time.Time, work func(context.Context) error) (ran bool, err error) {
 	// A late replica need not wait for the runner of a later tick.
 	if last, err := o.read(ctx); err != nil || last.covers(tick) {
 		return false, err
@@ -89,10 +105,13 @@ func (o *Once) attempt(ctx context.Context, h *Hold, tick time.Time, tokens []in
 	case err != nil || ours:
 	case last.covers(tick):
 		return false, false, nil
-	case recordFirst:
-		err = o.record(ctx, h, last, tick)
+	default:
+		err = o.checkTick(h, tick)
+		if err == nil && recordFirst {
+			err = o.record(ctx, h, last, tick)
+		}
 	}
-	if ended := h.Err() != nil; ended || err != nil {
+	if ended := h.Err() != nil || errors.Is(err, ErrEvicted); ended || err != nil {
 		return false, ended, err
 	}
 
@@ -107,6 +126,26 @@ func (o *Once) attempt(ctx context.Context, h *Hold, tick time.Time, tokens []in
 		return true, false, fmt.Errorf("%w: the work is done, but its tick may not be recorded: %w", ErrInterrupted, err)
 	}
 	return true, false, nil
+}
+
+// checkTick refuses a tick that is too far ahead of the servers' clock. That clock shows only
+// in the times of nodes, and the hold's node was made during this call.
+func (o *Once) checkTick(h *Hold, tick time.Time) error {
+	reply, err := o.set.s.read(h.Context(), wire.OpExists, h.Node())
+	switch {
+	case err != nil:
+		return err
+	case reply.Code == wire.NoNode:
+		return ErrEvicted
+	case reply.Code != wire.OK:
+		return core.Refusal("find", h.Node(), reply.Code)
+	}
+	now := time.UnixMilli(reply.Stat.Ctime).UTC()
+	if tick.Sub(now) > maxTickLead {
+		return fmt.Errorf("tenure: the tick %s of %q is more than %v ahead of the servers' clock, which says %s; check both clocks",
+			tick.Format(time.RFC3339), o.set.path(), maxTickLead, now.Format(time.RFC3339))
+	}
+	return nil
 }
 
 // record replaces last with a record of tick.
@@ -136,7 +175,8 @@ func (o *Once) record(ctx context.Context, h *Hold, last onceRecord, tick time.T
 }
 
 // Last returns the last tick that was recorded, and the ID of the caller that recorded it.
-// Both are zero if there is none.
+// Both are zero if there is none. A tick that was more than five minutes ahead of the servers'
+// clock when an earlier release recorded it counts as none, here and in Do.
 func (o *Once) Last(ctx context.Context) (tick time.Time, id string, err error) {
 	if err := o.set.check(ctx); err != nil {
 		return time.Time{}, "", err
@@ -148,16 +188,20 @@ func (o *Once) Last(ctx context.Context) (tick time.Time, id string, err error) 
 func (o *Once) recordPath() string { return o.set.path() + "/" + seqnode.OnceRecord }
 
 func (o *Once) read(ctx context.Context) (onceRecord, error) {
-	data, version, err := o.set.s.get(ctx, o.recordPath())
-	if errors.Is(err, ErrNoNode) {
-		return onceRecord{}, nil
-	}
-	if err != nil {
+	reply, err := o.set.s.read(ctx, wire.OpGetData, o.recordPath())
+	switch {
+	case err != nil || reply.Code == wire.NoNode:
 		return onceRecord{}, err
+	case reply.Code != wire.OK:
+		return onceRecord{}, core.Refusal("get", o.recordPath(), reply.Code)
 	}
-	r := onceRecord{exists: true, version: version}
-	if err := json.Unmarshal(data, &r); err != nil {
+	blank := onceRecord{exists: true, version: reply.Stat.Version}
+	r := blank
+	if err := json.Unmarshal(reply.Data, &r); err != nil {
 		return onceRecord{}, fmt.Errorf("tenure: the record %q is damaged; delete it to run the job again: %w", o.recordPath(), err)
+	}
+	if r.Tick.Sub(time.UnixMilli(reply.Stat.Mtime)) > maxTickLead {
+		return blank, nil
 	}
 	return r, nil
 }

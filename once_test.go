@@ -15,7 +15,8 @@ import (
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
-var noon = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
+// noon is in the past in a bubble too, whose clock starts in 2000.
+var noon = time.Date(1999, 3, 1, 12, 0, 0, 0, time.UTC)
 
 const onceRecord = "/_once__2147483647"
 
@@ -252,5 +253,77 @@ func TestOnceRefusesBadInput(t *testing.T) {
 
 		f.Admin.Create(f.Path+onceRecord, "yesterday")
 		f.says(errOf(o.Do(f.ctx, noon, noWork)), "damaged", onceRecord)
+	})
+}
+
+func TestOnceRefusesATickAheadOfTheServersClock(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		now := time.Now().UTC()
+		for _, o := range []*tenure.Once{f.once(), f.once(tenure.AtMostOnce())} {
+			for _, tick := range []time.Time{now.AddDate(1, 0, 0), now.Add(7 * time.Minute)} {
+				ran, err := o.Do(f.ctx, tick, noWork)
+				equal(f, "whether it ran", ran, false)
+				f.says(err, tick.Format(time.RFC3339), "ahead of the servers' clock, which says 2")
+			}
+		}
+		f.runs(f.once(), now, true)
+		f.runs(f.once(), now.Add(4*time.Minute), true)
+		f.runs(f.once(), now.Add(time.Minute), false)
+	})
+}
+
+// putRecord stands for an earlier release, which records any tick.
+func (f *fixture) putRecord(tick time.Time) {
+	f.Helper()
+	record := `{"tick":"` + tick.UTC().Format(time.RFC3339) + `","id":"ahead","token":1}`
+	f.ok(f.session().Txn(f.ctx, tenure.OpPut(f.Path+onceRecord, []byte(record))))
+}
+
+func TestOnceRecordFromTheFutureCoversNothing(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		f.putRecord(time.Now().AddDate(1, 0, 0))
+		tick, id, err := f.once().Last(f.ctx)
+		equal(f, "whether there is no last tick", tick.IsZero() && id == "" && err == nil, true)
+		f.runs(f.once(), noon, true)
+		f.runs(f.once(), noon, false)
+	})
+	t.Run("even once its time has come", func(t *testing.T) {
+		inBubble(t, func(f *fixture) {
+			f.putRecord(time.Now().Add(time.Hour))
+			pass(time.Hour)
+			f.ctx = f.Context() // the fixture's has run out
+			f.runs(f.once(), time.Now().Add(-time.Minute), true)
+		})
+	})
+}
+
+func TestTraceHearsHowEachCallOfOnceEnded(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		calls := make(chan tenure.TraceSpan, 1)
+		s := f.session(tenure.WithTrace(&tenure.Trace{OnceEnd: func(_ context.Context, call tenure.TraceSpan) { calls <- call }}))
+		evicted := func(ctx context.Context) error {
+			h, _ := tenure.HoldFrom(ctx)
+			f.ok(s.Evict(f.ctx, h.Node()))
+			<-ctx.Done()
+			return nil
+		}
+		for _, c := range []struct {
+			tick time.Time
+			work func(context.Context) error
+			want string
+		}{
+			{noon, func(context.Context) error { return errWork }, "failed"},
+			{noon, func(context.Context) error { return tenure.ErrLocked }, "failed"},
+			{noon, evicted, "interrupted"},
+			{noon, noWork, "succeeded"},
+			{noon, noWork, "skipped"},
+			{noon.AddDate(1000, 0, 0), noWork, "error"},
+		} {
+			_, err := s.Once(f.Path).Do(f.ctx, c.tick, c.work)
+			call := suite.Receive(f, "the hook", calls)
+			equal(f, "the call", []string{call.Recipe, call.Name, call.Outcome}, []string{"once", f.Path, c.want})
+			equal(f, "the tick", call.Tick, c.tick)
+			f.is(call.Err, err)
+		}
 	})
 }

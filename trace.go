@@ -30,6 +30,8 @@ type Trace struct {
 	HoldStart func(ctx context.Context, hold TraceSpan)
 	// HoldEnd hears that a hold's context has ended. Its work may not have stopped yet.
 	HoldEnd func(ctx context.Context, hold TraceSpan)
+	// OnceEnd hears that a call of [Once.Do] has returned, whether or not it ran the work.
+	OnceEnd func(ctx context.Context, call TraceSpan)
 
 	// SessionChanged hears [Connected] first, and [Ended] last when the Session is closed.
 	// Between them come [Suspended] and [Lost], each with its reason in Err, [Reconnected],
@@ -42,7 +44,7 @@ type Trace struct {
 	Dropped func(n int)
 }
 
-// A TraceSpan describes one wait or one hold.
+// A TraceSpan describes one wait, one hold, or one call of [Once.Do].
 type TraceSpan struct {
 	Session *Session
 	ID      uint64 // the same at the start and the end, and unique within the Session
@@ -56,8 +58,9 @@ type TraceSpan struct {
 	Name  string
 	Path  string   // without the chroot; empty for a MultiLock
 	Parts []string // the paths of a MultiLock
-	Hold  *Hold    // nil for a wait. A hook must not release it.
+	Hold  *Hold    // nil except for a hold. A hook must not release it.
 	Start time.Time
+	Tick  time.Time // zero except for a call of Once.Do
 
 	// The rest is set only at the end.
 
@@ -66,6 +69,9 @@ type TraceSpan struct {
 	// Outcome is one word for Err: "granted" for nil, "released", "suspended", "lost", "evicted",
 	// "revoked", "closed" or "locked" for this package's errors of those names, "timeout" or
 	// "canceled" for the end of the caller's context, and otherwise "error".
+	//
+	// That of a call of Once.Do is "succeeded", "failed" or "interrupted" if it ran the work,
+	// "skipped" if the tick was recorded already, and otherwise the word for its error.
 	Outcome string
 }
 
@@ -117,4 +123,19 @@ func outcome(scope context.Context, err error) string {
 		}
 	}
 	return "error"
+}
+
+// onceOutcome returns the word for the results of a call of Once.Do in that scope.
+func onceOutcome(scope context.Context, ran bool, err error) string {
+	switch {
+	case !ran && err == nil:
+		return "skipped"
+	case !ran:
+		return outcome(scope, err)
+	case err == nil:
+		return "succeeded"
+	case errors.Is(err, ErrInterrupted):
+		return "interrupted"
+	}
+	return "failed"
 }

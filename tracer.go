@@ -48,7 +48,7 @@ func (tr *tracer) onInput(in core.Input) {
 	switch in := in.(type) {
 	case core.Join:
 		c := tr.lp.claims[in.Claim]
-		tc := &tracedClaim{claim: c, requeue: in.Spec.Requeue, span: describe(c)}
+		tc := &tracedClaim{claim: c, requeue: in.Spec.Requeue, span: describe(&c.recipeSet)}
 		tr.claims[in.Claim] = tc
 		tr.start(tc, nil)
 	case core.Leave:
@@ -100,6 +100,16 @@ func (tr *tracer) onEffect(e core.Effect) {
 			tr.replace(&tr.health, LinkHealthy, nil)
 		}
 	}
+}
+
+// onceEnded hears of a call of Once.Do, which is finished as soon as it is begun.
+func (tr *tracer) onceEnded(ctx context.Context, call TraceSpan) {
+	if tr.OnceEnd == nil {
+		return
+	}
+	tr.lastID++
+	call.ID = tr.lastID
+	tr.calls.Finish(tr.calls.Begin(bind(ctx, tr.OnceEnd, call)), nil)
 }
 
 // stop runs after the machine has ended every claim.
@@ -159,7 +169,7 @@ func (tr *tracer) announce(kind Kind, err error) *backlog.Entry {
 }
 
 // describe returns what all the spans of c have in common.
-func describe(c *Claim) TraceSpan {
+func describe(c *recipeSet) TraceSpan {
 	span := TraceSpan{Session: c.s, Path: c.path()}
 	switch r := c.recipes[0]; {
 	case c.multi:

@@ -43,7 +43,7 @@ func onceRunner(tick time.Time) party {
 // contenders' nodes, for no contender, and that it and the job's runner exclude each other.
 func sharesWithOnce(t *testing.T, theirs party) {
 	stage(t, theirs.name+" shares a path with a once-job", func(t *testing.T, sc *scene) {
-		first := time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
+		first := time.Date(2020, time.January, 1, 0, 0, 0, 0, time.UTC)
 		second := first.Add(time.Hour)
 		wantRecord := func(want time.Time) {
 			t.Helper()
