@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"unicode"
 )
 
 // A chrootError is an error to which ParseServers must not add a quotation of its input.
@@ -17,21 +16,14 @@ var ErrLongChroot = errors.New("the chroot is too long")
 
 // tails describe what people paste after a chroot. ZooKeeper allows nearly any
 // character in a path, so a tail would silently become part of the chroot, and
-// this process would take different locks from its peers.
+// this process would take different locks from its peers. They leave alone whatever
+// could well be a name, such as "svc:8080".
 var tails = []struct {
 	pattern *regexp.Regexp
 	what    string
 }{
-	{regexp.MustCompile(`[;；]`), "a semicolon"},
-	{regexp.MustCompile(`[，、]`), "a comma that is not the ASCII one"},
-	{regexp.MustCompile(`\?`), "a question mark, as before a URL's query"},
-	{regexp.MustCompile(`[\s\pZ]#|#[^/]`), "a # and a comment"},
-	{regexp.MustCompile(`[\s\pZ&:][\w.-]+=`), "a key=value setting"},
-	{regexp.MustCompile(`[\s\pZ]--?\pL`), "a space and a flag"},
-	{regexp.MustCompile(`[|<>\\]|&&|[\s\pZ]&$`), `one of the characters | < > \ &`},
-	{regexp.MustCompile("[\"`“”]|^[^'‘]*['’]$|^[^(]*\\)|^[^[]*]|^[^{]*}"), "a closing quote or bracket"},
-	{regexp.MustCompile(`[\s\pZ](\w+://|\S+:\d+|\[?[\da-f]*:[\da-f]*:|(\d+(\.\d+){3}|([\w-]+\.){2,}\pL+|(zk|zoo|zookeeper)-?\d[\w.-]*|localhost)($|[/\s\pZ]))`), "a space and another server"},
-	{regexp.MustCompile(`:\d{4,5}($|/)`), "a port"},
+	{regexp.MustCompile("[;；，、?|<>\\\\\"`“”]"), `a semicolon, or by one of ， 、 ? | < > \ "`},
+	{regexp.MustCompile(`[\s\pZ](#|--?\pL|\S+:\d)|[\s\pZ&][\w.-]+=`), "a comment, a flag, a key=value setting or another server"},
 	{regexp.MustCompile(`\p{Cf}$`), "an invisible character"},
 }
 
@@ -59,12 +51,10 @@ func findTail(chroot string) (what string) {
 	}
 	// In "/app b/app" the repeated chroot shows that b is a server, unlike the
 	// second word of "/my app/locks".
-	if last := strings.LastIndexByte(chroot, '/'); last > 0 {
-		for i, r := range chroot[:last] {
-			if first := strings.TrimSuffix(chroot[:i], "/"); unicode.IsSpace(r) && first != "" && strings.HasSuffix(chroot[i:], first) {
-				return "a space and another server"
-			}
-		}
+	words := strings.Fields(chroot)
+	first := strings.TrimSuffix(words[0], "/")
+	if len(words) > 1 && first != "" && strings.HasSuffix(chroot, first) {
+		return "a space and another server"
 	}
 	return ""
 }

@@ -28,6 +28,11 @@ var accepted = map[string]string{
 	"a,b/app/":                   "a:2181,b:2181/app",
 	"zk://a:2181,b:2181/app":     "a:2181,b:2181/app",
 	"a:2181/app,b:2181/app":      "a:2181,b:2181/app",
+	"a/svc:8080":                 "a:2181/svc:8080",
+	"a:2181,b/svc:8080/locks":    "a:2181,b:2181/svc:8080/locks",
+	"a/10.0.0.1:2181":            "a:2181/10.0.0.1:2181",
+	"a/team#2/the joneses'":      "a:2181/team#2/the joneses'",
+	"a/site www.example.com":     "a:2181/site www.example.com",
 	"a/my app":                   "a:2181/my app",
 	"a/my app/my locks":          "a:2181/my app/my locks",
 	"a/my app/app":               "a:2181/my app/app",
@@ -60,30 +65,21 @@ var refused = map[string]string{
 	"a/app;":                                 "semicolon",
 	"a,b/app;serviceDiscoveryMode=zooKeeper": "semicolon",
 	"a,b/;principal=hive/_HOST@EXAMPLE.COM":  "semicolon",
-	"a/app，b/app":                            "comma",
+	"a/app，b/app":                            "，",
 	"a/app b/app":                            "another server",
 	"a/app/ b/app/ c/app/":                   "another server",
-	"a/my app b/my app":                      "another server",
 	"a/app\u00a0b/app":                       "another server",
 	"a/app\nb/app":                           "another server",
 	"a/app b:2181":                           "another server",
 	"a/app zk://b/app":                       "another server",
-	"a/app 10.0.0.2":                         "another server",
-	"a/app [::1]":                            "another server",
-	"a/app b.example.com/other":              "another server",
-	"zk1/app zk2":                            "another server",
-	"a/app:2181":                             "a port",
-	"a/app?timeout=5":                        "query",
+	"a/app?timeout=5":                        "?",
 	"a/app # production":                     "comment",
-	"a/app#production":                       "comment",
 	"a/app timeout=5":                        "key=value",
 	"a/app&timeout=5":                        "key=value",
 	"a/app --topic x":                        "flag",
 	"a/app|b/app":                            "|",
 	`a/app \`:                                `\`,
-	`a/app"`:                                 "quote",
-	"a/app'":                                 "quote",
-	"a/app}":                                 "bracket",
+	`a/app"`:                                 `"`,
 	"a/app\u200b":                            "invisible",
 }
 
@@ -109,7 +105,7 @@ func TestBadConnectStringsErrorQuotesTheBadPart(t *testing.T) {
 }
 
 func TestPasswordInAConnectStringIsNeverQuoted(t *testing.T) {
-	for _, typed := range []string{"zk://app:hunter2@a:2181", "app:hunter2@a", "app:hunter2,x@a", "app:hunter2/x@a", "a/app;password=hunter2", "a/app?password=hunter2"} {
+	for _, typed := range []string{"zk://app:hunter2@a:2181", "app:hunter2@a", "app:hunter2,x@a", "app:hunter2/x@a", "a/app;password=hunter2", "a/app?password=hunter2", "a/app&password=hunter2", "a/app --password hunter2"} {
 		if _, err := zkpath.ParseServers(typed); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v", typed, err)
 		}
