@@ -100,7 +100,7 @@ func TestSASLWhereFailedClientsMayStay(t *testing.T) {
 
 func TestSASLWhereThereIsNone(t *testing.T) {
 	onBoth(t, func(f *fixture) {
-		f.says(f.refusedAtOnce(asApp), "anonymous", "does not offer DIGEST-MD5")
+		f.says(f.refusedAtOnce(asApp), "anonymous", "does not offer DIGEST-MD5", "fips-mode=false")
 		// Even a mechanism that overlooks the missing reply does not get an anonymous session.
 		f.says(f.refusedAtOnce(tenure.WithSASL(mechanism(func(context.Context, string) ([]byte, step, error) {
 			return nil, func([]byte) ([]byte, error) { return nil, nil }, nil

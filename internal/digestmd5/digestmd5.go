@@ -39,7 +39,7 @@ func New(user, password string) *Exchange {
 func (x *Exchange) Next(token []byte) ([]byte, error) {
 	switch {
 	case token == nil && x.serverProof == "":
-		return nil, errors.New("it does not offer DIGEST-MD5")
+		return nil, errors.New("it does not offer DIGEST-MD5, for which it needs a DigestLoginModule and, after ZooKeeper 3.9.5, fips-mode=false in zoo.cfg")
 	case token == nil:
 		return nil, errors.New("the user or the password is wrong")
 	}

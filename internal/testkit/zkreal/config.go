@@ -80,6 +80,7 @@ func (c Config) lines(s *Server, peers []string) []string {
 	if c.JAAS != "" {
 		lines = append(lines,
 			"authProvider.sasl=org.apache.zookeeper.server.auth.SASLAuthenticationProvider",
+			"fips-mode=false", // without which the releases after 3.9.5 do not offer DIGEST-MD5
 			fmt.Sprint("sessionRequireClientSASLAuth=", c.RequireSASL))
 	}
 	return append(append(lines, peers...), c.Lines...)
