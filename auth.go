@@ -2,6 +2,7 @@ package tenure
 
 import (
 	"context"
+	"crypto/fips140"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -82,6 +83,7 @@ func WithAuth(scheme string, credential []byte) Option {
 // The password is never sent, and the server must prove that it knows it too. If it is
 // wrong, [Connect] fails with [ErrNoAuth], even where the server would let the client go
 // on without an identity. SASL encrypts nothing; for that, add [WithTLS].
+// Under GODEBUG=fips140=only, which forbids MD5, Connect fails with [ErrInvalidOption].
 func WithSASLDigest(user, password string) Option {
 	return func(c *sessionConfig) error {
 		if err := checkSASLDigest(user, password); err != nil {
@@ -94,10 +96,15 @@ func WithSASLDigest(user, password string) Option {
 // WithSASLDigestFunc is [WithSASLDigest] for credentials that can change. It calls
 // credentials before each attempt to connect, so that function must return quickly.
 func WithSASLDigestFunc(credentials func() (user, password string)) Option {
-	if credentials == nil {
-		return func(*sessionConfig) error { return invalid("WithSASLDigestFunc(nil)") }
+	return func(c *sessionConfig) error {
+		switch {
+		case credentials == nil:
+			return invalid("WithSASLDigestFunc(nil)")
+		case fips140.Enforced():
+			return invalid("SASL with a password needs MD5, which GODEBUG=fips140=only forbids; use Kerberos or a client certificate")
+		}
+		return WithSASL(saslDigest(credentials))(c)
 	}
-	return WithSASL(saslDigest(credentials))
 }
 
 type saslDigest func() (user, password string)

@@ -67,6 +67,13 @@ func TestSASLDigest(t *testing.T) {
 		}
 	})
 
+	t.Run("is refused where MD5 is forbidden", func(t *testing.T) {
+		p := prepare(t, env.Addr(), "status", "/a")
+		p.Env = append(p.Env, saslDigestVar+"="+dev, "GODEBUG=fips140=only")
+		all = append(all, p)
+		p.start().exits(exitUsage, "MD5", "fips140=only")
+	})
+
 	for _, p := range all {
 		if text := p.out.String() + p.err.String(); strings.Contains(text, "s3cret") {
 			t.Errorf("%q printed a password: %s", p.Args[1:], text)

@@ -1,6 +1,7 @@
 package zktree
 
 import (
+	"crypto/fips140"
 	"crypto/sha1"
 	"encoding/base64"
 	"slices"
@@ -34,7 +35,9 @@ type ID struct{ Scheme, Name string }
 // password is wrong: another one just proves another identity.
 func Digest(credentials string) ID {
 	user, _, _ := strings.Cut(credentials, ":")
-	sum := sha1.Sum([]byte(credentials))
+	// This hash stands for a real server's, which no setting of the client's process forbids.
+	var sum [sha1.Size]byte
+	fips140.WithoutEnforcement(func() { sum = sha1.Sum([]byte(credentials)) })
 	return ID{Scheme: "digest", Name: user + ":" + base64.StdEncoding.EncodeToString(sum[:])}
 }
 
