@@ -3,7 +3,7 @@ package cli
 import (
 	"fmt"
 	"os"
-	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure/internal/testkit/suite"
+	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 )
 
 // delayExit makes a thread stop on its way out, even after KILL, as one does that is stuck
@@ -37,7 +38,7 @@ func delayExit(t *testing.T, thread int) (awaitStop, release func()) {
 	return awaitStop, func() { suite.Must(t, syscall.PtraceDetach(thread)) }
 }
 
-func TestSuccessorWaitsForEveryThreadOfTheGroupButNotForZombies(t *testing.T) {
+func TestSuccessorWaitsForEveryThreadOfADescendant(t *testing.T) {
 	withBinary(t)
 	// If only a later thread lives on, the kernel shows the process as a zombie.
 	for name, pick := range map[string]func(tid, pid int) bool{
@@ -46,21 +47,10 @@ func TestSuccessorWaitsForEveryThreadOfTheGroupButNotForZombies(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBoth(t, func(t *testing.T, env *suite.Env) {
-				p := prepare(t, env.Addr(), "lock", lasting, env.Path, "sh", "-c", stubborn)
-				p.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // in our session, so that our child can join the group
-				group := p.start().group()
-				p.awaitGuarded()
-
-				// This member of the group has several threads, and nobody reaps it until the end.
-				member := prepare(t, env.Addr(), "watch", env.Path)
-				member.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: group}
-				suite.Must(t, member.Start())
-				t.Cleanup(func() {
-					_ = member.Process.Kill()
-					_ = member.Wait()
-				})
-				member.out.await(t, "leads")
-				pid := member.Process.Pid
+				// This descendant has several threads.
+				p := start(t, env.Addr(), "lock", lasting, env.Path, "sh", "-c", `setsid "$0" watch "$1" & echo "group $!."; wait`, built.file, env.Path)
+				pid := p.group()
+				p.out.await(t, "leads")
 				threads := numbersIn(t, fmt.Sprintf("/proc/%d/task", pid))
 				awaitStop, release := delayExit(t, threads[slices.IndexFunc(threads, func(tid int) bool { return pick(tid, pid) })])
 
@@ -69,12 +59,10 @@ func TestSuccessorWaitsForEveryThreadOfTheGroupButNotForZombies(t *testing.T) {
 				awaitStop()
 				time.Sleep(500 * time.Millisecond) // many times what a close takes
 				if _, held := successor.Hold(); held {
-					t.Error("the successor was granted while a process of the group lived")
+					t.Error("the successor was granted while a descendant lived")
 				}
 				release()
-				if granted(t, successor); empty(group) {
-					t.Error("want a zombie left in the group")
-				}
+				granted(t, successor)
 			})
 		})
 	}
@@ -96,22 +84,27 @@ func TestGuardShowsNoCredentialInAProcessList(t *testing.T) {
 	onBoth(t, func(t *testing.T, env *suite.Env) {
 		p := prepare(t, env.Addr(), "lock", env.Path, "sh", "-c", obedient)
 		p.Env = append(p.Env, digestVar+"=ops:s3cret")
-		group := p.start().group()
-		lists, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", p.Process.Pid))
+		guard := parentOf(t, p.start().group())
+		args, err := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", guard))
 		suite.Must(t, err)
-		var shown []string
-		for _, list := range lists {
-			children, _ := os.ReadFile(list)
-			for pid := range strings.FieldsSeq(string(children)) {
-				if pid != strconv.Itoa(group) {
-					args, _ := os.ReadFile("/proc/" + pid + "/cmdline")
-					environment, _ := os.ReadFile("/proc/" + pid + "/environ")
-					shown = append(shown, string(args)+string(environment))
-				}
-			}
-		}
-		if want := []string{"tenure-guard\x00group\x00"}; !slices.Equal(shown, want) {
-			t.Errorf("beside the command, tenure's children show %q, want %q", shown, want)
+		environment, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", guard))
+		suite.Must(t, err)
+		shown := string(args) + string(environment)
+		if !regexp.MustCompile(`^tenure-guard\x00\d+\x00$`).MatchString(shown) {
+			t.Errorf("the guard shows %q, want only its name and a number", shown)
 		}
 	})
+}
+
+func TestCommandInheritsOpenFilesAndIgnoredSignalsThroughTheGuard(t *testing.T) {
+	withBinary(t)
+	env := suite.InProcess(t, zkserver.Config{})
+	const script = `trap '' HUP; exec 4</dev/null 7>&1
+		"$0" lock "$1" sh -c "$2"; sh -c "$2"`
+	p := prepare(t, env.Addr(), "-c", script, built.file, env.Path, `ls /proc/$$/fd; grep '^Sig[IB]' /proc/self/status; echo end`)
+	p.Path, p.Args[0] = "/bin/sh", "sh"
+	runs := strings.Split(p.start().exits(0).out.String(), "end\n")
+	if len(runs) != 3 || runs[0] != runs[1] || !strings.Contains(runs[0], "\n7\n") {
+		t.Errorf("want the same with tenure as without, got %q", runs)
+	}
 }

@@ -16,14 +16,6 @@ import (
 // lasting is longer than a test waits, so only a close can free the lock in time.
 const lasting = "--session-timeout=10m"
 
-// awaitGuarded returns once the guard of a process that runs stubborn knows the group.
-// Only then does tenure pass a signal on.
-func (p *process) awaitGuarded() {
-	p.t.Helper()
-	p.send(syscall.SIGTERM)
-	p.out.await(p.t, "TERM")
-}
-
 func TestKilledHolderIsSucceededAtOnce(t *testing.T) {
 	onBoth(t, func(t *testing.T, env *suite.Env) {
 		for _, verb := range [][]string{{"lock"}, {"elect"}, {"lock", "--once-per=1h"}} {
@@ -31,7 +23,6 @@ func TestKilledHolderIsSucceededAtOnce(t *testing.T) {
 			alive := lifeline(t, p)
 			p.group()
 			successor := queue(t, env.Connect(t).Mutex(env.Path))
-			p.awaitGuarded()
 			p.send(syscall.SIGKILL)
 			hold := granted(t, successor)
 			if alive() {
@@ -66,7 +57,6 @@ func TestGuardClosesTheSessionThatReplacedAnExpiredOne(t *testing.T) {
 		p.group()
 		suite.Must(t, network.Expire(t.Context(), env.Addr()))
 		p.out.await(t, `(?s)group.*group`)
-		p.awaitGuarded()
 		p.send(syscall.SIGKILL)
 		awaitContenders(t, env, 0)
 
@@ -101,10 +91,16 @@ func TestGuardConnectsWithTheCommandsCredentials(t *testing.T) {
 		path, pair := fmt.Sprint("/", i), writeFile(t, fmt.Sprintf("%s%200000s", id.cert+id.key, "\n"), 0o600)
 		p := lock(path, pair, append(source, "sh", "-c", stubborn)...)
 		p.group()
-		p.awaitGuarded()
 		suite.Must(t, os.Remove(pair))
 		p.send(syscall.SIGKILL)
 		lock(path, writeFile(t, id.cert+id.key, 0o600), "true").exits(0)
 	}
 	suite.Must(t, <-written)
+}
+
+// awaitGuarded returns once a process that runs stubborn passes a signal on.
+func (p *process) awaitGuarded() {
+	p.t.Helper()
+	p.send(syscall.SIGTERM)
+	p.out.await(p.t, "TERM")
 }

@@ -34,6 +34,7 @@ func contending(level slog.Level, work func(*contender) error) func(*invocation)
 		}
 		c := &contender{invocation: inv, started: started, Job: supervise.Job{
 			File: file, Args: inv.program, Path: inv.path, Guard: new(supervise.Guard), Signals: supervise.CatchForChild(), Say: say,
+			MarkVar: heldVar,
 		}}
 		defer c.Guard.Close()
 		err = interruptible(c.Signals, func(ctx context.Context) (err error) {

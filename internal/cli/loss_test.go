@@ -81,9 +81,6 @@ func TestGroupDiesWhenTenureIsKilledOrStopped(t *testing.T) {
 				alive := lifeline(t, p)
 				p.group()
 				successor := queue(t, env.Connect(t).Mutex(env.Path))
-				// A signal that is passed on shows that tenure is past starting the command.
-				p.send(syscall.SIGTERM)
-				p.out.await(t, "TERM")
 				if !alive() {
 					t.Fatal("the group died early")
 				}

@@ -2,17 +2,18 @@ package supervise
 
 import "time"
 
-// A Guard does nothing on Windows, which has no process groups to kill or to wait for.
+// A Guard does nothing on Windows, where the kernel ends the child's job when we die.
 type Guard struct{}
 
-type guardProcess struct{}
-
-func (*Guard) SetWill(Will)                        {}
-func (*Guard) BeginWait()                          {}
-func (*Guard) Close()                              {}
-func (*Guard) beginChild() (*guardProcess, error)  { return new(guardProcess), nil }
-func (*Guard) endChild(*guardProcess) (fired bool) { return false }
-func (*guardProcess) arm(*child, time.Duration)    {}
+func (*Guard) SetWill(Will) {}
+func (*Guard) BeginWait()   {}
+func (*Guard) Close()       {}
 
 // ServeIfGuard does nothing on Windows.
 func ServeIfGuard(func(Will)) {}
+
+// An instant is a time for a guard to act, and so is not needed.
+type instant struct{}
+
+func now() instant                        { return instant{} }
+func (instant) add(time.Duration) instant { return instant{} }

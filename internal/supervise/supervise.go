@@ -1,17 +1,18 @@
 // Package supervise runs a program under a hold, and makes sure that the program
-// and its process group have stopped before anyone else can be granted.
+// and its descendants have stopped before anyone else can be granted.
 //
 // [Run] watches the session's lease and sends TERM and then KILL as it runs out.
-// On Unix a second process, the [Guard], acts if this process is itself killed or
-// stopped, so main must begin by calling [ServeIfGuard]. Run reaps every child of
-// this process, so nothing else may start one meanwhile.
+// On Unix a second process, the [Guard], starts the program, and acts if this process is
+// itself killed or stopped. So main must begin by calling [ServeIfGuard]. Run reaps every
+// child of this process, so nothing else may start one meanwhile.
 package supervise
 
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -34,6 +35,9 @@ const (
 	leftoverPoll = 20 * time.Millisecond
 )
 
+// nameLeftoversAfter is how long the program's leftovers may keep the hold before the user is told.
+const nameLeftoversAfter = time.Second
+
 // ErrTooLate says that the program was not started, because this process was paused
 // after the grant and too little of the hold was left. The caller may wait for another.
 var ErrTooLate = errors.New("the hold ended before the command could start")
@@ -43,6 +47,7 @@ var (
 	errNoLease = errors.New("no server renewed the lease in time")
 	errEvicted = errors.New("its node was deleted")
 	errPaused  = errors.New("tenure was paused for longer than its lease")
+	errNoGuard = errors.New("its guard process was killed")
 )
 
 // lossOf puts the cause of a hold's end in words for the command's user.
@@ -61,12 +66,22 @@ type Job struct {
 	File      string   // the executable
 	Args, Env []string // Args starts with the program's name
 	Service   bool     // when the program exits, stop what it leaves running instead of waiting for it
+	MarkVar   string   // a variable in Env whose value no other run has, by which orphans can be known
 
 	Session *tenure.Session
 	Guard   *Guard
 	Path    string                           // of the lock, for messages
 	Signals <-chan os.Signal                 // from CatchForChild; they are passed on to the program
 	Say     func(format string, args ...any) // writes a message for the user, and may block
+}
+
+// mark returns the entry of Env for MarkVar.
+func (j *Job) mark() string {
+	i := slices.IndexFunc(j.Env, func(pair string) bool { return strings.HasPrefix(pair, j.MarkVar+"=") })
+	if i < 0 {
+		return ""
+	}
+	return j.Env[i]
 }
 
 // An Outcome is how one run of a program ended.
@@ -77,19 +92,33 @@ type Outcome struct {
 	Terminated bool  // this process got INT or TERM
 }
 
+// A state is what a child knows of its program, as of its last update.
+type state struct {
+	exited    bool // the program itself has ended; its descendants may live on
+	signalled bool // a signal ended it
+	status    int
+	lost      error // why the run cannot go on, whatever the hold says
+}
+
+// deadlines say when the program gets each signal, unless the lease is renewed.
+type deadlines struct {
+	term  instant
+	guard instant // of the guard's KILL, which is a little after ours so that it acts only if we cannot
+}
+
 // A supervisor is the state of one call of Run.
 type supervisor struct {
 	Job
 	Outcome
 	hold   *tenure.Hold
 	child  *child
-	guard  *guardProcess
-	killBy time.Time      // set by stopWithin; zero until the group is told to stop
+	killBy time.Time      // set by stopWithin; zero until the program is told to stop
 	notes  sync.WaitGroup // messages that are still being written
 }
 
-// Run runs the job's program for no longer than hold is safe. Once the program's whole
-// process group is gone, it releases hold and returns. An error means that nothing ran.
+// Run runs the job's program for no longer than hold is safe. It releases hold and returns
+// once every descendant of the program is gone, or only its process group if it is no
+// Service and has ended by itself. An error means that nothing ran.
 // It is an [*os/exec.Error] if the program could not be executed.
 func Run(job Job, hold *tenure.Hold) (Outcome, error) {
 	out, err := RunAndKeep(job, hold)
@@ -110,24 +139,41 @@ func (sv *supervisor) until(divisor time.Duration) time.Duration {
 	return sv.Session.Stats().LeaseRemaining - sv.Session.Timeout()/divisor
 }
 
+func (sv *supervisor) deadlines() deadlines {
+	at := now() // first, so that a pause makes the deadlines early and not late
+	return deadlines{term: at.add(sv.until(termAt)), guard: at.add(sv.until(2 * killAt))}
+}
+
+// stopsAll reports whether whatever outlives the program is to be stopped.
+func (sv *supervisor) stopsAll() bool {
+	return sv.Service || sv.Terminated || sv.Revoked || sv.Lost != nil || sv.child.signalled
+}
+
 func (sv *supervisor) run() (err error) {
-	if sv.guard, err = sv.Guard.beginChild(); err != nil {
-		return fmt.Errorf("cannot start the guard process: %w", err)
-	}
 	if sv.until(termAt) <= 0 || sv.hold.Err() != nil {
-		err = ErrTooLate
-	} else {
-		sv.child, err = startChild(sv.File, sv.Args, sv.Env, sv.note)
+		return ErrTooLate
 	}
+	sv.child, err = startChild(&sv.Job, sv.deadlines(), sv.note)
 	if err != nil {
-		sv.Guard.endChild(sv.guard)
 		return err
 	}
 	defer sv.notes.Wait()
 	ended, revoked := sv.hold.Context().Done(), sv.hold.Revoked()
-	for !sv.child.gone() {
+	var lingering <-chan time.Time // nil until the program has exited
+	for {
+		sv.child.update()
+		next := sv.enforce()
+		if sv.child.gone(sv.stopsAll()) {
+			break
+		}
+		if sv.child.exited && lingering == nil {
+			lingering = time.After(nameLeftoversAfter)
+		}
 		select {
-		case <-time.After(sv.enforce()):
+		case <-time.After(next):
+		case <-lingering:
+			sv.note("the command has ended; keeping " + sv.Path + " until the end of " +
+				cmp.Or(sv.child.remaining(sv.stopsAll()), "what it left running"))
 		case <-ended:
 			ended = nil
 		case <-revoked:
@@ -144,9 +190,6 @@ func (sv *supervisor) run() (err error) {
 		}
 	}
 	sv.child.close()
-	if guardFired := sv.Guard.endChild(sv.guard); guardFired && sv.Lost == nil {
-		sv.Lost = errPaused
-	}
 	sv.Status = sv.child.status
 	return nil
 }
@@ -154,17 +197,19 @@ func (sv *supervisor) run() (err error) {
 // enforce sends the signals that are due, and says how soon to call it again.
 func (sv *supervisor) enforce() time.Duration {
 	timeout, untilTerm, untilKill := sv.Session.Timeout(), sv.until(termAt), sv.until(killAt)
-	// The guard's deadline is a little after ours, so that it acts only if we cannot.
-	sv.guard.arm(sv.child, untilKill+timeout/killAt/2)
+	sv.child.arm(sv.deadlines().guard)
 	// A loss is final even if the lease recovers, since a TERM cannot be taken back.
-	switch stopLeftovers := sv.Service || sv.Terminated || sv.Revoked || sv.child.signalled; {
+	switch {
 	case sv.hold.Err() != nil:
 		sv.Lost = cmp.Or(sv.Lost, lossOf(sv.hold.Err()))
+		sv.stopWithin(0)
+	case sv.child.lost != nil:
+		sv.Lost = cmp.Or(sv.Lost, sv.child.lost)
 		sv.stopWithin(0)
 	case untilTerm <= 0:
 		sv.Lost = cmp.Or(sv.Lost, errNoLease)
 		sv.stopWithin(untilKill)
-	case sv.child.exited && stopLeftovers:
+	case sv.child.exited && sv.stopsAll():
 		sv.stopWithin(timeout)
 	}
 
@@ -178,14 +223,15 @@ func (sv *supervisor) enforce() time.Duration {
 	if sv.killBy.IsZero() {
 		return next
 	}
-	if left := time.Until(sv.killBy); left > 0 {
+	left := time.Until(sv.killBy)
+	if left > 0 {
 		return min(next, left)
 	}
 	sv.child.signal(syscall.SIGKILL)
 	return leftoverPoll
 }
 
-// stopWithin has the group killed after grace, unless an earlier call set an earlier
+// stopWithin has the program and its descendants killed after grace, unless an earlier call set an earlier
 // time. The first call also sends TERM, if there is any grace.
 func (sv *supervisor) stopWithin(grace time.Duration) {
 	first := sv.killBy.IsZero()

@@ -12,10 +12,7 @@ const (
 	setModes = syscall.TIOCSETA
 )
 
-// bindToParent leaves it to the guard to end a child that outlives us.
-func bindToParent(*syscall.SysProcAttr) {}
-
-// onlyZombies need not look, since launchd or init reaps them at once.
-func onlyZombies(int) bool { return false }
+// bindToGuard can do nothing on these systems, where init gets every orphan.
+func bindToGuard(*syscall.SysProcAttr) (adopts bool) { return false }
 
 func executable() (string, error) { return os.Executable() }

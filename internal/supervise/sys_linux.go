@@ -1,21 +1,25 @@
 package supervise
 
-import "syscall"
+import (
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
 
 const (
 	getModes = syscall.TCGETS
 	setModes = syscall.TCSETS
 
-	prSetChildSubreaper = 36
+	// guardProcessName is what the kernel calls a process that was started from executable.
+	guardProcessName = "exe"
 )
 
-// bindToParent has the kernel kill the child when we die. It also makes us adopt the
-// child's orphans, since in a container nobody else may reap them, and the child's
-// group would then never be empty.
-func bindToParent(attr *syscall.SysProcAttr) {
+// bindToGuard has the kernel kill the program when the guard dies, and give the guard each
+// orphan among the program's descendants. It reports whether the guard will get them.
+func bindToGuard(attr *syscall.SysProcAttr) (adopts bool) {
 	attr.Pdeathsig = syscall.SIGKILL
-	_, _, _ = syscall.RawSyscall(syscall.SYS_PRCTL, prSetChildSubreaper, 1, 0) // if this fails, init adopts them
+	return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == nil
 }
 
 // executable names this binary even after an upgrade has replaced its file.
-func executable() (string, error) { return "/proc/self/exe", nil }
+func executable() (string, error) { return "/proc/self/" + guardProcessName, nil }
