@@ -25,6 +25,8 @@ type link struct {
 	session int64         // zero until the first handshake, and after a loss
 	timeout time.Duration // T; zero until the first handshake
 	aclSize int           // as in LinkUp
+	// answered says that some request of this ZooKeeper session has been answered, on any link.
+	answered bool
 
 	// A suspension sets these two.
 	downSince  Time
@@ -48,6 +50,10 @@ func (in LinkUp) apply(m *Machine) {
 	first := last.timeout == 0
 	m.emit(Connected{First: first, Session: in.Session, Timeout: timeout, Server: in.Server})
 	m.link = link{id: in.Link, up: true, session: in.Session, timeout: timeout, aclSize: in.ACLSize}
+	if last.session != 0 {
+		m.link.answered = last.answered
+		m.catchUp()
+	}
 	m.onHandshake(in.Sent)
 	if !first {
 		m.addStrain(last.downSince, min(m.now-last.downSince, timeout/2))
@@ -65,6 +71,15 @@ func (in LinkUp) apply(m *Machine) {
 	}
 	m.sweepSession()
 	m.markAllDirty()
+}
+
+// catchUp keeps a resumed session from reading a state older than one that an earlier session
+// has seen. A server turns away a session that has seen a later transaction than it has. But a
+// new session has seen none until its first answer, so a server that lags would accept it.
+func (m *Machine) catchUp() {
+	if !m.link.answered {
+		m.send(beatLane, wire.Request{Op: wire.OpSync, Path: "/"}, func(*wire.Reply) {})
+	}
 }
 
 func (in LinkDown) apply(m *Machine) {
@@ -171,6 +186,7 @@ func (m *Machine) dropLink() {
 	m.link.id++
 	m.failRequests(wire.ConnectionLoss, wire.NotSent)
 	m.lease.running, m.beats.toCheck = false, nil
+	m.timers.stop(&m.late.sweep)
 	m.watches.Reset()
 	for _, v := range inOrder(m.views) {
 		m.markViewDirty(v)
@@ -199,7 +215,7 @@ func (m *Machine) loseSession(why error, closeOld bool) {
 // forgetSession drops every node. If the ZooKeeper session still lives, its nodes now
 // count as another session's, and we wait for them to go like anyone else.
 func (m *Machine) forgetSession(cause error) {
-	m.link.session = 0
+	m.link.session, m.late = 0, lateWrites{}
 	for _, v := range inOrder(m.views) {
 		q := &v.queue
 		for _, n := range q.ownNodes() {

@@ -51,6 +51,7 @@ type Machine struct {
 	watches  watch.Table
 	names    seqnode.Namer
 	dirs     dirs
+	late     lateWrites
 
 	claims      map[ClaimID]*claim
 	memberships map[MemberID]*membership // until MemberDone

@@ -125,7 +125,7 @@ func (m *Machine) advanceMembership(mb *membership) {
 		m.createMember(mb)
 	case value.Owner != m.link.session:
 		m.reportState(mb, MemberState{Taken: true})
-	case value.Data != mb.Data:
+	case value.Data != mb.Data || m.late.threatens(mb.Path, value.Version):
 		m.storeMemberData(mb, value)
 	default:
 		m.reportState(mb, MemberState{Created: value.Czxid, Revision: mb.revision})
@@ -139,7 +139,10 @@ func (m *Machine) sendFor(mb *membership, req wire.Request, done func(*wire.Repl
 		mb.busy = false
 		m.markViewDirty(mb.view)
 		if r.Code != wire.NotSent {
-			mb.unsure = req.Op.IsWrite() && (r.Code == wire.ConnectionLoss || r.Code == wire.Choked)
+			mb.unsure = req.Op.IsWrite() && r.Code.MayHaveRun()
+		}
+		if r.Code.MayHaveRun() {
+			m.late.noteSet(req)
 		}
 		if !r.Code.Unanswered() {
 			done(r)
@@ -165,7 +168,8 @@ func (m *Machine) createMember(mb *membership) {
 	}
 	revision := mb.revision
 	m.madeNodes = true
-	m.sendFor(mb, wire.Request{Op: wire.OpCreate, Path: mb.Path, Data: append([]byte{}, mb.Data...), Flags: wire.FlagEphemeral}, func(r *wire.Reply) {
+	create := wire.Request{Op: wire.OpCreate, Path: mb.Path, Data: append([]byte{}, mb.Data...), Flags: wire.FlagEphemeral}
+	m.sendFor(mb, m.late.stepOver(create, 0), func(r *wire.Reply) {
 		switch {
 		case r.Code == wire.OK:
 			m.reportState(mb, MemberState{Created: r.Zxid, Revision: revision})
@@ -185,7 +189,8 @@ func (m *Machine) createMember(mb *membership) {
 
 func (m *Machine) storeMemberData(mb *membership, old watch.Value) {
 	revision := mb.revision
-	m.sendFor(mb, wire.Request{Op: wire.OpSetData, Path: mb.Path, Data: append([]byte{}, mb.Data...), Version: old.Version}, func(r *wire.Reply) {
+	set := wire.Request{Op: wire.OpSetData, Path: mb.Path, Data: append([]byte{}, mb.Data...), Version: old.Version}
+	m.sendFor(mb, m.late.stepOver(set, old.Version+1), func(r *wire.Reply) {
 		switch r.Code {
 		case wire.OK:
 			m.reportState(mb, MemberState{Created: old.Czxid, Revision: revision})

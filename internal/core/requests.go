@@ -145,6 +145,7 @@ func (rs *requests) keepEarly(in *Reply) {
 
 func (m *Machine) answerOldest(reply *wire.Reply) {
 	r, _ := m.requests.sent.pop()
+	m.link.answered = true
 	m.requests.bytesInFlight -= r.weight
 	m.noteDelay(r.sentAt)
 	if reply.Code == wire.Throttled {
@@ -187,6 +188,9 @@ func (m *Machine) failRequests(ifSent, ifUnsent wire.Code) {
 		code := ifSent
 		if i == 0 && code == wire.ConnectionLoss && m.chokedTwice(r) {
 			code = wire.Choked
+		}
+		if code.MayHaveRun() {
+			m.late.noteCreates(r.Request, m.now)
 		}
 		r.done(&wire.Reply{Code: code})
 	}

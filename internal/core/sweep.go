@@ -60,6 +60,9 @@ func (m *Machine) sweepSession() {
 			m.cannotSweep = true
 			m.emit(Warning{Text: "cannot list the session's nodes, so one that a restore brings back would stay", Path: "/", Err: Refusal("list", "/", r.Code)})
 		}
+		if !r.Code.Unanswered() && m.link.up {
+			m.planSweep()
+		}
 		for _, path := range r.Children {
 			if _, name := zkpath.Split(path); !m.names.Made(name) {
 				m.deleteStrayMember(path)

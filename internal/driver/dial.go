@@ -43,6 +43,7 @@ type dialer struct {
 	unused    wire.Welcome // a new session in which no authentication has succeeded yet, or zero
 	announced int64        // the last session that Config.Opened heard of
 	addresses addressBook
+	unflushed map[peer]bool // the servers that may still have a write of this session
 	lastZxid  int64         // the highest zxid that this session has seen; set by onLinkEnd
 	lastUp    time.Time     // when the last link came up
 	spacing   time.Duration // the least time from one link's start to the next; set by onLinkEnd
@@ -52,7 +53,7 @@ type dialer struct {
 }
 
 func newDialer(cfg Config) *dialer {
-	d := &dialer{cfg: cfg, addresses: addressBook{}, errs: slices.Repeat([]error{errNoAnswer}, len(cfg.Servers))}
+	d := &dialer{cfg: cfg, addresses: addressBook{}, unflushed: map[peer]bool{}, errs: slices.Repeat([]error{errNoAnswer}, len(cfg.Servers))}
 	if cfg.Dial == nil {
 		d.cfg.Dial = d.addresses.dial
 	}
@@ -72,6 +73,7 @@ func (d *dialer) connect(ctx context.Context, order core.Dial) *link {
 	if order.Fresh {
 		// A wiped server refuses for ever a client that has seen a later zxid.
 		d.session, d.lastZxid = wire.Welcome{Timeout: d.session.Timeout}, 0
+		clear(d.unflushed)
 	}
 	timeout := d.session.Timeout
 	// Each server gets only a share of the timeout, so that one which never answers leaves
@@ -129,6 +131,9 @@ func (d *dialer) rotate() (server int) {
 // redials do not flood the server.
 func (d *dialer) onLinkEnd(l *link) {
 	d.lastZxid = max(d.lastZxid, l.lastZxid)
+	if l.lostWrite {
+		d.noteLostWrite(l.peer)
+	}
 	if !l.brokeBusy || time.Since(d.lastUp) > maxSpacing {
 		d.spacing = 0
 	}
@@ -171,6 +176,7 @@ type socket struct {
 	net.Conn
 	raw        net.Conn   // the connection under the TLS; closing this one never blocks
 	identities Identities // complete once the authentication has succeeded
+	peer       peer
 }
 
 // open connects to a server.
@@ -179,7 +185,8 @@ func (d *dialer) open(ctx context.Context, server string) (s *socket, err error)
 	if s.raw, err = d.cfg.Dial(ctx, "tcp", server); err != nil {
 		return nil, explainHangUp(err) // a quick reset fails the dial itself
 	}
-	if s.Conn = s.raw; d.cfg.TLS != nil {
+	s.Conn, s.peer = s.raw, peer{server, fmt.Sprint(s.raw.RemoteAddr())}
+	if d.cfg.TLS != nil {
 		cfg := d.cfg.TLS()
 		if cfg.ServerName == "" {
 			cfg.ServerName, _, _ = net.SplitHostPort(server)
@@ -204,7 +211,7 @@ func (d *dialer) attempt(ctx context.Context, id core.LinkID, i int, patience ti
 	if err != nil {
 		return nil, err
 	}
-	s, err := d.open(greeting, server)
+	s, err := d.openFlushed(greeting, server)
 	if err != nil {
 		return nil, err
 	}

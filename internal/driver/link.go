@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -55,6 +56,7 @@ type link struct {
 	pings     []core.Time     // when each unanswered ping was sent
 	broken    atomic.Bool     // set once by fail, under mu; may be read without mu
 	brokeBusy bool            // set by fail if a request was unanswered at that moment
+	lostWrite bool            // set by fail if one of those could change a node
 }
 
 func newLink(cfg *Config, s *socket, welcome wire.Welcome, up core.LinkUp) *link {
@@ -168,6 +170,7 @@ func (l *link) fail(err error) {
 		return
 	}
 	l.brokeBusy, l.queue = len(l.written) > 0, nil
+	l.lostWrite = slices.ContainsFunc(l.written, func(c *call) bool { return c.req.Changes() })
 	l.mu.Unlock()
 	l.cfg.Post(core.LinkDown{Link: l.up.Link, Err: err})
 	_ = l.raw.Close()

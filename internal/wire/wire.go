@@ -2,7 +2,10 @@
 // speaks: its constants, its records, and their encoding.
 package wire
 
-import "strconv"
+import (
+	"slices"
+	"strconv"
+)
 
 // Op is a request's opcode.
 type Op int32
@@ -75,6 +78,9 @@ const (
 
 // Unanswered reports whether the link broke before an answer came.
 func (c Code) Unanswered() bool { return c == ConnectionLoss || c == NotSent }
+
+// MayHaveRun reports whether the request was sent, and the link broke before its answer came.
+func (c Code) MayHaveRun() bool { return c == ConnectionLoss || c == Choked }
 
 // CanComeEarly reports whether a server with enableEagerACLCheck may send this
 // refusal ahead of the replies to earlier requests.
@@ -157,6 +163,14 @@ type Request struct {
 	Watch   bool
 	ACL     []ACL
 	Ops     []Request // the steps of a multi
+}
+
+// Changes reports whether r can change a node. A transaction that only checks cannot.
+func (r *Request) Changes() bool {
+	if r.Op != OpMulti {
+		return r.Op.IsWrite()
+	}
+	return slices.ContainsFunc(r.Ops, func(step Request) bool { return step.Op != OpCheck })
 }
 
 // Size returns a bound on the length of r, on the wire and in a server's log, if

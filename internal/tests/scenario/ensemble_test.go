@@ -21,6 +21,7 @@ func TestOnAnEnsemble(t *testing.T) {
 	t.Run("LostCreateIsRecoveredOnAnotherServer", func(t *testing.T) { loseCreateAndMove(t, env) })
 	t.Run("HolderOnACutFollowerStopsFirst", func(t *testing.T) { isolateHolder(t, env, zkreal.Follower, brief) })
 	t.Run("HolderOnACutLeaderStopsFirst", func(t *testing.T) { isolateHolder(t, env, zkreal.Leader, brief) })
+	t.Run("AWriteKeptByACutServerNeverLandsLate", func(t *testing.T) { keepWritesOnACutServer(t, env) })
 	t.Run("TolerantHoldSurvivesARollingRestart", func(t *testing.T) { restartInTurn(t, env) })
 }
 

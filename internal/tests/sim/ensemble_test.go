@@ -52,6 +52,8 @@ type conn struct {
 	loseReplyAfter int           // this many more requests
 	replying       int           // replies on their way
 	timeout        time.Duration // as granted
+
+	keepsWriteUntil core.Time // see late_test.go
 }
 
 func (e *ensemble) init(w *world) {
@@ -218,7 +220,7 @@ func (e *ensemble) serve(c *conn, req wire.Request) {
 		e.reply(c, wire.Reply{Code: wire.Throttled})
 		return
 	}
-	if e.refuse(c, req) {
+	if e.refuse(c, req) || e.keepsWrite(c, req) {
 		return
 	}
 	if req.Op.IsWrite() {

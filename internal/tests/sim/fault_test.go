@@ -35,6 +35,7 @@ var faults = []fault{
 		c.loseReplyAfter = 1 + w.rng.IntN(6)
 		cl.joinAny() // so that it is often a create's
 	}},
+	{"late writes", (*world).delayNextWrite},
 	{"pauses", func(_ *world, cl *client, _ *conn, until core.Time) { cl.pausedUntil = max(cl.pausedUntil, until) }},
 	{"evictions", func(w *world, _ *client, _ *conn, _ core.Time) {
 		if nodes := w.nodes(); len(nodes) > 0 {

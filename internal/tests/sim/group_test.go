@@ -40,16 +40,21 @@ func (cl *client) useGroup() {
 		cl.startObserving(pick(w, core.Observe{Path: groupPath, Subject: core.Members}, core.Observe{Path: watchedPath, Subject: core.Data}))
 		return
 	}
-	mb := &member{client: cl, path: fmt.Sprint(groupPath, "/m", w.rng.IntN(memberIDs)), refused: w.now <= cl.refusalHeardBy()}
-	mb.SetMemberData = core.SetMemberData{Member: core.MemberID(cl.nextID()), Data: fmt.Sprint(cl.name, cl.ids), Revision: 1}
-	cl.members = append(cl.members, mb)
-	cl.post(core.JoinGroup{Member: mb.Member, Path: mb.path, Data: mb.Data})
+	mb := cl.joinGroup(fmt.Sprint(groupPath, "/m", w.rng.IntN(memberIDs)))
 	for range w.rng.IntN(4) {
 		w.after(w.span(w.timeout), mb.update)
 	}
 	if w.oneIn(2) {
 		w.after(w.span(w.timeout), mb.leave)
 	}
+}
+
+func (cl *client) joinGroup(path string) *member {
+	mb := &member{client: cl, path: path, refused: cl.w.now <= cl.refusalHeardBy()}
+	mb.SetMemberData = core.SetMemberData{Member: core.MemberID(cl.nextID()), Data: fmt.Sprint(cl.name, cl.ids), Revision: 1}
+	cl.members = append(cl.members, mb)
+	cl.post(core.JoinGroup{Member: mb.Member, Path: mb.path, Data: mb.Data})
+	return mb
 }
 
 func (mb *member) update() {

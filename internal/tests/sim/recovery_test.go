@@ -63,3 +63,16 @@ func TestAnAilingClaimThatCannotGetItsPermitLeavesTheGate(t *testing.T) {
 	}
 	s.expect(s.claims, false, "on such links")
 }
+
+func TestASessionThatHasHadNoAnswerSyncsBeforeItReadsFromAnotherServer(t *testing.T) {
+	s := newScript(t)
+	s.step(core.Observe{Observer: 1, Path: scriptPath})
+	for _, wantSync := range []bool{true, false} {
+		s.cut()
+		s.connect()
+		if got := s.requests[0].Op == wire.OpSync; got != wantSync {
+			t.Errorf("the first request has opcode %d; want a sync: %v", s.requests[0].Op, wantSync)
+		}
+		s.settle()
+	}
+}
