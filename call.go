@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -44,13 +45,19 @@ func (s *Session) call(ctx context.Context, n int, input func(i int, id core.Cal
 // ask sends requests, and sends them all again until all are answered on one link. They
 // must be safe to repeat.
 func (s *Session) ask(ctx context.Context, requests ...wire.Request) ([]core.Answer, error) {
+	return s.askUnder(ctx, nil, requests)
+}
+
+// askUnder is ask for a caller that gives up when guard ends. guard may be nil.
+func (s *Session) askUnder(ctx context.Context, guard *term, requests []wire.Request) ([]core.Answer, error) {
 	for {
-		if err := s.awaitLink(ctx, nil); err != nil {
+		if err := s.awaitLink(ctx, guard); err != nil {
 			return nil, err
 		}
 		answers, err := s.call(ctx, len(requests), func(i int, id core.CallID) core.Input {
 			// A read that follows a sync is of a path that the user chose, so its reply may be large.
-			return core.Call{Call: id, Request: requests[i], Bulky: i > 0 && requests[0].Op == wire.OpSync}
+			bulky := i > 0 && requests[0].Op == wire.OpSync && requests[i].Op != wire.OpExists
+			return core.Call{Call: id, Request: requests[i], Bulky: bulky}
 		})
 		for i, a := range answers {
 			if code := a.Reply.Code; code == wire.AuthRequired || code == wire.Choked {
@@ -81,47 +88,35 @@ func (s *Session) read(ctx context.Context, op wire.Op, path string) (wire.Reply
 // not hold up the session's claims.
 const readBatch = 64
 
-// askEach sends one kind of read for each of the server's paths, and hands over the replies in order.
-func (s *Session) askEach(ctx context.Context, op wire.Op, paths []string, each func(i int, path string, r wire.Reply) error) error {
-	for start := 0; start < len(paths); start += readBatch {
-		requests := make([]wire.Request, min(readBatch, len(paths)-start))
-		for i := range requests {
-			requests[i] = wire.Request{Op: op, Path: paths[start+i]}
-		}
-		answers, err := s.ask(ctx, requests...)
-		for i := 0; i < len(answers) && err == nil; i++ {
-			err = each(start+i, requests[i].Path, answers[i].Reply)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // listIfExists returns the names of a node's children, and none if there is no such node.
 func (s *Session) listIfExists(ctx context.Context, path string) ([]string, error) {
 	reply, err := s.read(ctx, wire.OpChildren, path)
 	if err == nil && reply.Code != wire.OK && reply.Code != wire.NoNode {
 		err = core.Refusal("list", path, reply.Code)
 	}
-	return reply.Children, err
+	return seqnode.WithoutKeeper(reply.Children), err
 }
 
 // readChildren reads the named children of path, and leaves out those that have gone.
 func (s *Session) readChildren(ctx context.Context, path string, names []string, found func(i int, r wire.Reply)) error {
-	paths := make([]string, len(names))
-	for i, name := range names {
-		paths[i] = s.chroot + path + "/" + name
-	}
-	return s.askEach(ctx, wire.OpGetData, paths, func(i int, child string, r wire.Reply) error {
-		if r.Code == wire.OK {
-			found(i, r)
-		} else if r.Code != wire.NoNode {
-			return core.Refusal("read", s.userPath(child), r.Code)
+	for start := 0; start < len(names); start += readBatch {
+		requests := make([]wire.Request, min(readBatch, len(names)-start))
+		for i := range requests {
+			requests[i] = wire.Request{Op: wire.OpGetData, Path: s.chroot + path + "/" + names[start+i]}
 		}
-		return nil
-	})
+		answers, err := s.ask(ctx, requests...)
+		if err != nil {
+			return err
+		}
+		for i, a := range answers {
+			if a.Reply.Code == wire.OK {
+				found(start+i, a.Reply)
+			} else if a.Reply.Code != wire.NoNode {
+				return core.Refusal("read", s.userPath(requests[i].Path), a.Reply.Code)
+			}
+		}
+	}
+	return nil
 }
 
 func unanswered(a core.Answer) bool { return a.Reply.Code.Unanswered() }

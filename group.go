@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -66,8 +67,8 @@ func (g *Group) Observe(ctx context.Context) (<-chan Event, error) {
 // memberPath returns the path of the node that Join makes.
 func (g *Group) memberPath() (string, error) {
 	id := g.set.recipes[0].id
-	if id == "" || strings.Contains(id, "/") {
-		return "", invalid(fmt.Sprintf("the member's ID %.100q is empty or has a slash; use EscapeKey", id))
+	if id == "" || id == seqnode.Keeper || strings.Contains(id, "/") {
+		return "", invalid(fmt.Sprintf("the member's ID %.100q is empty, is reserved or has a slash; use EscapeKey", id))
 	}
 	path := g.set.path() + "/" + id
 	if err := checkPath(path); err != nil {

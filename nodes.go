@@ -41,7 +41,7 @@ func (s *Session) Children(ctx context.Context, path string) ([]string, error) {
 		err = core.Refusal("list", path, reply.Code)
 	}
 	slices.Sort(reply.Children)
-	return reply.Children, err
+	return seqnode.WithoutKeeper(reply.Children), err
 }
 
 // Revoke asks a contender to let go, as Curator's Revoker does. node is the

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/seqnode"
+	"github.com/tenure-go/tenure/internal/txnplan"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -29,6 +30,11 @@ func OpSet(path string, data []byte, version int32) Op {
 
 // OpPut sets a node's data, whatever its version. If the node is missing it creates it,
 // and any missing parents, as persistent nodes in the same transaction.
+//
+// The node may be a lock's path or one of its parents, which the server would delete once it is
+// empty. OpPut and OpSet give such a node a child that keeps it. [Session.Children] and groups
+// leave that child out, and [OpDelete] deletes it with its parent. To find out, they read the
+// node first, which costs a round trip. An OpSet that names a version above 0 need not.
 func OpPut(path string, data []byte) Op {
 	op := OpSet(path, data, wire.AnyVersion)
 	op.put = true
@@ -62,28 +68,54 @@ func (s *Session) Txn(ctx context.Context, ops ...Op) error {
 
 // txn applies ops, under guard unless that is nil.
 func (s *Session) txn(ctx context.Context, guard *term, ops []Op) error {
-	ops = slices.Clone(ops)
-	for i := range ops {
-		req := &ops[i].req
-		if req.Op == 0 {
+	planned, plain := make([]txnplan.Op, len(ops)), make([]wire.Request, len(ops))
+	for i, op := range ops {
+		if op.req.Op == 0 {
 			return invalid(fmt.Sprintf("Txn: op %d is the zero Op", i))
 		}
-		if err := checkPath(req.Path); err != nil {
+		if err := checkPath(op.req.Path); err != nil {
 			return err
 		}
-		req.Path = s.chroot + req.Path
+		op.req.Path = s.chroot + op.req.Path
+		planned[i], plain[i] = txnplan.Op{Request: op.req, Put: op.put}, op.req
 	}
-	var missing map[string]bool
+	if err := s.checkTxnSize(guard, plain); err != nil {
+		return err
+	}
+	planner := txnplan.New(planned)
 	for {
-		p := planOps(ops, missing)
-		reply, err := s.transact(ctx, guard, p.steps, false, multiInput(guard, p.steps))
-		if !p.guessedWrong(reply) {
-			return err
+		reads, steps := planner.Plan()
+		if len(reads) > 0 {
+			if err := s.readForPlan(ctx, guard, planner, reads); err != nil {
+				return err
+			}
+			continue
 		}
-		if missing, err = s.findMissing(ctx, guard, ops); err != nil {
+		reply, err := s.transact(ctx, guard, steps, false, multiInput(guard, steps))
+		switch {
+		case planner.Outdated(reply):
+		case reply.Code != wire.OK && txnplan.KeptBy(steps[reply.Failed]) != "":
+			container := s.userPath(txnplan.KeptBy(steps[reply.Failed]))
+			return fmt.Errorf("%w; without that child, the server may delete %q and its data as an empty container", err, container)
+		default:
 			return err
 		}
 	}
+}
+
+// readForPlan gives planner the replies to its reads.
+func (s *Session) readForPlan(ctx context.Context, guard *term, planner *txnplan.Planner, reads []wire.Request) error {
+	for batch := range slices.Chunk(reads, readBatch) {
+		sync := wire.Request{Op: wire.OpSync, Path: batch[0].Path}
+		answers, err := s.askUnder(ctx, guard, append([]wire.Request{sync}, batch...))
+		if err != nil {
+			return err
+		}
+		for i, read := range batch {
+			planner.Learn(read, answers[1+i].Reply)
+		}
+	}
+	return nil
 }
 
 // Verify asks a quorum whether the hold's node still exists, and returns nil if
@@ -112,7 +144,7 @@ func (h *Hold) Proclaim(ctx context.Context, id string) error {
 	var steps []wire.Request
 	for _, n := range t.nodes {
 		if in.Only == "" || in.Only == n.Node {
-			steps = append(steps, OpSet(n.Node, []byte(id), wire.AnyVersion).req)
+			steps = append(steps, wire.Request{Op: wire.OpSetData, Path: n.Node, Data: []byte(id)})
 		}
 	}
 	_, err := t.claim.s.transact(ctx, t, steps, true, func(_ int, call core.CallID) core.Input {
@@ -138,8 +170,8 @@ func multiInput(guard *term, steps []wire.Request) func(int, core.CallID) core.I
 // size limit and for errors. A repeatable transaction is sent again if its answer is lost.
 // If the server refuses one of the steps, its reply comes with the error.
 func (s *Session) transact(ctx context.Context, guard *term, steps []wire.Request, repeatable bool, input func(int, core.CallID) core.Input) (none wire.Reply, err error) {
-	if size := s.txnSize(guard, steps); size > core.MaxRequest {
-		return none, fmt.Errorf("%w: the transaction has %d bytes; the limit is %d", ErrTooLarge, size, core.MaxRequest)
+	if err := s.checkTxnSize(guard, steps); err != nil {
+		return none, err
 	}
 	for {
 		if err := s.awaitLink(ctx, guard); err != nil || guard == nil && len(steps) == 0 {
@@ -168,13 +200,16 @@ func (s *Session) transact(ctx context.Context, guard *term, steps []wire.Reques
 	}
 }
 
-// txnSize returns the length on the wire of steps and their guards.
-func (s *Session) txnSize(guard *term, steps []wire.Request) int {
+// checkTxnSize returns an error if steps and their guards are too long for one request.
+func (s *Session) checkTxnSize(guard *term, steps []wire.Request) error {
 	size := (&wire.Request{Op: wire.OpMulti, Ops: steps}).Size(s.aclSize)
 	if guard != nil {
 		for _, n := range guard.nodes {
 			size += (&wire.Request{Op: wire.OpCheck, Path: n.Node}).Size(0)
 		}
 	}
-	return size
+	if size > core.MaxRequest {
+		return fmt.Errorf("%w: the transaction has %d bytes; the limit is %d", ErrTooLarge, size, core.MaxRequest)
+	}
+	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/watch"
 )
 
@@ -94,6 +95,7 @@ func (m *Machine) dropGroup(v *view) {
 }
 
 func (m *Machine) onGroupListing(v *view, ids []string) {
+	ids = seqnode.WithoutKeeper(ids)
 	if len(ids) > MaxMembersRead {
 		m.refuseObservers(v, Members, TooManyMembers(m.userPath(v.path), len(ids), MaxMembersRead))
 		return

@@ -67,9 +67,10 @@ func loseGuess(d *dir) { d.guesses = max(d.guesses, 1) - 1 }
 // makeParent asks for one node. It tells learn whether this request made the node. learn
 // answers whether the path is rarely used, in which case a new container is noted for deletion.
 func (m *Machine) makeParent(p *parents, path string, persistent bool, learn func(made bool) (rare bool)) {
-	req := wire.Request{Op: wire.OpCreateContainer, Path: path, Data: []byte{}, Flags: wire.FlagContainer}
+	// A container's data is null. That mark tells package txnplan that data written there needs keeping.
+	req := wire.Request{Op: wire.OpCreateContainer, Path: path, Flags: wire.FlagContainer}
 	if persistent || len(path) <= len(m.cfg.Chroot) {
-		req.Op, req.Flags = wire.OpCreate, 0
+		req.Op, req.Data, req.Flags = wire.OpCreate, []byte{}, 0
 	}
 	m.send(normalLane, req, func(r *wire.Reply) {
 		above := p.made
@@ -130,8 +131,10 @@ func (m *Machine) deleteWithParents(n *ownNode) {
 		return
 	}
 	steps, path := []wire.Request{{Op: wire.OpDelete, Path: n.path, Version: wire.AnyVersion}}, q.view.path
+	size := 0
 	for _, c := range slices.Backward(q.parents.made) {
-		if c.path != path || !c.confirmed {
+		size += len(c.path)
+		if c.path != path || !c.confirmed || size > LargeFrame/2 { // the server reaps the rest
 			break
 		}
 		steps, path = append(steps, wire.Request{Op: wire.OpDelete, Path: path, Version: 0}), parentOf(path)

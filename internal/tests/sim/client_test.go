@@ -39,7 +39,8 @@ type client struct {
 	eager                     bool      // refusals of writes overtake other replies
 	untoldUntil               core.Time // of changes to children
 
-	reading map[core.CallID]int // reads of the large node, with how often each has broken the link
+	reading  map[core.CallID]int // reads of the large node, with how often each has broken the link
+	awaiting map[core.CallID]func(wire.Reply)
 
 	ids       uint64
 	claims    []*claim
@@ -53,9 +54,10 @@ type client struct {
 func (w *world) newClient() *client {
 	cl := &client{
 		w: w, name: fmt.Sprintf("client %d", len(w.clients)), link: 1, alarm: core.Never, leastTimeout: w.timeout,
-		machine: core.New(core.Config{Rand: rand.NewPCG(w.rng.Uint64(), 0)}),
-		terms:   make(map[core.TermID]*term),
-		reading: make(map[core.CallID]int),
+		machine:  core.New(core.Config{Rand: rand.NewPCG(w.rng.Uint64(), 0)}),
+		terms:    make(map[core.TermID]*term),
+		reading:  make(map[core.CallID]int),
+		awaiting: make(map[core.CallID]func(wire.Reply)),
 	}
 	w.clients = append(w.clients, cl)
 	w.ensemble.dial(cl, 1)
@@ -203,7 +205,9 @@ func (cl *client) apply(e core.Effect) {
 	case core.Answer:
 		cl.calls--
 		cl.readAnswered(e)
-		if e.Err == nil && e.Reply.Code == wire.OK {
+		if answered := cl.awaiting[e.Call]; answered != nil {
+			answered(e.Reply)
+		} else if e.Err == nil && e.Reply.Code == wire.OK {
 			w.count("guarded writes")
 		}
 	case core.MemberDone:

@@ -68,9 +68,11 @@ var faults = []fault{
 			}
 		}
 	}},
-	{"reapings", func(w *world, _ *client, _ *conn, until core.Time) {
+	{"reapings", func(w *world, cl *client, _ *conn, until core.Time) {
+		cl.joinAny()
+		w.after(w.span(10*w.latency), pick(w, w.clients...).putOnParent)
 		for range 10 {
-			w.at(w.now+w.upTo(until-w.now), func() { w.ensemble.notify(w.ensemble.tree.Reap()) })
+			w.at(w.now+w.upTo(until-w.now), w.reap)
 		}
 	}},
 	{"restarts", func(w *world, cl *client, _ *conn, until core.Time) {
@@ -148,7 +150,7 @@ func (w *world) evict(node string) {
 // nodes returns every contender's node on the server.
 func (w *world) nodes() (all []string) {
 	for _, dir := range lineDirs {
-		for _, name := range w.ensemble.tree.Children(dir) {
+		for _, name := range seqnode.WithoutKeeper(w.ensemble.tree.Children(dir)) {
 			all = append(all, dir+"/"+name)
 		}
 	}

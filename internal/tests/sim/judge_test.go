@@ -25,6 +25,7 @@ type judge struct {
 	highest     map[string]core.Held // by path: the last exclusive grant
 	passed      map[string]bool      // deleted by a better candidate or a transfer
 	containers  map[int64]*client    // by czxid: who made each
+	meddled     map[int64]bool       // by czxid: the parents that the operator has written to
 	treeChanged bool
 	restored    bool // the servers have gone back to a backup
 	quiet       bool // nothing is left to happen
@@ -33,6 +34,7 @@ type judge struct {
 func (j *judge) init(w *world) {
 	j.w, j.evicted, j.highest = w, make(map[string]bool), make(map[string]core.Held)
 	j.passed, j.written, j.containers = make(map[string]bool), make(map[string]bool), make(map[int64]*client)
+	j.meddled = make(map[int64]bool)
 	j.evictedAt, j.revived, j.revoked = make(map[string]core.Time), make(map[string]bool), make(map[string]bool)
 }
 

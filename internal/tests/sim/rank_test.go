@@ -82,7 +82,7 @@ func (j *judge) checkQuiet() {
 // is read at rest, and a line with an unreadable node.
 func (j *judge) noteRequest(req wire.Request) {
 	beat := req.Op == wire.OpMulti && !slices.ContainsFunc(req.Ops, func(step wire.Request) bool { return step.Op != wire.OpCheck })
-	bare := (req.Op == wire.OpExists && !j.w.read(req.Path).Exists()) || req.Op == wire.OpChildren && len(j.w.ensemble.tree.Children(req.Path)) == 0
+	bare := (req.Op == wire.OpExists && !j.w.read(req.Path).Exists()) || req.Op == wire.OpChildren && len(seqnode.Line(j.w.ensemble.tree.Children(req.Path))) == 0
 	if j.quiet && !beat && !bare && req.Op != wire.OpEphemerals && len(j.w.ensemble.unreadable) == 0 {
 		j.w.failf("Clean: op %d on %q is sent at rest", req.Op, short(req.Path))
 	}

@@ -34,7 +34,8 @@ func TestHistoriesKeepEveryPromise(t *testing.T) {
 	}
 	want := []string{"grants", "expiries", "losses", "lost replies", "revocations", "guarded writes", "re-entries and downgrades",
 		"waiters passed", "preemptions", "transfers", "member IDs found taken", "containers deleted by their makers", "MultiLocks made in one transaction",
-		"late writes that took effect", "sieges", "watch events dropped", "replies that overtook others", "calls that choked a link twice", "sessions closed by a client that gave up",
+		"late writes that took effect", "reapings that spared a user's data",
+		"sieges", "watch events dropped", "replies that overtook others", "calls that choked a link twice", "sessions closed by a client that gave up",
 	}
 	for _, f := range faults {
 		want = append(want, f.name)
