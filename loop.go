@@ -109,6 +109,9 @@ func (lp *loop) carryOut(effects []core.Effect) {
 			}
 		}
 	}
+	if lp.s.recorder != nil {
+		lp.s.recorder.Note(lp.machine)
+	}
 	lp.publish(effects)
 	for _, e := range effects {
 		lp.apply(e)

@@ -37,7 +37,8 @@ type Session struct {
 	aclSize   int
 	start     time.Time
 	client    *driver.Client
-	file      *crash.File // nil unless WithSessionFile is in use
+	file      *crash.File     // nil unless WithSessionFile is in use
+	recorder  *crash.Recorder // nil unless a session file or the command's guard is in use
 	log       *logger
 	mailbox   mailbox
 	streams   *stream.Hub[Event]

@@ -1,12 +1,16 @@
 package tenure
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strconv"
+	"strings"
 
+	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/crash"
 	"github.com/tenure-go/tenure/internal/driver"
 	"github.com/tenure-go/tenure/internal/wire"
@@ -21,7 +25,7 @@ import (
 // Session has the lock, Connect fails within a second. The directory must exist.
 //
 // A file that proves nothing is ignored with a warning: a copy, a damaged file, one from
-// another machine, boot or list of servers, and one on a network file system.
+// another machine, boot or list of servers, and one on a network file system or bcachefs.
 //
 // The file says nothing about a program's child processes, so do not use it if they could
 // go on with the work. On systems other than Linux and macOS, Connect fails with
@@ -37,10 +41,12 @@ func WithSessionFile(path string) Option {
 
 // openFile locks the session file, if there is one, and has cfg record each new ZooKeeper
 // session. It returns the session that a dead process left open, or zero.
-func (s *Session) openFile(ctx context.Context, cfg *sessionConfig) (dead wire.Welcome, err error) {
+func (s *Session) openFile(ctx context.Context, cfg *sessionConfig) (dead crash.Remains, err error) {
 	if cfg.sessionFile == "" {
 		hooks := crash.HooksFrom(ctx)
-		cfg.Opened = hooks.Opened
+		if hooks.Save != nil {
+			s.record(cfg, hooks.Save)
+		}
 		return hooks.Dead, nil
 	}
 	warn := func(text string, err error) {
@@ -51,30 +57,79 @@ func (s *Session) openFile(ctx context.Context, cfg *sessionConfig) (dead wire.W
 	s.file, err = crash.Open(ctx, cfg.sessionFile, cfg.Servers)
 	if errors.Is(err, crash.ErrNoProof) {
 		warn("not using the session file", err)
-		return wire.Welcome{}, nil
+		return crash.Remains{}, nil
 	}
 	if err != nil {
-		return wire.Welcome{}, fmt.Errorf("session file %q: %w", cfg.sessionFile, err)
+		return crash.Remains{}, fmt.Errorf("session file %q: %w", cfg.sessionFile, err)
 	}
 	warn("ignoring the session in the session file", s.file.Ignored)
-	cfg.Opened = func(session wire.Welcome) { warn("cannot write the session file", s.file.Save(session)) }
+	s.record(cfg, func(remains crash.Remains) { warn("cannot write the session file", s.file.Save(remains)) })
 	return s.file.Dead, nil
+}
+
+func (s *Session) record(cfg *sessionConfig, save func(crash.Remains)) {
+	s.recorder = crash.NewRecorder(save)
+	cfg.Opened, cfg.Sending = s.recorder.Opened, s.recorder.Flush
 }
 
 // closeDead closes the session of a dead process. It has to resume that session first, so an
 // attempt that fails may prolong it. Connect therefore calls this only once the servers have
 // accepted our credentials and the record has been replaced. Otherwise a program that
 // kept failing and restarting could keep the dead session's locks taken for ever.
-func (s *Session) closeDead(ctx context.Context, cfg driver.Config, dead wire.Welcome) {
-	if dead.Session == 0 {
+func (s *Session) closeDead(ctx context.Context, cfg driver.Config, dead crash.Remains) {
+	if dead.Session.Session == 0 {
 		return
 	}
-	id := slog.String("session", "0x"+strconv.FormatUint(uint64(dead.Session), 16))
-	if err := driver.CloseSession(ctx, cfg, s.Stats().Server, dead); err != nil {
-		s.log.log(slog.LevelWarn, "cannot close the last process's session; its locks stay taken until it expires", id, slog.Any("err", err))
-	} else {
-		s.log.log(slog.LevelInfo, "the last process's session is closed", id)
+	id := slog.String("session", "0x"+strconv.FormatUint(uint64(dead.Session.Session), 16))
+	same, err := s.isSameSession(ctx, dead)
+	if same {
+		err = driver.CloseSession(ctx, cfg, s.Stats().Server, dead.Session)
 	}
+	switch {
+	case err != nil:
+		s.log.log(slog.LevelWarn, "cannot close the last process's session; its locks stay taken until it expires", id, slog.Any("err", err))
+	case same:
+		s.log.log(slog.LevelInfo, "the last process's session is closed", id)
+	default:
+		s.log.log(slog.LevelInfo, "the last process's session has left no node", id)
+	}
+}
+
+// isSameSession reports whether dead's ID still names the dead process's session. We must know
+// that before we resume it, since even that would break the connection of a live one.
+func (s *Session) isSameSession(ctx context.Context, dead crash.Remains) (bool, error) {
+	w := dead.Witness
+	if w.Path == "" {
+		return dead.Recent, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout())
+	defer cancel()
+	node := w.Path
+	if w.Stem != "" {
+		listing, err := s.read(ctx, wire.OpChildren, w.Path)
+		if err != nil || listing.Code != wire.OK {
+			return false, cmp.Or(err, unlessGone(w.Path, listing.Code))
+		}
+		i := slices.IndexFunc(listing.Children, func(name string) bool { return strings.HasPrefix(name, w.Stem) })
+		if i < 0 {
+			return false, nil
+		}
+		node += "/" + listing.Children[i]
+	}
+	reply, err := s.read(ctx, wire.OpExists, node)
+	if err != nil || reply.Code != wire.OK {
+		return false, cmp.Or(err, unlessGone(node, reply.Code))
+	}
+	sameNode := w.Stem != "" || reply.Stat.Czxid == w.Czxid && (w.Ctime == 0 || reply.Stat.Ctime == w.Ctime)
+	return sameNode && reply.Stat.EphemeralOwner == dead.Session.Session, nil
+}
+
+// unlessGone returns the error for a read that was refused, or nil if there is no such node.
+func unlessGone(path string, code wire.Code) error {
+	if code == wire.NoNode {
+		return nil
+	}
+	return core.Refusal("read", path, code)
 }
 
 // closeFile unlocks the session file. Unless the ZooKeeper session has ended, its record
@@ -83,6 +138,7 @@ func (s *Session) closeFile(ended bool) {
 	if s.file == nil {
 		return
 	}
+	s.recorder.Flush()
 	if ended {
 		_ = s.file.Clear() // if the record stays, the next Connect only finds the session gone
 	}

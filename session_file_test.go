@@ -17,12 +17,14 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
 	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
+	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -192,7 +194,7 @@ func TestRecordOfAnExpiredSessionIsNoTrouble(t *testing.T) {
 		f.ExpireSilently(s)
 		f.abandon(s)
 		book := f.restart(file)
-		equal(f, "warnings and closes", []int{book.count("WARN"), book.count("session is closed")}, []int{0, 1})
+		equal(f, "warnings and closes", []int{book.count("WARN"), book.count("session is closed")}, []int{0, 0})
 	})
 }
 
@@ -280,7 +282,7 @@ func TestSessionFileNeverClosesALiveSession(t *testing.T) {
 		{"another boot", "another machine", func(f *fixture, file string) string { return relabel(f, file, `"boot":"`, `"boot":"0`) }},
 		{"another ensemble", "other servers", func(f *fixture, file string) string { return relabel(f, file, f.Addr(), "zk.invalid:2181") }},
 		{"later format", "format 2", func(f *fixture, file string) string { return relabel(f, file, `file":1`, `file":2`) }},
-		{"torn", "damaged", func(f *fixture, file string) string { return relabel(f, file, "\"}\n", "") }},
+		{"torn", "damaged", func(f *fixture, file string) string { return relabel(f, file, `"}`, "") }},
 	}
 	onBoth(t, func(f *fixture) {
 		for _, c := range cases {
@@ -301,6 +303,164 @@ func TestSessionFileNeverClosesALiveSession(t *testing.T) {
 		f.restart(relabel(f, file))
 		f.nodeIsGone(h)
 	})
+}
+
+// editRecord changes the fields of a session file in place.
+func (f *fixture) editRecord(file string, edit func(fields map[string]json.RawMessage)) {
+	f.Helper()
+	var fields map[string]json.RawMessage
+	f.ok(json.Unmarshal([]byte(f.readFile(file)), &fields))
+	edit(fields)
+	data, err := json.Marshal(fields)
+	f.ok(err)
+	f.writeFile(file, string(data))
+}
+
+// reissue has the record in file name the live session s, as if a server that rebooted had
+// given s the recorded ID, and therefore the recorded password.
+func (f *fixture) reissue(file string, s *tenure.Session) {
+	f.Helper()
+	live := f.Proxy(s).Session()
+	f.editRecord(file, func(fields map[string]json.RawMessage) {
+		fields["session"], _ = json.Marshal(live.Session)
+		fields["password"], _ = json.Marshal(live.Password)
+	})
+}
+
+func (f *fixture) joinGroup(s *tenure.Session) {
+	f.Helper()
+	f.ok(errOf(s.Group(f.Path+"-group", tenure.WithID("web1")).Join(f.ctx, nil)))
+}
+
+func TestSessionThatGetsADeadOnesIDIsNeverClosed(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		for name, use := range map[string]func(*tenure.Session){
+			"idle":   func(*tenure.Session) {},
+			"holder": func(s *tenure.Session) { f.acquire(f.ctx, s.Mutex(f.Path)) },
+			"member": f.joinGroup,
+		} {
+			f.Log(name)
+			file := f.newFile()
+			dead := f.session(tenure.WithSessionFile(file))
+			use(dead)
+			f.ExpireSilently(dead)
+			f.abandon(dead)
+
+			live := f.session()
+			f.joinGroup(live)
+			h := f.acquire(f.ctx, live.Mutex(f.Path))
+			f.reissue(file, live)
+			f.restart(file)
+			f.undisturbed(live, h)
+			f.ok(live.Close())
+		}
+	})
+}
+
+// The same steps on a wiped server give the same session IDs, paths and zxids.
+func TestRecordThatOutlivesAWipeClosesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, suite.InMemory(t, zkserver.Config{RepeatIDs: true}))
+		f.Wipe()
+		f.Start()
+		file := f.newFile()
+		dead := f.session(tenure.WithSessionFile(file))
+		f.joinGroup(dead)
+		pass(time.Millisecond)
+		id := dead.Stats().SessionID
+		f.abandon(dead)
+		f.Wipe()
+		f.Start()
+
+		live := f.session()
+		equal(f, "the session's ID", live.Stats().SessionID, id)
+		f.joinGroup(live)
+		h := f.acquire(f.ctx, live.Mutex(f.Path))
+		f.restart(file)
+		f.undisturbed(live, h)
+	})
+}
+
+func TestSessionThatWasGivenUpIsNotClosedOnAWipedServer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, suite.InMemory(t, zkserver.Config{RepeatIDs: true}))
+		f.Wipe()
+		f.Start()
+		f.timeout = bubbleTimeout
+		var cutOff []*tenure.Session
+		for range 2 {
+			s := f.session()
+			for range 10 {
+				f.ok(s.Mutex(f.Path).Do(f.ctx, noWork))
+			}
+			f.cut(s)
+			cutOff = append(cutOff, s)
+		}
+		f.Wipe()
+		f.Start()
+		first, second := f.session(), f.session()
+		equal(f, "the session's ID", first.Stats().SessionID, cutOff[0].Stats().SessionID)
+		firstHold, secondHold := f.acquire(f.ctx, first.Mutex(f.Path)), f.acquire(f.ctx, second.Mutex(f.Path+"-2"))
+
+		f.Heal(cutOff[0])
+		f.ok(cutOff[0].Close())
+		pass(bubbleTimeout * 3 / 2)
+		f.heal(cutOff[1])
+		f.undisturbed(first, firstHold)
+		f.undisturbed(second, secondHold)
+	})
+}
+
+func TestDeadSessionIsKnownByWhicheverNodeItStillHas(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		lock := func(s *tenure.Session, name string) *tenure.Hold { return f.acquire(f.ctx, s.Mutex(f.Path+name)) }
+		for name, use := range map[string]func(*tenure.Session){
+			"first released": func(s *tenure.Session) {
+				first := lock(s, "/first-with-a-long-name")
+				lock(s, "/second")
+				f.ok(first.Release())
+			},
+			"last released": func(s *tenure.Session) {
+				lock(s, "/first")
+				f.ok(lock(s, "/second").Release())
+			},
+			"permit": func(s *tenure.Session) { f.acquire(f.ctx, s.Semaphore(f.Path+"/pool", 2)) },
+			"ranked": func(s *tenure.Session) { f.win(f.ctx, s.Election(f.Path+"/leader", tenure.WithPriority(3))) },
+			"member": func(s *tenure.Session) {
+				first := lock(s, "/first")
+				f.joinGroup(s)
+				f.ok(first.Release())
+			},
+		} {
+			file := f.newFile()
+			s := f.session(tenure.WithSessionFile(file))
+			use(s)
+			f.abandon(s)
+			equal(f, name+": closes", f.restart(file).count("session is closed"), 1)
+		}
+	})
+}
+
+// Such a record names no node, so only its age can show that its ID has not been given out again.
+func TestRecordOfAnEarlierReleaseIsUsedWhileItIsYoungerThanTheServersUptime(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, suite.Shared(t))
+	for _, age := range []time.Duration{0, 20 * 365 * 24 * time.Hour} {
+		file := f.newFile()
+		s := f.session(tenure.WithSessionFile(file))
+		h := f.acquire(f.ctx, s.Mutex(f.Path))
+		f.abandon(s)
+		f.editRecord(file, func(fields map[string]json.RawMessage) { delete(fields, "witness") })
+		written := time.Now().Add(-age)
+		f.ok(os.Chtimes(file, written, written))
+		book := f.restart(file)
+		if age == 0 {
+			f.nodeIsGone(h)
+		} else {
+			f.nodeStays(h)
+			book.await(f, "earlier release")
+		}
+	}
 }
 
 func TestRemainsOfARecordAreReplacedWithAWarning(t *testing.T) {

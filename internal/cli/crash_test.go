@@ -4,13 +4,16 @@ package cli
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"syscall"
 	"testing"
 
+	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
+	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 )
 
 // lasting is longer than a test waits, so only a close can free the lock in time.
@@ -68,6 +71,37 @@ func TestGuardClosesTheSessionThatReplacedAnExpiredOne(t *testing.T) {
 		waiter.send(syscall.SIGKILL)
 		awaitContenders(t, env, 1)
 	})
+}
+
+func TestGuardLeavesAloneALiveSessionThatHasTheDeadOnesID(t *testing.T) {
+	withBinary(t)
+	env := suite.InProcess(t, zkserver.Config{RepeatIDs: true})
+	env.Wipe()
+	env.Start()
+	network, addr := behindProxy(t, env)
+	p := prepare(t, addr, "lock", lasting, env.Path, "sh", "-c", obedient)
+	// The guard inherits this pipe, which therefore ends when the guard has.
+	guard, inherited, err := os.Pipe()
+	suite.Must(t, err)
+	defer guard.Close()
+	p.ExtraFiles = []*os.File{inherited}
+	p.start().group()
+	suite.Must(t, inherited.Close())
+	id := network.Session().Session
+	network.Cut()
+	p.send(syscall.SIGKILL)
+	env.Wipe()
+	env.Start()
+
+	live := env.Connect(t)
+	if live.Stats().SessionID != id {
+		t.Fatalf("the new session is %#x, want %#x", live.Stats().SessionID, id)
+	}
+	hold := acquire(t, live.Mutex(env.Path))
+	network.Heal()
+	_, err = io.Copy(io.Discard, guard)
+	suite.Must(t, err)
+	suite.Must(t, hold.Txn(t.Context(), tenure.OpSet(hold.Node(), nil, -1)))
 }
 
 func TestGuardConnectsWithTheCommandsCredentials(t *testing.T) {

@@ -8,14 +8,13 @@ import (
 
 	"github.com/tenure-go/tenure/internal/crash"
 	"github.com/tenure-go/tenure/internal/supervise"
-	"github.com/tenure-go/tenure/internal/wire"
 )
 
 // leavingWills returns a context for connect, under which the guard hears of each ZooKeeper
-// session before that session has a node.
+// session, and of a witness for it, before that session has a node.
 func (c *contender) leavingWills(ctx context.Context) context.Context {
-	return crash.WithHooks(ctx, crash.Hooks{Opened: func(session wire.Welcome) {
-		c.Guard.SetWill(supervise.Will{Args: os.Args[1:], Env: os.Environ(), Files: c.files.all(), Session: session})
+	return crash.WithHooks(ctx, crash.Hooks{Save: func(remains crash.Remains) {
+		c.Guard.SetWill(supervise.Will{Args: os.Args[1:], Env: os.Environ(), Files: c.files.all(), Remains: remains})
 	}})
 }
 
@@ -36,7 +35,7 @@ func executeWill(will supervise.Will) {
 		return
 	}
 	inv.files.texts = will.Files
-	if s, err := inv.connect(crash.WithHooks(context.Background(), crash.Hooks{Dead: will.Session}), slog.LevelError); err == nil {
+	if s, err := inv.connect(crash.WithHooks(context.Background(), crash.Hooks{Dead: will.Remains}), slog.LevelError); err == nil {
 		_ = s.Close()
 	}
 }

@@ -1,6 +1,7 @@
 package crash
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,8 +10,6 @@ import (
 	"os"
 	"slices"
 	"time"
-
-	"github.com/tenure-go/tenure/internal/wire"
 )
 
 const (
@@ -31,11 +30,12 @@ var errLocked = errors.New("it is locked by another Session, in this process or 
 // removed, because its lock belongs to the inode. It is never synced, because a record
 // means nothing after a reboot.
 type File struct {
-	Dead    wire.Welcome // the session that the file's last user left open, or zero
-	Ignored error        // why what the file held was of no use, or nil
+	Dead    Remains // the session that the file's last user left open, or zero
+	Ignored error   // why what the file held was of no use, or nil
 
 	file *os.File
 	own  record
+	size int // of what the file holds
 }
 
 // Open locks the file at path, which it creates if need be, and reads it. The old record
@@ -72,8 +72,13 @@ func (f *File) load() error {
 	if len(data) == maxRecord || !isRecord(data) {
 		return errors.New("it holds something other than a session; choose another path, or delete the file")
 	}
+	info, err := f.file.Stat()
+	if err != nil {
+		return err
+	}
+	f.size = len(data)
 	if len(data) > 0 {
-		f.Dead, f.Ignored = f.own.predecessor(data)
+		f.Dead, f.Ignored = f.own.predecessor(data, time.Since(info.ModTime()))
 	}
 	if err := f.file.Chmod(0o600); err != nil {
 		return fmt.Errorf("cannot make it private: %w", err)
@@ -81,17 +86,18 @@ func (f *File) load() error {
 	return nil
 }
 
-// Save records a session in place of the last.
-func (f *File) Save(session wire.Welcome) error {
+// Save records a session in place of the last. It pads the record with spaces so that one write
+// replaces all of the old one, and a crash leaves one or the other.
+func (f *File) Save(remains Remains) error {
 	r := f.own
-	r.Session, r.Password = session.Session, session.Password
+	r.Session, r.Password, r.Witness = remains.Session.Session, remains.Session.Password, &remains.Witness
 	data, err := json.Marshal(r)
-	if err == nil {
-		err = f.Clear()
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		_, err = f.file.WriteAt(append(data, '\n'), 0)
-	}
+	f.size = max(f.size, len(data)+1)
+	line := append(data, bytes.Repeat([]byte(" "), f.size-len(data)-1)...)
+	_, err = f.file.WriteAt(append(line, '\n'), 0)
 	return err
 }
 

@@ -3,20 +3,17 @@
 //
 // Closing a live session would give two holders, so whoever names a session as dead must
 // have proof. A [File] has it from a file lock. The command's guard has it from watching
-// the processes, and passes it on in [Hooks].
+// the processes, and passes it on in [Hooks]. Either way, a witness must then show that the
+// session's ID has not been given to another.
 package crash
 
-import (
-	"context"
-
-	"github.com/tenure-go/tenure/internal/wire"
-)
+import "context"
 
 // Hooks let the command take part in tenure.Connect. They travel in its context, which
 // keeps session passwords out of the public API.
 type Hooks struct {
-	Dead   wire.Welcome       // a session for Connect to close, or zero
-	Opened func(wire.Welcome) // as in driver.Config; may be nil
+	Dead Remains       // for Connect to close, or zero
+	Save func(Remains) // as for NewRecorder; may be nil
 }
 
 type hooksKey struct{}

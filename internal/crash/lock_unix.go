@@ -35,7 +35,7 @@ func identify(fd int) (identity, error) {
 		return identity{}, errors.New("it is not a regular file")
 	case !isLocal(&system):
 		// A file server can take a lock back from a process that is still running.
-		return identity{}, fmt.Errorf("%w: its file system is not known to be local", ErrNoProof)
+		return identity{}, fmt.Errorf("%w: its file system is not known to be local and to tell a file from its snapshots", ErrNoProof)
 	case int(file.Uid) != os.Geteuid():
 		return identity{}, errors.New("it belongs to another user, who could read the session's password")
 	}

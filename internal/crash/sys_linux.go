@@ -12,7 +12,8 @@ func bootID() (string, error) {
 	return strings.TrimSpace(string(id)), err
 }
 
-// isLocal lists what is known to be safe, since Linux has no flag for a remote file system.
+// isLocal lists what is known to be safe, since Linux has no flag for a remote file system. It leaves
+// out bcachefs, where a file's copy in a snapshot has the same device and inode but a lock of its own.
 func isLocal(system *syscall.Statfs_t) bool {
 	switch uint32(system.Type) {
 	case 0xef53, // ext2, ext3 and ext4
@@ -20,7 +21,6 @@ func isLocal(system *syscall.Statfs_t) bool {
 		0x9123683e, // Btrfs
 		0x2fc12fc1, // ZFS
 		0xf2f52010, // F2FS
-		0xca451a4e, // bcachefs
 		0x01021994, // tmpfs
 		0x858458f6, // ramfs
 		0x794c7630: // overlayfs

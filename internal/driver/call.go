@@ -37,6 +37,9 @@ func (l *link) work(c *call) {
 
 func (l *link) run(c *call) {
 	defer close(c.delivered)
+	if l.cfg.Sending != nil {
+		l.cfg.Sending()
+	}
 	err := l.invoke(c.req, &c.reply.Reply)
 	switch {
 	case !c.written:

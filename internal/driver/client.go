@@ -42,6 +42,8 @@ type Config struct {
 	// Opened, unless it is nil, hears of each new session before any request is sent in it.
 	// It runs on the dialling goroutine, so it may do brief I/O.
 	Opened func(wire.Welcome)
+	// Sending, unless it is nil, is called before each request is sent. It too may do brief I/O.
+	Sending func()
 
 	// Renew, unless it is nil, is the method of a tenure.Renewer. NotRenewed gets its errors.
 	Renew      func(ctx context.Context, servers []string) error

@@ -26,8 +26,11 @@ func closeFrame() []byte {
 // lastHello resumes a session in order to close it. That restarts the session's timeout, so
 // it asks for a short one. A close that is then lost, or is refused along with our
 // credentials, does not keep the session's nodes for long.
-func lastHello(session wire.Welcome) []byte {
-	return wire.Hello{Timeout: time.Second, Session: session.Session, Password: session.Password}.Frame()
+//
+// Like any resume it gives the last zxid that the session saw. A server that has been wiped then
+// turns it away, and that server may have given the same ID and password to another.
+func lastHello(session wire.Welcome, lastZxid int64) []byte {
+	return wire.Hello{LastZxid: lastZxid, Timeout: time.Second, Session: session.Session, Password: session.Password}.Frame()
 }
 
 // endSession tries each server once, only to close the session. Otherwise a
@@ -41,7 +44,7 @@ func (d *dialer) endSession(ctx context.Context) (answered bool) {
 		if session.Session == 0 || ctx.Err() != nil {
 			break
 		}
-		if _, answered := d.sendClose(ctx, d.cfg.Servers[d.rotate()], auth, session, session.Timeout); answered {
+		if _, answered := d.sendClose(ctx, d.cfg.Servers[d.rotate()], auth, session, d.lastZxid, session.Timeout); answered {
 			return d.session.Session != 0
 		}
 	}
@@ -51,7 +54,7 @@ func (d *dialer) endSession(ctx context.Context) (answered bool) {
 // sendClose resumes a session and closes it in one write, so that it works even on a link
 // where no answer gets back in time. SASL has to wait for answers. If none comes, it is
 // the short timeout of lastHello that ends the session.
-func (d *dialer) sendClose(ctx context.Context, server string, auth Auth, session wire.Welcome, patience time.Duration) (sent, answered bool) {
+func (d *dialer) sendClose(ctx context.Context, server string, auth Auth, session wire.Welcome, lastZxid int64, patience time.Duration) (sent, answered bool) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	proof, err := auth.prepare(ctx, server)
@@ -64,7 +67,7 @@ func (d *dialer) sendClose(ctx context.Context, server string, auth Auth, sessio
 	}
 	defer s.raw.Close()
 	defer s.closeAt(ctx)()
-	frames := lastHello(session)
+	frames := lastHello(session, lastZxid)
 	if auth.SASL == nil {
 		for _, c := range proof.credentials {
 			frames = append(frames, c.frame()...)
@@ -115,7 +118,7 @@ func (d *dialer) resumeAndClose(ctx context.Context, server string, session wire
 	}
 	defer s.raw.Close()
 	keep := s.closeAt(ctx)
-	if _, err = s.Write(lastHello(session)); err == nil {
+	if _, err = s.Write(lastHello(session, 0)); err == nil {
 		err = finishClose(s, proof, session)
 	}
 	if !keep() && err != nil {

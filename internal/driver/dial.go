@@ -48,6 +48,8 @@ type dialer struct {
 	lastUp    time.Time     // when the last link came up
 	spacing   time.Duration // the least time from one link's start to the next; set by onLinkEnd
 
+	abandonedZxid int64 // lastZxid, as it was for the abandoned session
+
 	mu   sync.Mutex
 	errs []error // each server's last failure, or errNoAnswer before its first
 }
@@ -68,7 +70,7 @@ func newDialer(cfg Config) *dialer {
 // Fresh and CloseOld take effect even if ctx has already ended.
 func (d *dialer) connect(ctx context.Context, order core.Dial) *link {
 	if order.CloseOld {
-		d.abandoned = d.session
+		d.abandoned, d.abandonedZxid = d.session, d.lastZxid
 	}
 	if order.Fresh {
 		// A wiped server refuses for ever a client that has seen a later zxid.
@@ -88,7 +90,7 @@ func (d *dialer) connect(ctx context.Context, order core.Dial) *link {
 		for range d.cfg.Servers {
 			i := d.rotate()
 			if d.abandoned.Session != 0 {
-				if sent, _ := d.sendClose(ctx, d.cfg.Servers[i], d.cfg.Auth, d.abandoned, patience); sent {
+				if sent, _ := d.sendClose(ctx, d.cfg.Servers[i], d.cfg.Auth, d.abandoned, d.abandonedZxid, patience); sent {
 					d.abandoned = wire.Welcome{}
 				}
 			}

@@ -95,6 +95,9 @@ func (n *Namer) Next(k Kind) string {
 // stands ahead of all who wait for that writer.
 func (n *Namer) Downgrade(seq int32) string { return fmt.Sprintf("%s%010d", n.Next(Read), seq) }
 
+// Stem returns the random start that all of n's names have, ranked or not.
+func (n *Namer) Stem() string { return n.sessionPrefix[:versionAt] }
+
 // Made reports whether name came from n.
 func (n *Namer) Made(name string) bool {
 	return strings.HasPrefix(name, n.sessionPrefix) || isRanked(name) && sameSession(name, n.sessionPrefix)

@@ -26,6 +26,10 @@ type Config struct {
 	MinSession   time.Duration // the shortest timeout granted; 200 ms
 	MaxSession   time.Duration // the longest; 10 minutes
 	ReapInterval time.Duration // the longest that an emptied container stays; 500 ms
+
+	// RepeatIDs has the sessions' IDs and passwords start again after Wipe, as a real server's can
+	// after a reboot.
+	RepeatIDs bool
 }
 
 // Server is a running server. Its methods are safe for concurrent use.
@@ -52,7 +56,7 @@ func New(cfg Config) *Server {
 		cfg:         cfg,
 		tree:        zktree.New(),
 		sessions:    map[int64]*session{},
-		lastSession: 1 << 56, // a real server puts its own id in the top byte
+		lastSession: sessionSeed,
 		conns:       map[*conn]struct{}{},
 	}
 }
@@ -128,6 +132,9 @@ func (s *Server) Wipe() {
 	defer s.mu.Unlock()
 	s.tree = zktree.New()
 	clear(s.sessions)
+	if s.cfg.RepeatIDs {
+		s.lastSession = sessionSeed
+	}
 }
 
 // Start undoes Stop. Every session gets its whole timeout again.

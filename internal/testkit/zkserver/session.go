@@ -2,7 +2,7 @@ package zkserver
 
 import (
 	"bytes"
-	"crypto/rand"
+	"fmt"
 	"time"
 
 	"github.com/tenure-go/tenure/internal/testkit/serverwire"
@@ -10,7 +10,10 @@ import (
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
-const passwordSize = 16
+const (
+	passwordSize = 16
+	sessionSeed  = 1 << 56 // a real server puts its own id in the top byte
+)
 
 // session is guarded by the server's lock, as are the methods in this file.
 type session struct {
@@ -50,7 +53,8 @@ func (s *Server) handshake(c *conn, hello wire.Hello) bool {
 func (s *Server) openSession() *session {
 	s.tree.OpenSession()
 	s.lastSession++
-	sess := &session{Welcome: wire.Welcome{Session: s.lastSession, Password: []byte(rand.Text()[:passwordSize])}}
+	// A real server, too, derives the password from the ID alone.
+	sess := &session{Welcome: wire.Welcome{Session: s.lastSession, Password: fmt.Appendf(nil, "%0*x", passwordSize, s.lastSession)}}
 	sess.expiry = time.AfterFunc(s.cfg.MaxSession, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
