@@ -11,7 +11,6 @@ import (
 	"github.com/oiweiwei/gokrb5.fork/v9/gssapi"
 	"github.com/oiweiwei/gokrb5.fork/v9/iana/chksumtype"
 	"github.com/oiweiwei/gokrb5.fork/v9/iana/keyusage"
-	"github.com/oiweiwei/gokrb5.fork/v9/iana/nametype"
 	"github.com/oiweiwei/gokrb5.fork/v9/messages"
 	"github.com/oiweiwei/gokrb5.fork/v9/types"
 )
@@ -34,7 +33,7 @@ type exchange struct {
 // first returns the token that holds the ticket, as in RFC 4121, section 4.1.
 func (x *exchange) first() ([]byte, error) {
 	us := x.ticket.client
-	authenticator, err := types.NewAuthenticator(us.realm, types.NewPrincipalName(nametype.KRB_NT_PRINCIPAL, us.name))
+	authenticator, err := types.NewAuthenticator(us.realm, us.kerberosName())
 	if err != nil {
 		return nil, err
 	}

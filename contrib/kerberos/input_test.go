@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -29,27 +30,37 @@ func TestServiceNames(t *testing.T) {
 	}
 }
 
-func TestKrb5ConfAsDistributionsWriteIt(t *testing.T) {
-	conf, err := readKrb5Conf((&site{T: t}).write(`includedir /etc/krb5.conf.d/
-
-[libdefaults]
-    dns_canonicalize_hostname = fallback
-    ticket_lifetime = 24h
-    default_ccache_name = KEYRING:persistent:%{uid}
-[realms]
-    CORP = {
-        auth_to_local_names = {
-            app = root
-        }
-        v4_instance_convert = {
-            a = b
-        }
-        kdc = kdc.invalid
-    }
-`))
-	if suite.Must(t, err); len(conf.Realms) != 1 || strings.Join(conf.Realms[0].KDC, " ") != "kdc.invalid:88" || !conf.LibDefaults.DNSLookupKDC {
-		t.Errorf("got %+v", conf)
+// These would lead MIT's tools to ports and hosts that are not the test's.
+func TestKDCAddresses(t *testing.T) {
+	for text, want := range map[string]string{
+		"kdc.invalid": "kdc.invalid:88", "kdc.invalid.:750": "kdc.invalid.:750", "kdc.invalid the first": "kdc.invalid:88",
+		"[2001:db8::1]": "[2001:db8::1]:88", "2001:db8::1": "", ":88": "", "kdc.invalid:": "", "kdc.invalid:65536": "",
+	} {
+		routes, err := parseKDC(text)
+		if (err != nil) != (want == "") || err == nil && !slices.Equal(routes, []route{{"udp", want}, {"tcp", want}}) {
+			t.Errorf("%q: got %q and %v, want %q", text, routes, err, want)
+		}
 	}
+}
+
+func TestSettingsForDNS(t *testing.T) {
+	for lines, want := range map[string]bool{
+		"": true, "dns_lookup_kdc = ON": true, "dns_lookup_kdc = off": false, "dns_lookup_kdc = nil": false,
+		"dns_fallback = no": false, "dns_fallback = no\ndns_lookup_kdc = t": true,
+	} {
+		conf, err := readKrb5Conf((&site{T: t}).write("[libdefaults]\n" + lines))
+		suite.Must(t, err)
+		if conf.usesDNS() != want {
+			t.Errorf("%q: want %v", lines, want)
+		}
+	}
+}
+
+func TestFileThatIncludesItselfIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	suite.Must(t, os.WriteFile(filepath.Join(dir, "a.conf"), []byte("includedir "+dir), 0o600))
+	_, err := readKrb5Conf(dir)
+	says(t, err, dir, "includes itself")
 }
 
 func damagedFilesShowNoKey(s *site) {
@@ -85,7 +96,7 @@ func damagedFilesShowNoKey(s *site) {
 		"KRB5CCNAME=FILE:":      {Cache: "KEYRING:persistent:0"},
 		`"/nonexistent/cache"`:  {},
 		"cannot read the confi": {Keytab: keytab, Krb5Conf: s.conf + "-missing"},
-		"libdefaults section":   {Keytab: keytab, Krb5Conf: s.write("[libdefaults]\nnonsense\n")},
+		"line 2: want tag":      {Keytab: keytab, Krb5Conf: s.write("[libdefaults]\nnonsense\n")},
 	} {
 		refused(cfg, text)
 	}

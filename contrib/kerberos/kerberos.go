@@ -14,6 +14,9 @@ import (
 	"net"
 	"strings"
 
+	"github.com/oiweiwei/gokrb5.fork/v9/iana/nametype"
+	"github.com/oiweiwei/gokrb5.fork/v9/types"
+
 	"github.com/tenure-go/tenure"
 )
 
@@ -27,7 +30,7 @@ type Config struct {
 	// Principal chooses among those of a keytab that has several, as "app" or "app@REALM".
 	Principal string
 
-	// Cache names a ticket cache file. The default is $KRB5CCNAME, or else /tmp/krb5cc_UID.
+	// Cache names a ticket cache of the type FILE or DIR. The default is the one that klist shows.
 	// It is read again at each renewal, and never written. A renewable ticket is renewed in
 	// memory for as long as the KDC allows; after that, something must run kinit again.
 	Cache string
@@ -35,11 +38,12 @@ type Config struct {
 	// Service is the servers' principal. The default is "zookeeper/_HOST", where _HOST stands
 	// for a server's name in the connect string, in lower case and not looked up in DNS. A
 	// name with no slash gets "/_HOST" added. Without "@REALM" at its end, the realm is the
-	// one that krb5.conf gives the host, or else our own.
+	// one that krb5.conf gives the host. Failing that it is our own, or one to which our KDC
+	// refers us, or the one that is named after the host's domain.
 	Service string
 
-	// Krb5Conf names the file that lists the KDCs. The default is $KRB5_CONFIG, or else
-	// /etc/krb5.conf. Its include lines are not followed.
+	// Krb5Conf names the file that lists the KDCs, in the format of MIT Kerberos. The default
+	// is the list of files in $KRB5_CONFIG, or else /etc/krb5.conf.
 	Krb5Conf string
 }
 
@@ -57,9 +61,13 @@ type Mechanism struct {
 // [tenure.ErrNoAuth]. If no KDC answers, Connect tries until its context ends.
 func New(cfg Config) (*Mechanism, error) {
 	service, serviceErr := parseService(cfg.Service)
-	login, loginErr := newLogin(cfg)
-	conf, confErr := readKrb5Conf(cfg.Krb5Conf)
-	if err := cmp.Or(serviceErr, loginErr, confErr); err != nil {
+	conf, err := readKrb5Conf(cfg.Krb5Conf)
+	var login login
+	if err == nil {
+		login, err = newLogin(cfg, conf)
+	}
+	err = cmp.Or(serviceErr, err)
+	if err != nil {
 		return nil, fmt.Errorf("%w: kerberos: %w", tenure.ErrInvalidOption, err)
 	}
 	return &Mechanism{service, newTickets(&kdc{conf: conf, lookupSRV: net.DefaultResolver.LookupSRV}, login)}, nil
@@ -103,6 +111,10 @@ func parsePrincipal(text string) principal {
 }
 
 func (p principal) String() string { return strings.TrimSuffix(p.name+"@"+p.realm, "@") }
+
+func (p principal) kerberosName() types.PrincipalName {
+	return types.NewPrincipalName(nametype.KRB_NT_PRINCIPAL, p.name)
+}
 
 func parseService(text string) (principal, error) {
 	p := parsePrincipal(cmp.Or(text, "zookeeper"))

@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/oiweiwei/gokrb5.fork/v9/iana/errorcode"
+
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
 	"github.com/tenure-go/tenure/internal/testkit/suite"
@@ -37,6 +39,7 @@ func TestWithARealKDC(t *testing.T) {
 		"RefusedTicketIsReplaced":          refusedTicketIsReplaced,
 		"ServerMustProveItself":            serverMustProveItself,
 		"KDCsAreFoundAndTriedInTurn":       kdcsAreFoundAndTriedInTurn,
+		"UnavailableKDCIsPassedOver":       unavailableKDCIsPassedOver,
 		"DamagedFilesShowNoKey":            damagedFilesShowNoKey,
 		"PathIsSharedWithCurator":          pathIsSharedWithCurator,
 		"Command":                          command,
@@ -202,22 +205,7 @@ func deadKDCEndsNoHold(s *site) {
 	s.acquire(session)
 }
 
-// muteKDC returns the address of a socket that never answers, over TCP or UDP.
-func (s *site) muteKDC() string {
-	s.Helper()
-	for {
-		tcp, err := net.Listen("tcp", "127.0.0.1:0")
-		suite.Must(s, err)
-		s.Cleanup(func() { _ = tcp.Close() })
-		if udp, err := net.ListenPacket("udp", tcp.Addr().String()); err == nil { // the port may be taken for UDP
-			s.Cleanup(func() { _ = udp.Close() })
-			return tcp.Addr().String()
-		}
-	}
-}
-
 func muteKDCOutlastsNoContext(s *site) {
-	const librarysPatience = 5 * time.Second
 	keytab := s.enrol(s.me())
 	for name, conf := range map[string]string{"TCP": s.krb5Conf("udp_preference_limit = 1", s.muteKDC()), "UDP": s.krb5Conf("", s.muteKDC()), "DNS": s.write("")} {
 		m := s.mechanism(Config{Keytab: keytab, Krb5Conf: conf})
@@ -229,7 +217,7 @@ func muteKDCOutlastsNoContext(s *site) {
 		defer cancel()
 		begun := time.Now()
 		_, err := tenure.Connect(ctx, s.servers, tenure.WithSASL(m))
-		if took := time.Since(begun); !errors.Is(err, context.DeadlineExceeded) || took >= librarysPatience || len(m.tickets.turn) != 0 {
+		if took := time.Since(begun); !errors.Is(err, context.DeadlineExceeded) || took >= patience || len(m.tickets.turn) != 0 {
 			s.Errorf("%s: got %v after %v, with %d requests still running", name, err, took, len(m.tickets.turn))
 		}
 	}
@@ -279,14 +267,36 @@ func kdcsAreFoundAndTriedInTurn(s *site) {
 	keytab := s.enrol(s.me())
 	s.connect(s.mechanism(Config{Keytab: keytab, Krb5Conf: s.krb5Conf("", s.muteKDC(), s.kdc)}), s.me())
 
-	m := s.mechanism(Config{Keytab: keytab, Krb5Conf: s.write("")})
-	m.tickets.kdc.lookupSRV = func(_ context.Context, service, proto, name string) (string, []*net.SRV, error) {
-		if asked := fmt.Sprintf("_%s._%s.%s", service, proto, name); asked != "_kerberos._tcp."+home {
-			return "", nil, errors.New("no such record: " + asked)
+	for _, published := range []string{"_kerberos._tcp." + home, "_kerberos._udp." + home} {
+		m := s.mechanism(Config{Keytab: keytab, Krb5Conf: s.write("")})
+		m.tickets.kdc.lookupSRV = func(_ context.Context, service, proto, name string) (string, []*net.SRV, error) {
+			if asked := fmt.Sprintf("_%s._%s.%s", service, proto, name); asked != published {
+				return "", nil, errors.New("no such record: " + asked)
+			}
+			host, port, _ := net.SplitHostPort(s.kdc)
+			n, err := strconv.ParseUint(port, 10, 16)
+			return "", []*net.SRV{{Target: host, Port: uint16(n)}}, err
 		}
-		host, port, _ := net.SplitHostPort(s.kdc)
-		n, err := strconv.ParseUint(port, 10, 16)
-		return "", []*net.SRV{{Target: host, Port: uint16(n)}}, err
+		s.connect(m, s.me())
 	}
-	s.connect(m, s.me())
+}
+
+func unavailableKDCIsPassedOver(s *site) {
+	keytab, unavailable := s.enrol(s.me()), s.failing(errorcode.KDC_ERR_SVC_UNAVAILABLE)
+	sick := s.fakeKDC(unavailable, unavailable)
+	for _, defaults := range []string{"", "udp_preference_limit = 1"} {
+		for _, kdcs := range [][]string{{sick, s.kdc}, {s.kdc, sick}} {
+			s.connect(s.mechanism(Config{Keytab: keytab, Krb5Conf: s.krb5Conf(defaults, kdcs...)}), s.me())
+		}
+	}
+
+	garbled := func([]byte) []byte { return []byte("HTTP/1.1 400") }
+	s.connect(s.mechanism(Config{Keytab: keytab, Krb5Conf: s.krb5Conf("", s.fakeKDC(garbled, garbled), s.kdc)}), s.me())
+
+	// When all are unavailable, none has refused us, so Connect is to try again.
+	_, _, err := s.mechanism(Config{Keytab: keytab, Krb5Conf: s.krb5Conf("", sick)}).Start(s.ctx, s.servers)
+	says(s, err, sick, "SVC_UNAVAILABLE")
+	if errors.Is(err, tenure.ErrNoAuth) {
+		s.Errorf("got %v", err)
+	}
 }

@@ -1,7 +1,6 @@
 package kerberos
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -9,15 +8,10 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/oiweiwei/gokrb5.fork/v9/credentials"
-	"github.com/oiweiwei/gokrb5.fork/v9/iana/nametype"
 	"github.com/oiweiwei/gokrb5.fork/v9/keytab"
 	"github.com/oiweiwei/gokrb5.fork/v9/types"
-
-	"github.com/tenure-go/tenure"
 )
 
 // A login is where our ticket-granting tickets come from.
@@ -26,7 +20,7 @@ type login interface {
 	tgt(ctx context.Context, k *kdc, last *ticket) (*ticket, error)
 }
 
-func newLogin(cfg Config) (login, error) {
+func newLogin(cfg Config, conf *krb5Conf) (login, error) {
 	read := func() ([]byte, error) { return readFile(cfg.Keytab, "the keytab") }
 	switch hasKeytab := cfg.Keytab != "" || cfg.KeytabFunc != nil; {
 	case cfg.Keytab != "" && cfg.KeytabFunc != nil, hasKeytab && cfg.Cache != "":
@@ -34,13 +28,11 @@ func newLogin(cfg Config) (login, error) {
 	case !hasKeytab && cfg.Principal != "":
 		return nil, errors.New("a Principal needs a keytab")
 	case !hasKeytab:
-		cache := cacheLogin(cmp.Or(cfg.Cache, os.Getenv("KRB5CCNAME"), "/tmp/krb5cc_"+strconv.Itoa(os.Getuid())))
-		_, err := cache.read()
-		return cache, err
+		return newCacheLogin(cfg.Cache, conf)
 	case cfg.KeytabFunc != nil:
 		read = func() ([]byte, error) { return cfg.KeytabFunc(), nil }
 	}
-	l := &keytabLogin{read: read, who: parsePrincipal(cfg.Principal)}
+	l := &keytabLogin{read: read, who: parsePrincipal(cfg.Principal), defaultRealm: conf.libDefault("default_realm")}
 	return l, l.load()
 }
 
@@ -49,6 +41,8 @@ type keytabLogin struct {
 	read func() ([]byte, error)
 	who  principal // may be incomplete until load has succeeded once
 	keys []types.EncryptionKey
+
+	defaultRealm string // chooses among principals that differ only in their realms
 }
 
 func (l *keytabLogin) tgt(ctx context.Context, k *kdc, last *ticket) (*ticket, error) {
@@ -74,31 +68,49 @@ func (l *keytabLogin) load() (err error) {
 	if table.Unmarshal(data) != nil { // its error may quote the keys
 		return errors.New("the keytab is damaged, or is no keytab")
 	}
-	var all, matching []principal
-	var entries []keytab.Entry
-	for _, e := range table.Entries {
-		p := principal{strings.Join(e.Principal.Components, "/"), e.Principal.Realm}
-		all = appendNew(all, p)
-		if cmp.Or(l.who.name, p.name) == p.name && cmp.Or(l.who.realm, p.realm) == p.realm {
-			if matching = appendNew(matching, p); slices.Contains(aesTypes, e.Key.KeyType) {
-				entries = append(entries, e)
-			}
-		}
+	who, err := l.choose(table.Entries)
+	if err != nil {
+		return err
 	}
-	switch {
-	case len(matching) != 1:
-		return fmt.Errorf("the principal must name one of those in the keytab, which has %q", all)
-	case len(entries) == 0:
-		return fmt.Errorf("the keytab has no AES key for %q", matching[0])
+	usable, what := keyTypes()
+	entries := slices.DeleteFunc(table.Entries, func(e keytab.Entry) bool {
+		return ownerOf(e) != who || !slices.Contains(usable, e.Key.KeyType)
+	})
+	if len(entries) == 0 {
+		return fmt.Errorf("the keytab has no %s for %q", what, who)
 	}
 	newest := slices.MaxFunc(entries, func(a, b keytab.Entry) int { return cmp.Compare(a.KVNO, b.KVNO) }).KVNO
-	l.who, l.keys = matching[0], nil
+	l.who, l.keys = who, nil
 	for _, e := range entries {
 		if e.KVNO == newest {
 			l.keys = append(l.keys, e.Key)
 		}
 	}
 	return nil
+}
+
+// choose returns the one principal of a keytab that was asked for.
+func (l *keytabLogin) choose(entries []keytab.Entry) (principal, error) {
+	var all, matching []principal
+	for _, e := range entries {
+		p := ownerOf(e)
+		all = appendNew(all, p)
+		if cmp.Or(l.who.name, p.name) == p.name && cmp.Or(l.who.realm, p.realm) == p.realm {
+			matching = appendNew(matching, p)
+		}
+	}
+	local := principal{l.who.name, l.defaultRealm}
+	switch {
+	case len(matching) == 1:
+		return matching[0], nil
+	case slices.Contains(matching, local):
+		return local, nil
+	}
+	return principal{}, fmt.Errorf("the principal must name one of those in the keytab, which has %q", all)
+}
+
+func ownerOf(e keytab.Entry) principal {
+	return principal{strings.Join(e.Principal.Components, "/"), e.Principal.Realm}
 }
 
 // appendNew appends those of more that list does not have.
@@ -109,56 +121,6 @@ func appendNew[T comparable](list []T, more ...T) []T {
 		}
 	}
 	return list
-}
-
-// cacheLogin takes its tickets from the cache that it names.
-type cacheLogin string
-
-func (c cacheLogin) tgt(ctx context.Context, k *kdc, last *ticket) (*ticket, error) {
-	t, err := c.read()
-	switch {
-	case last.valid() && (err != nil || last.end.After(t.end)):
-		t = last // we have renewed it, or the file is being rewritten
-	case err != nil:
-		return nil, fmt.Errorf("%w: %w", tenure.ErrNoAuth, err)
-	case !t.valid():
-		return nil, fmt.Errorf("%w: the ticket of %s in the cache has expired; run kinit", tenure.ErrNoAuth, t.client)
-	}
-	if !t.fresh() && t.renewUntil.After(t.end) {
-		// If the KDC refuses, the ticket is still good until its end.
-		if renewed, err := k.renew(ctx, t); !errors.Is(err, tenure.ErrNoAuth) {
-			return renewed, err
-		}
-	}
-	return t, nil
-}
-
-// read returns the cache's ticket-granting ticket, which may have expired.
-func (c cacheLogin) read() (_ *ticket, err error) {
-	what := fmt.Sprintf("the ticket cache %q", string(c))
-	defer survive(&err, what)
-	if kind, _, _ := strings.Cut(string(c), ":"); slices.Contains([]string{"KEYRING", "KCM", "DIR", "API", "MEMORY", "MSLSA"}, kind) {
-		return nil, fmt.Errorf("%s is not a file; set KRB5CCNAME=FILE:/some/path and run kinit again", what)
-	}
-	data, err := readFile(string(c), what)
-	if err != nil {
-		return nil, fmt.Errorf("%w; run kinit, with KRB5CCNAME naming a file", err)
-	}
-	var cache credentials.CCache
-	// A keytab starts as a cache of version 2 does, and its lengths would be taken on trust.
-	if !bytes.HasPrefix(data, []byte{5, 4}) && !bytes.HasPrefix(data, []byte{5, 3}) || cache.Unmarshal(slices.Clip(data)) != nil {
-		return nil, fmt.Errorf("%s is damaged, or is no ticket cache", what)
-	}
-	who := principal{cache.GetClientPrincipalName().PrincipalNameString(), cache.GetClientRealm()}
-	entry, found := cache.GetEntry(types.NewPrincipalName(nametype.KRB_NT_SRV_INST, "krbtgt/"+who.realm))
-	if !found {
-		return nil, fmt.Errorf("%s has no ticket-granting ticket; run kinit", what)
-	}
-	t := &ticket{key: entry.Key, client: who, start: entry.StartTime, end: entry.EndTime, renewUntil: entry.RenewTill}
-	if t.Unmarshal(entry.Ticket) != nil {
-		return nil, fmt.Errorf("%s is damaged", what)
-	}
-	return t, nil
 }
 
 // readFile reads a file that Kerberos's tools might name as FILE:path. It must be a regular

@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/oiweiwei/gokrb5.fork/v9/iana/errorcode"
+
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
 	"github.com/tenure-go/tenure/internal/testkit/suite"
@@ -22,8 +24,8 @@ import (
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 )
 
-// The server is in the first realm, which trusts the second.
-const home, guests = "TENURE.TEST", "GUESTS.TEST"
+// The server is in the first realm, which trusts the second. That one trusts the other two.
+const home, guests, branch, far = "TENURE.TEST", "GUESTS.TEST", "BRANCH.GUESTS.TEST", "FAR.INVALID"
 
 func TestMain(m *testing.M) {
 	// No test may fall back on this machine's own KDCs or tickets. Debian keeps the KDC in /usr/sbin.
@@ -49,10 +51,11 @@ type site struct {
 	name string // for this test's principals and paths
 }
 
-func startSite(t *testing.T) *site {
-	for _, program := range []string{"krb5kdc", "kdb5_util", "kadmin.local", "kinit"} {
+// startKDC returns a site that has no ZooKeeper server.
+func startKDC(t *testing.T) *site {
+	for _, program := range []string{"krb5kdc", "kdb5_util", "kadmin.local", "kinit", "kvno", "klist"} {
 		if _, err := exec.LookPath(program); err != nil {
-			zkclient.Require(t, fmt.Errorf("%s is %w: on Debian or Ubuntu run `apt-get install krb5-kdc krb5-admin-server`", program, zkclient.ErrNotInstalled))
+			zkclient.Require(t, fmt.Errorf("%s is %w: on Debian or Ubuntu run `apt-get install krb5-kdc krb5-admin-server krb5-user`", program, zkclient.ErrNotInstalled))
 		}
 	}
 	kdc, err := zkreal.NewGuest()
@@ -60,22 +63,33 @@ func startSite(t *testing.T) *site {
 	s := &site{T: t, dir: t.TempDir(), kdc: kdc.Addr(), adminTurn: new(sync.Mutex)}
 	t.Cleanup(kdc.Close)
 	s.conf = s.krb5Conf("", s.kdc)
-	profile := fmt.Sprintf("[kdcdefaults]\nkdc_listen = %s\nkdc_tcp_listen = %[1]s\n[logging]\nkdc = STDERR\n[realms]\n", s.kdc)
-	for _, realm := range []string{home, guests} {
-		profile += fmt.Sprintf("%s = {\ndatabase_name = %s\nkey_stash_file = %[2]s.key\nmax_renewable_life = 1d\ndefault_principal_flags = +preauth\n}\n",
-			realm, filepath.Join(s.dir, realm))
+	realms, command := []string{home, guests, branch, far}, []string{"krb5kdc", "-n"}
+	profile := fmt.Sprintf("[kdcdefaults]\nkdc_listen = %s\nkdc_tcp_listen = %[1]s\n[logging]\nkdc = STDERR\n"+
+		"[domain_realm]\n.referred.test = %s\n[realms]\n", s.kdc, home)
+	for _, realm := range realms {
+		profile += fmt.Sprintf("%s = {\ndatabase_name = %s\nkey_stash_file = %[2]s.key\nmax_life = 7d\nmax_renewable_life = 7d\n"+
+			"default_principal_flags = +preauth\nreject_bad_transit = false\n}\n", realm, filepath.Join(s.dir, realm))
 	}
 	suite.Must(t, os.WriteFile(filepath.Join(s.dir, "kdc.conf"), []byte(profile), 0o600))
-	for _, realm := range []string{home, guests} {
+	for _, realm := range realms {
 		s.run("kdb5_util", "-r", realm, "create", "-s", "-P", "master")
-		s.admin(realm, "addprinc", "-pw", "trust", "krbtgt/"+home+"@"+guests)
+		command = append(command, "-r", realm)
 	}
-	keytab := s.enrol("zookeeper/localhost@" + home)
-	suite.Must(t, kdc.Start("env", append(s.toolEnv(), "krb5kdc", "-n", "-r", home, "-r", guests)...))
+	for from, to := range map[string]string{guests: home, branch: guests, far: guests} {
+		s.admin(from, "addprinc", "-pw", "trust", "krbtgt/"+to+"@"+from)
+		s.admin(to, "addprinc", "-pw", "trust", "krbtgt/"+to+"@"+from)
+	}
+	suite.Must(t, kdc.Start("env", append(s.toolEnv(), command...)...))
 	suite.Must(t, kdc.Await(func() bool {
 		conn, err := net.Dial("tcp", s.kdc)
 		return err == nil && conn.Close() == nil
 	}))
+	return s
+}
+
+func startSite(t *testing.T) *site {
+	s := startKDC(t)
+	keytab := s.enrol("zookeeper/localhost@" + home)
 	s.env = suite.Private(t, zkreal.Config{
 		JAAS: javaLogin(keytab, "zookeeper/localhost"), RequireSASL: true, JVMFlags: []string{"-Djava.security.krb5.conf=" + s.conf},
 	})
@@ -119,11 +133,15 @@ func (s *site) krb5Conf(defaults string, kdcs ...string) (name string) {
 // fragileKDC returns a configuration that leads to the KDC through a proxy, over TCP alone.
 func (s *site) fragileKDC() (conf string, network *proxy.Proxy) {
 	s.Helper()
-	network = proxy.NewOpaque(nil)
-	s.Cleanup(network.Close)
-	addr, err := network.Listen(s.kdc)
-	suite.Must(s, err)
-	return s.krb5Conf("udp_preference_limit = 1", addr), network
+	for {
+		network = proxy.NewOpaque(nil)
+		s.Cleanup(network.Close)
+		addr, err := network.Listen(s.kdc)
+		suite.Must(s, err)
+		if s.serveUDP(addr, s.failing(errorcode.KDC_ERR_SVC_UNAVAILABLE)) {
+			return s.krb5Conf("udp_preference_limit = 1", addr), network
+		}
+	}
 }
 
 func (s *site) toolEnv() []string {

@@ -25,6 +25,15 @@ type ticket struct {
 	start, end, renewUntil time.Time
 }
 
+// opens returns the realm whose KDCs take a ticket-granting ticket. For any other it returns "".
+func (t *ticket) opens() string {
+	name := t.SName.NameString
+	if len(name) != 2 || name[0] != "krbtgt" {
+		return ""
+	}
+	return name[1]
+}
+
 func (t *ticket) valid() bool { return t != nil && time.Now().Before(t.end) }
 
 func (t *ticket) halfLife() time.Time { return t.start.Add(t.end.Sub(t.start) / 2) }
