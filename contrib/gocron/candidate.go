@@ -61,7 +61,7 @@ func (c *candidate) IsLeader(ctx context.Context) error {
 				changes = nil
 			case ev.Value != nil:
 				// If the record is damaged, the next leader reports that.
-				if last, err := c.parse(ev.Value.Data); err == nil && !a.tick.After(last) {
+				if last, err := c.parse(ev.Value.Data); err == nil && c.grid.covers(last, a.tick) {
 					return ErrTickTaken
 				}
 			}
@@ -73,23 +73,37 @@ func (c *candidate) IsLeader(ctx context.Context) error {
 func (c *candidate) lead(term *tenure.Hold) (err error) {
 	defer func() { c.cancelJobs(err) }()
 	c.jobs.term.Store(term)
-	inherited, err := c.read(term.Context())
+	servers := &serverClock{group: c.probe}
+	inherited, err := c.inherit(term.Context(), servers)
 	for last := inherited; err == nil; {
 		select {
 		case <-term.Context().Done():
 			err = term.Err()
 		case a := <-c.asks:
-			if !a.tick.After(inherited) {
+			if c.grid.covers(inherited, a.tick) {
 				a.answer <- ErrTickTaken
 				continue
 			}
 			if err = term.Err(); err == nil && a.tick.After(last) {
-				last, err = a.tick, c.write(term, a.tick)
+				last, err = a.tick, c.write(term, servers, a.tick)
 			}
 			a.answer <- err
 		}
 	}
 	return err
+}
+
+// inherit returns the last tick of earlier leaders. One that is far ahead of the servers' clock
+// was recorded by a wrong clock under an earlier release, and counts as none.
+func (e *Elector) inherit(ctx context.Context, servers *serverClock) (time.Time, error) {
+	if err := servers.set(ctx); err != nil {
+		return time.Time{}, err
+	}
+	last, err := e.read(ctx)
+	if servers.isFarBehind(last) {
+		return time.Time{}, nil
+	}
+	return last, err
 }
 
 // read returns the last tick, or zero if there is none.
@@ -113,7 +127,10 @@ func (e *Elector) parse(data []byte) (time.Time, error) {
 }
 
 // write records tick. The server refuses that of a leader that has been replaced unawares.
-func (e *Elector) write(term *tenure.Hold, tick time.Time) error {
+func (e *Elector) write(term *tenure.Hold, servers *serverClock, tick time.Time) error {
+	if err := servers.check(term.Context(), tick); err != nil {
+		return err
+	}
 	for {
 		err := term.Txn(term.Context(), tenure.OpPut(e.record, []byte(tick.Format(time.RFC3339Nano))))
 		// With TolerateReconnects the term outlasts a broken connection. Otherwise the next

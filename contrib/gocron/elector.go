@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/go-co-op/gocron/v2"
+	"github.com/jonboulle/clockwork"
 
 	"github.com/tenure-go/tenure"
 )
@@ -24,15 +25,21 @@ import (
 type Elector struct {
 	s        *tenure.Session
 	election *tenure.Election
-	record   string // the path of the node that has the last tick
+	record   string        // the path of the node that has the last tick
+	probe    *tenure.Group // where the leader reads the servers' clock
 	grid     grid
+	clock    clockwork.Clock
 }
 
 // NewElector returns the Elector at path. Its election is at path/leader, and opts apply to
-// that. The last tick is in the persistent node path/tick, in RFC 3339. The package's
-// documentation explains period.
+// that. The last tick is in the persistent node path/tick, in RFC 3339. A leader reads
+// the servers' clock from a node that it makes below path/clock. The package's documentation
+// explains period.
 func NewElector(s *tenure.Session, path string, period time.Duration, opts ...tenure.ClaimOption) *Elector {
-	return &Elector{s: s, election: s.Election(path+"/leader", opts...), record: path + "/tick", grid: grid{period, time.Now}}
+	return &Elector{
+		s: s, election: s.Election(path+"/leader", opts...), record: path + "/tick", probe: s.Group(path+"/clock", tenure.WithID("leader")),
+		grid: grid{period, time.Now}, clock: clockwork.NewRealClock(),
+	}
 }
 
 // forever is a stop timeout that leaves room for the seconds that gocron adds to it.
@@ -45,17 +52,20 @@ const forever = math.MaxInt64 / 2
 // gocron tells a gocron.Elector nothing of a run's end, so only shutting the scheduler down
 // shows that its jobs have stopped. That is why Run owns the scheduler, overrides its elector
 // and its stop timeout, and makes a new one after each term. addJobs is called for each of them,
-// and must not stop it.
+// and must not stop it. A job's start, stop or only time may pass meanwhile: it is refused only if
+// it had passed when Run was called, unless opts has gocron.WithClock.
 //
 // Run returns what [tenure.Election.Run] does, or the error from making a scheduler or
-// from reading or writing the record. No job is running by then.
+// from reading or writing the record. It also returns an error if this replica leads with a clock
+// that is more than five minutes ahead of the servers'. No job is running by then.
 func (e *Elector) Run(ctx context.Context, addJobs func(gocron.Scheduler) error, opts ...gocron.SchedulerOption) error {
 	if err := e.grid.check(); err != nil {
 		return err
 	}
 	ctx, leave := context.WithCancel(ctx)
 	defer leave()
-	next, err := e.standBy(ctx, addJobs, opts)
+	began := e.clock.Now()
+	next, err := e.standBy(ctx, began, addJobs, opts)
 	if err != nil {
 		return err
 	}
@@ -79,7 +89,7 @@ func (e *Elector) Run(ctx context.Context, addJobs func(gocron.Scheduler) error,
 			return nil
 		}
 		// The new scheduler starts before the old one has stopped, so it misses no tick meanwhile.
-		if c, err := e.standBy(ctx, addJobs, opts); err != nil {
+		if c, err := e.standBy(ctx, began, addJobs, opts); err != nil {
 			fail(err)
 		} else {
 			next = c
@@ -90,17 +100,19 @@ func (e *Elector) Run(ctx context.Context, addJobs func(gocron.Scheduler) error,
 }
 
 // standBy starts a scheduler whose jobs wait for the next term.
-func (e *Elector) standBy(ctx context.Context, addJobs func(gocron.Scheduler) error, opts []gocron.SchedulerOption) (*candidate, error) {
+func (e *Elector) standBy(ctx context.Context, began time.Time, addJobs func(gocron.Scheduler) error, opts []gocron.SchedulerOption) (*candidate, error) {
 	c := &candidate{Elector: e, asks: make(chan ask)}
 	c.jobs.Context, c.cancelJobs = context.WithCancelCause(ctx)
-	scheduler, err := gocron.NewScheduler(slices.Concat(
-		[]gocron.SchedulerOption{gocron.WithGlobalJobOptions(gocron.WithContext(&c.jobs))},
+	clock := &rewoundClock{Clock: e.clock, earlier: began}
+	inner, err := gocron.NewScheduler(slices.Concat(
+		[]gocron.SchedulerOption{gocron.WithClock(clock), gocron.WithGlobalJobOptions(gocron.WithContext(&c.jobs))},
 		opts,
 		[]gocron.SchedulerOption{gocron.WithDistributedElector(c), gocron.WithStopTimeout(forever)},
 	)...)
 	if err != nil {
 		return nil, err
 	}
+	scheduler := rewoundScheduler{inner, clock}
 	c.stop = sync.OnceFunc(func() { _ = scheduler.Shutdown() }) // it fails only by timing out
 	if err := addJobs(scheduler); err != nil {
 		c.stop()

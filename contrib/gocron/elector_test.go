@@ -171,3 +171,31 @@ func TestRunReturnsWhatKeepsItFromRunningJobs(t *testing.T) {
 		})
 	}
 }
+
+func TestJobsGoOnAfterAReconnectThoughSomeOfTheirTimesHavePassed(t *testing.T) {
+	onBoth(t, func(t *testing.T, srv *zktest.Server) {
+		f := newFleet(t, srv)
+		soon := sync.OnceValue(func() time.Time { return time.Now().Add(2 * time.Second) })
+		f.jobs = func(r *replica, cron gocron.Scheduler) error {
+			every := gocron.DurationJob(time.Second)
+			return errors.Join(
+				r.add(cron, "one time", gocron.OneTimeJob(gocron.OneTimeJobStartDateTime(soon()))),
+				r.add(cron, "starts", every, gocron.WithStartAt(gocron.WithStartDateTime(soon()))),
+				r.add(cron, "stops", every, gocron.WithStopAt(gocron.WithStopDateTime(soon()))),
+			)
+		}
+		awaitMore := func(name string, n int) {
+			for want := f.count(name) + n; f.count(name) < want; {
+				f.awaitRun(len(f.spans()) + 1)
+			}
+		}
+		r := f.start(withElector, 0)
+		awaitMore("starts", 2)
+		stops := f.count("stops")
+		srv.Cut(r.s)
+		srv.Heal(r.s)
+		awaitMore("starts", 2)
+		f.expectRuns("one time", 1)
+		f.expectRuns("stops", stops)
+	})
+}

@@ -3,6 +3,8 @@ package tenuregocron
 import (
 	"context"
 	"errors"
+	"log"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -109,23 +111,43 @@ func TestCutAtAnyFrameRepeatsNoTick(t *testing.T) {
 	})
 }
 
-func TestFutureTickStopsTheJobsUntilItsRecordIsDeleted(t *testing.T) {
+func TestReplicaWhoseClockIsFarAheadRunsNothingAndStopsNobody(t *testing.T) {
+	logged := captureLog(t)
 	ours(t, func(t *testing.T, w way) {
-		synctest.Test(t, func(t *testing.T) {
-			f := newFleet(t, zktest.NewMemoryServer(t))
-			f.start(w, time.Hour)
-			f.awaitRun(1).on.stop()
-			right := f.start(w, 0)
-			time.Sleep(5 * time.Second)
-			if right.stop(); len(f.spans()) != 1 {
-				t.Fatalf("%d runs", len(f.spans()))
-			}
-			s := f.srv.Connect(t)
-			if s.Txn(t.Context(), tenure.OpDelete(path+"/tick", -1)) != nil {
-				must(t, s.Txn(t.Context(), tenure.OpDelete(path+"/report/_once__2147483647", -1)))
+		onBoth(t, func(t *testing.T, srv *zktest.Server) {
+			f, failure := newFleet(t, srv), make(chan error, 1)
+			wrong := f.start(func(ctx context.Context, r *replica) error {
+				failure <- w(ctx, r)
+				<-ctx.Done()
+				return nil
+			}, 365*24*time.Hour)
+			// An Elector returns the error, and a Locker logs it.
+			for logged.reset(); !strings.Contains(logged.String(), "ahead of the servers' clock"); {
+				select {
+				case err := <-failure:
+					log.Print(err)
+				case <-f.started:
+					t.Fatal("the replica ran the job")
+				case <-time.After(10 * ms):
+				}
 			}
 			f.start(w, 0)
-			f.awaitRun(2)
+			if f.awaitRun(1).on == wrong || f.awaitRun(2).on == wrong {
+				t.Error("the replica ran the job")
+			}
+		})
+	})
+}
+
+func TestRecordFromTheFutureStopsNoJob(t *testing.T) {
+	ours(t, func(t *testing.T, w way) {
+		onBoth(t, func(t *testing.T, srv *zktest.Server) {
+			future := time.Now().AddDate(1, 0, 0).UTC().Format(time.RFC3339)
+			must(t, srv.Connect(t).Txn(t.Context(), tenure.OpPut(path+"/tick", []byte(future)),
+				tenure.OpPut(path+"/report/_once__2147483647", []byte(`{"tick":"`+future+`"}`))))
+			f := newFleet(t, srv)
+			f.start(w, 0)
+			f.awaitRun(1)
 		})
 	})
 }

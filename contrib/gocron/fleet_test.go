@@ -3,11 +3,14 @@ package tenuregocron
 import (
 	"context"
 	"errors"
+	"log"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/go-co-op/gocron/v2"
@@ -32,6 +35,45 @@ func must(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// onBoth runs test on the in-process server under a virtual clock, and on a real server.
+func onBoth(t *testing.T, test func(*testing.T, *zktest.Server)) {
+	t.Run("inprocess", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) { test(t, zktest.NewMemoryServer(t)) })
+	})
+	t.Run("real", func(t *testing.T) { test(t, zktest.NewZooKeeper(t)) })
+}
+
+// A logText is what has been logged. It can be read while replicas write it.
+type logText struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func captureLog(t *testing.T) *logText {
+	logged, before := new(logText), log.Writer()
+	log.SetOutput(logged)
+	t.Cleanup(func() { log.SetOutput(before) })
+	return logged
+}
+
+func (l *logText) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+func (l *logText) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
+
+func (l *logText) reset() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.text.Reset()
 }
 
 // A clock is one replica's. It notes when each timer was due, so that a test knows the tick of
@@ -60,7 +102,7 @@ func withLocker(ctx context.Context, r *replica) error {
 	if err != nil {
 		return err
 	}
-	l.grid.now, r.hold = r.clock.Now, l.Hold
+	l.grid.now, l.past.floor, r.hold = r.clock.Now, r.clock.Now(), l.Hold
 	if err := r.schedule(ctx, gocron.WithDistributedLocker(l)); !errors.Is(err, gocron.ErrStopJobsTimedOut) && err != nil {
 		return err
 	}
@@ -69,14 +111,14 @@ func withLocker(ctx context.Context, r *replica) error {
 
 func withElector(ctx context.Context, r *replica) error {
 	e := NewElector(r.s, path, r.period, r.opts...)
-	e.grid.now = r.clock.Now
+	e.grid.now, e.clock = r.clock.Now, r.clock
 	r.hold = func(ctx context.Context) (*tenure.Hold, error) {
 		if hold, ok := tenure.HoldFrom(ctx); ok {
 			return hold, nil
 		}
 		return nil, errors.New("the job's context has no hold")
 	}
-	return e.Run(ctx, r.addJobs, gocron.WithClock(r.clock))
+	return e.Run(ctx, r.addJobs, r.cronOpts()...)
 }
 
 // ours runs test for the Locker and for the Elector.
@@ -95,6 +137,8 @@ type fleet struct {
 	names  []string
 	opts   []tenure.ClaimOption
 	work   func(ctx context.Context, r *replica)
+	jobs   func(*replica, gocron.Scheduler) error // if set, it adds the jobs in place of names
+	limit  uint                                   // of the jobs that run at once, if it is not 0
 
 	mu      sync.Mutex
 	runs    []*span
@@ -172,7 +216,7 @@ func (r *replica) stop() {
 
 // schedule runs a scheduler until ctx ends.
 func (r *replica) schedule(ctx context.Context, opt gocron.SchedulerOption) error {
-	cron, err := gocron.NewScheduler(gocron.WithClock(r.clock), opt)
+	cron, err := gocron.NewScheduler(append(r.cronOpts(), gocron.WithClock(r.clock), opt)...)
 	if err != nil {
 		return err
 	}
@@ -183,7 +227,28 @@ func (r *replica) schedule(ctx context.Context, opt gocron.SchedulerOption) erro
 	return errors.Join(err, cron.Shutdown())
 }
 
+func (r *replica) cronOpts() []gocron.SchedulerOption {
+	if r.limit == 0 {
+		return nil
+	}
+	return []gocron.SchedulerOption{gocron.WithLimitConcurrentJobs(r.limit, gocron.LimitModeWait)}
+}
+
+// add adds a job whose runs are noted with no tick.
+func (r *replica) add(cron gocron.Scheduler, name string, when gocron.JobDefinition, opts ...gocron.JobOption) error {
+	task := gocron.NewTask(func(ctx context.Context) { r.run(ctx, name, time.Time{}) })
+	_, err := cron.NewJob(when, task, append(opts, gocron.WithName(name))...)
+	return err
+}
+
+func (f *fleet) count(name string) int {
+	return len(slices.DeleteFunc(f.spans(), func(s span) bool { return s.name != name }))
+}
+
 func (r *replica) addJobs(cron gocron.Scheduler) error {
+	if r.jobs != nil {
+		return r.jobs(r, cron)
+	}
 	for _, name := range r.names {
 		// gocron sets the job's next timer only after this listener.
 		ticks := make(chan time.Time, 1)
@@ -267,5 +332,12 @@ func (f *fleet) expect(want verdict) {
 	f.t.Helper()
 	if got := f.judge(); got != want {
 		f.t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func (f *fleet) expectRuns(name string, want int) {
+	f.t.Helper()
+	if got := f.count(name); got != want {
+		f.t.Errorf("%q ran %d times, want %d", name, got, want)
 	}
 }

@@ -18,7 +18,14 @@ import (
 // gocron.WithDistributedLocker, or to gocron.WithDistributedJobLocker for a job with a period
 // of its own.
 //
-// A job is known by its name, so give each a different one with gocron.WithName.
+// A job is known by its name, so give each a different one with gocron.WithName. If two have
+// the same name and are due together, the second fails with an error that says so.
+//
+// gocron tells a Locker neither a job's schedule nor which run is due. So a replica skips a run if
+// another has run the job since this one last asked about it. That makes a DurationJob run once
+// in each interval although the replicas started apart, and so too a job that LimitModeWait has
+// delayed. But replicas that are all held up for longer than the job's interval may each run it
+// afterwards. An [Elector] has no such limit.
 //
 // To stop, call the scheduler's Shutdown and then [tenure.Session.Shutdown]. The first gives
 // up on a job after gocron's stop timeout, but the second waits for it.
@@ -27,6 +34,7 @@ type Locker struct {
 	path string
 	opts []tenure.ClaimOption
 	grid grid
+	past history
 
 	mu   sync.Mutex
 	runs map[string]*run // by the job's name
@@ -55,6 +63,7 @@ func NewLocker(ctx context.Context, s *tenure.Session, path string, period time.
 		s: s, path: path, opts: append(slices.Clone(opts), tenure.AtMostOnce()),
 		grid: grid{period, time.Now}, runs: make(map[string]*run),
 	}
+	l.past.jobs, l.past.floor = make(map[string]*asked), time.Now()
 	if err := l.grid.check(); err != nil {
 		return nil, err
 	}
@@ -68,6 +77,12 @@ func NewLocker(ctx context.Context, s *tenure.Session, path string, period time.
 // under way, it may first have to wait for that.
 func (l *Locker) Lock(ctx context.Context, name string) (gocron.Lock, error) {
 	tick, path := l.grid.tick(), l.path+"/"+tenure.EscapeKey(name)
+	since, err := l.past.ask(ctx, name, tick, l.grid.now())
+	if err != nil {
+		logFailure(path, err)
+		return nil, err
+	}
+	defer func() { l.past.busyUntil(name, l.grid.now()) }()
 	granted, unlocked := make(chan struct{}), make(chan struct{})
 	r := &run{job: ctx.Done(), unlock: sync.OnceFunc(func() { close(unlocked) }), over: make(chan struct{})}
 	if err := l.begin(ctx, name, r); err != nil {
@@ -76,7 +91,7 @@ func (l *Locker) Lock(ctx context.Context, name string) (gocron.Lock, error) {
 	// Do wants the work as a function, and gocron does it between two calls.
 	go func() {
 		defer l.end(name, r)
-		ran, err := l.s.Once(path, l.opts...).Do(ctx, tick, func(ctx context.Context) error {
+		ran, err := l.do(ctx, path, tick, since, func(ctx context.Context) error {
 			l.mu.Lock()
 			r.hold, _ = tenure.HoldFrom(ctx)
 			l.mu.Unlock()
@@ -88,7 +103,7 @@ func (l *Locker) Lock(ctx context.Context, name string) (gocron.Lock, error) {
 		case !ran && err == nil:
 			r.err = ErrTickTaken
 		case !ran && ctx.Err() == nil:
-			slog.Warn("tenuregocron: cannot run a job", "path", path, "err", err)
+			logFailure(path, err)
 		}
 	}()
 	select {
@@ -97,6 +112,20 @@ func (l *Locker) Lock(ctx context.Context, name string) (gocron.Lock, error) {
 	case <-r.over:
 		return nil, r.err
 	}
+}
+
+// do is [tenure.Once.Do], but it also skips a tick for which a run at another time stands.
+func (l *Locker) do(ctx context.Context, path string, tick, since time.Time, work func(context.Context) error) (ran bool, err error) {
+	job := l.s.Once(path, l.opts...)
+	last, _, err := job.Last(ctx)
+	if err != nil || last.Before(tick) && (last.After(since) || l.grid.covers(last, tick)) {
+		return false, err
+	}
+	return job.Do(ctx, tick, work)
+}
+
+func logFailure(path string, err error) {
+	slog.Warn("tenuregocron: cannot run a job", "path", path, "err", err)
 }
 
 // begin makes r the job's only run in this process. The lock alone would not ensure that
@@ -121,6 +150,7 @@ func (l *Locker) begin(ctx context.Context, name string, r *run) error {
 }
 
 func (l *Locker) end(name string, r *run) {
+	l.past.busyUntil(name, l.grid.now())
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.runs, name)

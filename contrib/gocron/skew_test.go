@@ -6,6 +6,7 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	_ "time/tzdata" // so that New York is there on every system
 
 	"github.com/go-co-op/gocron/v2"
 
@@ -167,4 +168,34 @@ func TestTimerMayBeOutByHalfAPeriod(t *testing.T) {
 			})
 		})
 	}
+}
+
+// In New York, 07:00 moves across noon in UTC, and 19:00 across midnight.
+func TestDailyJobRunsOnceADayThroughBothChangesOfTheClocks(t *testing.T) {
+	ours(t, func(t *testing.T, w way) {
+		for _, hour := range []string{"7", "19"} {
+			for _, change := range []time.Time{time.Date(2000, 4, 2, 0, 0, 0, 0, time.UTC), time.Date(2000, 10, 29, 0, 0, 0, 0, time.UTC)} {
+				synctest.Test(t, func(t *testing.T) {
+					time.Sleep(time.Until(change.Add(-42 * time.Hour)))
+					f := newFleet(t, zktest.NewMemoryServer(t))
+					f.period = 24 * time.Hour
+					f.jobs = func(r *replica, cron gocron.Scheduler) error {
+						return r.add(cron, "job", gocron.CronJob("CRON_TZ=America/New_York 0 "+hour+" * * *", false))
+					}
+					// The replicas live only around each firing, which keeps the test short.
+					for day := 1; day <= 4; day++ {
+						for _, firing := range []time.Duration{5, 6, 17, 18} {
+							time.Sleep(time.Until(change.Add(-42*time.Hour + time.Duration(day-1)*24*time.Hour + firing*time.Hour - time.Second)))
+							replicas := []*replica{f.start(w, 700*ms), f.start(w, 0)}
+							time.Sleep(2 * time.Second)
+							for _, r := range replicas {
+								r.stop()
+							}
+						}
+						f.expectRuns("job", day)
+					}
+				})
+			}
+		}
+	})
 }

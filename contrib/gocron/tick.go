@@ -27,4 +27,20 @@ func (g grid) check() error {
 
 // tick returns the time at which a job that is firing now was due. It rounds and does not
 // truncate, because a timer fires early if the clock was set back while it ran.
-func (g grid) tick() time.Time { return g.now().Round(g.period).UTC() }
+func (g grid) tick() time.Time { return g.now().Round(g.step()).UTC() }
+
+// step returns the period, or its greatest common divisor with a minute if it is longer than
+// that. Longer steps would not fit a job's times in every zone and through changes of the clocks.
+func (g grid) step() time.Duration {
+	if g.period <= time.Minute {
+		return g.period
+	}
+	step, rest := g.period, time.Minute
+	for rest > 0 {
+		step, rest = rest, step%rest
+	}
+	return step
+}
+
+// covers reports whether last, a recorded tick, is too close to tick to be an earlier one.
+func (g grid) covers(last, tick time.Time) bool { return tick.Sub(last) < g.period/2 }
