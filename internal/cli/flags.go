@@ -49,7 +49,7 @@ type invocation struct {
 	preempt   *time.Duration // nil if not given
 	await     bool           // revoke waits for the contender to let go
 
-	period     time.Duration // of --once-per; zero if not given
+	period     period // of --once-per; nil if not given
 	atMostOnce bool
 }
 
@@ -83,7 +83,7 @@ func (inv *invocation) flags(cmd command) []flag {
 		{"E", "CODE", "exit with CODE, not 75, on giving up", setInt(&inv.busyCode, 0, 255)},
 		{"s", "", "share the lock with others who give -s", setBool(&inv.shared)},
 		{"leases", "N", "let N hold at once; all must give the same N", setInt(&inv.permits, 1, maxPermits)},
-		{"once-per", "DURATION", "run CMD once in each such period, among all callers", setDuration(&inv.period, time.Second)},
+		{"once-per", "PERIOD", "run CMD once per duration, or month, among all callers", setPeriod(&inv.period)},
 		{"at-most-once", "", "with --once-per: do not run it again after a failure", setBool(&inv.atMostOnce)},
 		{"id", "ID", "the name that others see (default hostname:pid)", setString(&inv.id)},
 		{"priority", "N", "wait ahead of lower ones: -1000 to 1000 (default 0)", setInt(&inv.priority, -seqnode.MaxPriority, seqnode.MaxPriority)},
@@ -177,9 +177,9 @@ func parse(cmd command, args []string) (*invocation, error) {
 		return nil, errors.New("-n and -w contradict each other")
 	case inv.shared && inv.permits > 0:
 		return nil, errors.New("-s and --leases contradict each other")
-	case inv.period > 0 && (inv.shared || inv.permits > 0):
+	case inv.period != nil && (inv.shared || inv.permits > 0):
 		return nil, errors.New("--once-per needs the lock to itself, so it cannot go with -s or --leases")
-	case inv.atMostOnce && inv.period == 0:
+	case inv.atMostOnce && inv.period == nil:
 		return nil, errors.New("--at-most-once needs --once-per")
 	case inv.tlsKey != "" && inv.tlsCert == "":
 		return nil, errors.New("--tls-key needs --tls-cert")
@@ -260,13 +260,15 @@ func setInt(to *int, least, most int) func(string) error {
 	}
 }
 
+var errNotADuration = errors.New("want seconds, or a duration such as 500ms, 90s or 1h30m")
+
 func setDuration(to *time.Duration, least time.Duration) func(string) error {
 	return func(s string) (err error) {
 		if s = strings.TrimSpace(s); strings.Trim(s, "0123456789.") == "" {
 			s += "s"
 		}
 		if *to, err = time.ParseDuration(s); err != nil {
-			return errors.New("want seconds, or a duration such as 500ms, 90s or 1h30m")
+			return errNotADuration
 		}
 		if *to < least {
 			return fmt.Errorf("it must be at least %v", least)

@@ -45,10 +45,11 @@ a lock that an enclosing tenure holds would never end, and gives 70. If tenure
 itself is killed, a guard process kills the group and then frees the lock.
 
 For cron on several machines use --once-per, since with -n alone a machine whose
-clock is late runs a short job again. The tick is the present time rounded down
-to the period (24h is midnight UTC), and CMD finds it in TENURE_TICK. It is
-recorded if CMD exits with 0; otherwise the next caller runs it. If the tick has
-run already, tenure says who ran it, unless you give -E 0, and exits with 0.
+clock is late runs a short job again. Give the period at which cron fires, and
+each firing runs once, also when the clocks change. CMD finds the period's start
+in TENURE_TICK. That tick is recorded if CMD exits with 0; otherwise the next
+caller runs it. If it has run already, tenure says who ran it, unless you give
+-E 0, and exits with 0. A caller that has waited for a whole period gives up.
 
 Examples:
   tenure lock --once-per 1h -E 0 /jobs/sync -- ./sync.sh    # from cron

@@ -45,6 +45,7 @@ func TestBadCommandLinesNameTheirCause(t *testing.T) {
 		"-s --leases 2 /a cmd":            "contradict",
 		"--once-per 0 /a cmd":             "at least 1s",
 		"--once-per daily /a cmd":         "such as",
+		"--once-per 31d /a cmd":           `or "month"`,
 		"--once-per 1h -s /a cmd":         "cannot go with -s",
 		"--once-per 1h --leases 2 /a cmd": "or --leases",
 		"--at-most-once /a cmd":           "needs --once-per",

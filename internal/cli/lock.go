@@ -53,7 +53,7 @@ func contending(level slog.Level, work func(*contender) error) func(*invocation)
 
 func runLock(c *contender) error {
 	deadline := time.Now().Add(c.wait)
-	if c.period > 0 {
+	if c.period != nil {
 		return c.runTick(deadline)
 	}
 	return c.exitAfter(c.runOnce(func(ctx context.Context) (*tenure.Hold, error) { return c.acquire(ctx, deadline) }))

@@ -4,8 +4,10 @@ package cli
 
 import (
 	"context"
+	"encoding/binary"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -126,5 +128,113 @@ func TestStatusShowsTheLastTick(t *testing.T) {
 				t.Errorf("stderr has a control character: %q", &p.err)
 			}
 		}
+	})
+}
+
+// zoneFile returns a zone, as a value of TZ, whose clocks go forward by an hour at change.
+func zoneFile(t *testing.T, change time.Time) string {
+	t.Helper()
+	data := append([]byte("TZif"), make([]byte, 16)...)
+	// The counts of each part, and then the time of the one change.
+	for _, n := range []uint32{0, 0, 0, 1, 2, 4, uint32(change.Unix())} {
+		data = binary.BigEndian.AppendUint32(data, n)
+	}
+	data = append(data, 1)                      // the change is to the second offset
+	data = append(data, 0, 0, 0, 0, 0, 0)       // UTC
+	data = append(data, 0, 0, 0x0e, 0x10, 1, 0) // 3,600 seconds more
+	return writeFile(t, string(data)+"ZZZ\x00", 0o600)
+}
+
+// periodEndingIn returns a period, of at least least, that ends soon after d from now.
+// The command runs by the true clock, so a test chooses the period to suit the time.
+func periodEndingIn(d, least time.Duration) (period time.Duration, end time.Time) {
+	for end = time.Now().Add(d).Truncate(time.Second); ; end = end.Add(time.Second) {
+		for period = least; period < 4*least; period += time.Second {
+			if end.Truncate(period).Equal(end) {
+				return period, end
+			}
+		}
+	}
+}
+
+func recordTick(t *testing.T, env *suite.Env, tick time.Time) {
+	t.Helper()
+	_, err := env.Connect(t).Once(env.Path, tenure.WithID("earlier")).Do(t.Context(), tick, func(context.Context) error { return nil })
+	suite.Must(t, err)
+}
+
+// onceIn starts a caller in a time zone. Its script prints the tick, and then runs more.
+func onceIn(t *testing.T, env *suite.Env, zone, period, more string, flags ...string) *process {
+	t.Helper()
+	p := prepare(t, env.Addr(), slices.Concat([]string{"lock", "--once-per", period}, flags, []string{env.Path, "sh", "-c", `echo "$TENURE_TICK"; ` + more})...)
+	p.Env = append(p.Env, "TZ="+zone)
+	return p.start()
+}
+
+func TestOncePerRunsTheFiringAfterTheClocksGoForward(t *testing.T) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
+		// The last firing was at the start of this period, and the change brings the next an hour sooner.
+		period, end := periodEndingIn(50*time.Minute, day)
+		recordTick(t, env, end.Add(-period))
+		zone := zoneFile(t, end.Add(-period+time.Hour))
+
+		onceIn(t, env, "UTC", period.String(), "").exits(0, "nothing to do")
+		onceIn(t, env, zone, period.String(), "").exits(0).out.await(t, formatTick(end.Add(-time.Hour)))
+		onceIn(t, env, zone, period.String(), "").exits(0, "nothing to do")
+		onceIn(t, env, "UTC", period.String(), "").exits(0, "nothing to do")
+	})
+}
+
+func TestOncePerWaiterDoesNotRepeatAnEarlyTick(t *testing.T) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
+		// The runner of this period's early tick is still at work after the multiple has come.
+		period, end := periodEndingIn(12*time.Hour, day)
+		recordTick(t, env, end.Add(-2*period-time.Hour))
+		var waiter *process
+		_, err := env.Connect(t).Once(env.Path).Do(t.Context(), end.Add(-period-time.Hour), func(context.Context) error {
+			waiter = onceIn(t, env, "UTC", period.String(), "")
+			awaitContenders(t, env, 3) // with the record
+			return nil
+		})
+		suite.Must(t, err)
+		waiter.exits(0, "nothing to do")
+	})
+}
+
+func TestOncePerCountsACallerThatIsJustEarlyForItsPeriod(t *testing.T) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
+		period, end := periodEndingIn(2*time.Second, time.Hour)
+		recordTick(t, env, end.Add(-period))
+		time.Sleep(time.Until(end) - time.Second)
+		early := onceIn(t, env, "UTC", period.String(), "date +%s").exits(0)
+		began, err := strconv.ParseInt(early.out.await(t, "^"+formatTick(end)+`\n(\d+)`), 10, 64)
+		if err != nil || began < end.Unix() {
+			t.Errorf("it began at %d (%v), before its tick %d", began, err, end.Unix())
+		}
+		onceIn(t, env, "UTC", period.String(), "").exits(0, "nothing to do")
+	})
+}
+
+func TestOncePerMonth(t *testing.T) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
+		recordTick(t, env, time.Now().AddDate(0, -2, 0))
+		onceIn(t, env, "UTC", "month", "").exits(0).out.await(t, `-01T00:00:00Z\n`)
+		onceIn(t, env, "Pacific/Pago_Pago", "month", "").exits(0, "nothing to do")
+
+		env.Admin.Set(env.Path+"/"+seqnode.OnceRecord, "{}")
+		onceIn(t, env, "UTC", "744h", "", "-E", "0").exits(0, "--once-per month").out.await(t, "Z\n")
+		onceIn(t, env, "UTC", "744h", "").exits(0, "nothing to do", "--once-per month")
+	})
+}
+
+func TestOncePerWaiterGivesUpWhenItsPeriodHasPassed(t *testing.T) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
+		acquire(t, env.Connect(t).Mutex(env.Path, tenure.WithID("hangs")))
+		plain, patient := onceIn(t, env, "UTC", "1s", ""), onceIn(t, env, "UTC", "1s", "", "-w", "1h")
+		quiet := onceIn(t, env, "UTC", "1s", "", "-E", "0")
+		plain.exits(exitBusy, "period has passed", "hangs")
+		patient.exits(exitBusy, "period has passed", "hangs")
+		quiet.exits(0, "period has passed", "hangs")
+		awaitContenders(t, env, 1)
 	})
 }

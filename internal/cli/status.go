@@ -139,7 +139,7 @@ func readLastTick(ctx context.Context, s *tenure.Session, path string, l *line) 
 	}
 	record := path + "/" + seqnode.OnceRecord
 	if tick.IsZero() {
-		return nil, fmt.Errorf("the record %q has no tick, so the job's next caller will run it", record)
+		return nil, fmt.Errorf("the record %q has no tick, or one from the future, so the job's next caller will run it", record)
 	}
 	return &entry{Path: path, Node: record, ID: id, Tick: tick.UTC()}, nil
 }
