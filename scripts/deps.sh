@@ -25,8 +25,8 @@ java=$(command -v java || echo "${JAVA_HOME:-}/bin/java")
 [ -n "${KAZOO_PYTHON:-}" ] || /usr/bin/python3 -c 'import kazoo' 2>/dev/null ||
 	need python3-kazoo "set KAZOO_PYTHON to a Python that can import kazoo"
 
-(PATH=$PATH:/usr/sbin && command -v krb5kdc && command -v kadmin.local && command -v kinit) >/dev/null ||
-	need "krb5-kdc krb5-admin-server krb5-user" "put MIT Kerberos's krb5kdc, kdb5_util, kadmin.local and kinit on the PATH"
+(PATH=$PATH:/usr/sbin && command -v krb5kdc && command -v kadmin.local && command -v kinit && command -v kvno) >/dev/null ||
+	need "krb5-kdc krb5-admin-server krb5-user" "put MIT Kerberos's krb5kdc, kdb5_util, kadmin.local, kinit, klist and kvno on the PATH"
 
 [ "$(uname)" = Darwin ] || command -v "$(go env CC)" >/dev/null ||
 	need "gcc libc6-dev" "install a C compiler, which the race detector needs"
