@@ -167,7 +167,8 @@ func PersistentParents() ClaimOption {
 
 // WithPriority gives an election's candidate a priority from -1000 to 1000. The default is
 // 0, which is also that of other clients. Waiters stand in order of priority, the highest
-// first, and then in order of arrival. Priority alone never unseats a leader; see [Preempt].
+// first. Equals stand in order of arrival until they are passed, and then in any order.
+// Priority alone never unseats a leader; see [Preempt].
 func WithPriority(p int) ClaimOption {
 	return func(r *recipe) error {
 		if r.priority = p; p < -seqnode.MaxPriority || p > seqnode.MaxPriority {
@@ -179,8 +180,9 @@ func WithPriority(p int) ClaimOption {
 
 // Preempt makes an election's candidate revoke a leader of lower priority, once it has been
 // next in line for the given time on an unbroken connection. That only asks the leader to
-// let go; see [YieldOnRevoke]. A candidate whose link is ailing preempts nobody, and one
-// that keeps losing its place waits longer each time. It is refused in [LatchLayout].
+// let go; see [YieldOnRevoke]. A candidate whose link is ailing preempts nobody. One that
+// keeps losing its place waits longer each time, and so does one whose terms keep ending
+// soon, even if its process restarts. It is refused in [LatchLayout].
 func Preempt(after time.Duration) ClaimOption {
 	return func(r *recipe) error {
 		if r.preempt, r.preemptAfter = true, after; after < 0 {

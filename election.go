@@ -85,18 +85,18 @@ func runTerm(h *Hold, lead func(context.Context) error) error {
 	return nil
 }
 
-// rejoinWait is how long Transfer gives a missing candidate, which may just have been
-// passed, to get back in line.
-const rejoinWait = 100 * time.Millisecond
+// maxRejoinWait keeps a mistyped ID from costing Transfer long if the session timeout is long.
+const maxRejoinWait = 2 * time.Second
 
 // Transfer makes the candidate with that ID next in line, and revokes the leader. It does
 // not wait for the leader to let go, which one with [YieldOnRevoke] does by itself. Any
 // session may call it. For that one handover the candidate goes before any priority. If it
 // leads already, Transfer does nothing.
 //
-// If no candidate has the ID, or several do, the error is [ErrNoCandidate]. Transfer also
-// fails if a waiter of zk.Lock or kazoo is in the way, and is refused in [LatchLayout]. In
-// all these cases nothing changes.
+// If no candidate has the ID, or several do, the error is [ErrNoCandidate]. A candidate may
+// just be getting back in line, so Transfer first keeps looking for a seventh of the session
+// timeout, or two seconds if that is less. It also fails if a waiter of zk.Lock or kazoo is in
+// the way, and is refused in [LatchLayout]. In all these cases nothing changes.
 func (e *Election) Transfer(ctx context.Context, id string) error {
 	if err := e.set.check(ctx); err != nil {
 		return err
@@ -117,12 +117,17 @@ func (e *Election) Transfer(ctx context.Context, id string) error {
 		}
 	})
 	defer stop()
-	for s, lookedTwice := e.set.s, false; ; {
+	// A waiter that has been passed looks just like one that has left, until it is back. That
+	// takes one round trip, which on a link that is not ailing is at most T/7.
+	s, others := e.set.s, make(map[string]bool)
+	rejoinWait := min(s.Timeout()/7, maxRejoinWait)
+	var missed time.Duration // for how long the candidate has been missing
+	for {
 		if err := s.awaitLink(ctx, nil); err != nil {
 			return err
 		}
 		answers, err := s.call(attempt, 1, func(_ int, call core.CallID) core.Input {
-			return core.Transfer{Call: call, Path: s.chroot + e.set.path(), ID: id}
+			return core.Transfer{Call: call, Path: s.chroot + e.set.path(), ID: id, Others: others}
 		})
 		if err != nil && attempt.Err() != nil {
 			return contextError(ctx)
@@ -131,15 +136,18 @@ func (e *Election) Transfer(ctx context.Context, id string) error {
 			return err
 		}
 		switch a := answers[0]; {
-		case errors.Is(a.Err, ErrNoCandidate) && !lookedTwice:
-			lookedTwice = true
+		case unanswered(a):
+			missed = 0
+		case !errors.Is(a.Err, ErrNoCandidate) || missed >= rejoinWait:
+			return a.Err
+		default:
+			pause := min(missed+time.Millisecond, rejoinWait/8, rejoinWait-missed)
 			select {
-			case <-time.After(rejoinWait):
+			case <-time.After(pause):
+				missed += pause
 			case <-ctx.Done():
 				return a.Err
 			}
-		case !unanswered(a):
-			return a.Err
 		}
 	}
 }

@@ -2,8 +2,11 @@ package tenure_test
 
 import (
 	"context"
+	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -29,10 +32,24 @@ func (f *fixture) await(c *tenure.Claim) *tenure.Hold {
 	return h
 }
 
-// lineBecomes is lineIs for a line whose waiters are still moving.
+// fits reports whether a line's text is the wanted one, in which "a+b" stands for a and b in
+// any order.
+func fits(text, want string) bool {
+	ids := strings.Fields(text)
+	for group := range strings.FieldsSeq(want) {
+		members := strings.Split(group, "+")
+		if len(ids) < len(members) || !slices.Equal(slices.Sorted(slices.Values(ids[:len(members)])), slices.Sorted(slices.Values(members))) {
+			return false
+		}
+		ids = ids[len(members):]
+	}
+	return len(ids) == 0
+}
+
+// lineBecomes waits until a line whose waiters are still moving fits want.
 func (f *fixture) lineBecomes(c contest, want string) {
 	f.Helper()
-	for start := time.Now(); f.lineText(c) != want; time.Sleep(10 * time.Millisecond) {
+	for start := time.Now(); !fits(f.lineText(c), want); time.Sleep(10 * time.Millisecond) {
 		if time.Since(start) > suite.Patience {
 			f.Fatalf("the line stays %q, want %q", f.lineText(c), want)
 		}
@@ -67,9 +84,9 @@ func (f *fixture) onlyBeats(sessions ...*tenure.Session) {
 	}
 }
 
-func TestWaitersLeadInOrderOfPriorityAndThenOfArrival(t *testing.T) {
+func TestWaitersLeadInOrderOfPriority(t *testing.T) {
 	t.Parallel()
-	const arrivals, order = "abcdefghi", "h c f a b e i d g"
+	const arrivals, order = "abcdefghi", "h c+f a+b+e+i d g"
 	priorities := map[string]int{"c": 5, "d": -1, "f": 5, "g": -1000, "h": 1000}
 	for name, count := range map[string]int{"a session each": 1 + len(arrivals), "three sessions": 3, "the leader's session": 1} {
 		t.Run(name, func(t *testing.T) {
@@ -87,7 +104,7 @@ func TestWaitersLeadInOrderOfPriorityAndThenOfArrival(t *testing.T) {
 				f.ok(first.Verify(f.ctx))
 
 				h := first
-				for id := range strings.FieldsSeq(order) {
+				for _, id := range strings.Fields(f.lineText(f.election()))[1:] {
 					f.ok(h.Release())
 					next := f.await(claims[id])
 					f.rises(h, next)
@@ -98,17 +115,16 @@ func TestWaitersLeadInOrderOfPriorityAndThenOfArrival(t *testing.T) {
 	}
 }
 
-func TestWaitersThatArePassedAgainAndAgainKeepTheirOrderAndComeToRest(t *testing.T) {
+func TestWaitersThatArePassedAgainAndAgainComeToRest(t *testing.T) {
 	inBubble(t, func(f *fixture) {
-		e, waiters := f.election(), "a b c d e f g h"
+		e, waiters := f.election(), "a+b+c+d+e+f+g+h"
 		f.stand(f.session(), "leader", 0)
 		var sessions []*tenure.Session
-		for id := range strings.FieldsSeq(waiters) {
+		for id := range strings.SplitSeq(waiters, "+") {
 			s := f.session()
 			f.stand(s, id, 0)
 			sessions = append(sessions, s)
 		}
-		// The earliest waiters have the slowest links, so they come back last.
 		for i, s := range sessions {
 			f.Proxy(s).SetDelay(time.Duration(len(sessions)-i) * 10 * time.Millisecond)
 		}
@@ -118,8 +134,9 @@ func TestWaitersThatArePassedAgainAndAgainKeepTheirOrderAndComeToRest(t *testing
 			sessions, waiters = append(sessions, s), id+" "+waiters
 			f.lineBecomes(e, "leader* "+waiters)
 		}
+		settled := f.lineText(e)
 		f.onlyBeats(sessions...)
-		f.lineIs(e, "leader* "+waiters)
+		f.lineIs(e, settled)
 	})
 }
 
@@ -287,5 +304,145 @@ func TestPreemptNeedsAHigherPriorityAndTheNextPlace(t *testing.T) {
 		spared()
 		f.ok(patient.Close())
 		suite.Receive(f, "the revocation", h.Revoked())
+	})
+}
+
+// poll keeps some goroutines of s trying for the election's path, until the test ends.
+func (f *fixture) poll(s *tenure.Session) {
+	ctx, stop := context.WithCancel(f.ctx)
+	var pollers sync.WaitGroup
+	f.Cleanup(func() {
+		stop()
+		pollers.Wait()
+	})
+	for range 32 {
+		pollers.Go(func() {
+			for ctx.Err() == nil {
+				time.Sleep(rand.N(10 * time.Millisecond)) // so that some delete is always on its way
+				h, err := s.Mutex(f.Path).TryAcquire(ctx)
+				if err == nil {
+					_ = h.Release() // only the traffic matters
+				}
+			}
+		})
+	}
+	sent := f.Proxy(s).Record()
+	defer sent.Stop()
+	suite.Eventually(f, "the pollers to be under way", func() bool { return len(sent.Requests()) > 200 })
+}
+
+func TestCandidatePassesAndLeadsWhileItsSessionPollsThePath(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		s := f.session()
+		h := f.granted(f.stand(f.session(), "leader", 0, tenure.SingleTerm()))
+		passed := f.stand(f.session(), "a", 0)
+		f.Proxy(s).SetDelay(20 * time.Millisecond)
+		f.poll(s)
+		best := f.stand(s, "best", 1)
+		f.expect(passed.Events(), tenure.Queued)
+		f.ok(h.Release())
+		f.await(best)
+	})
+}
+
+// crashLoop starts a preemptor again and again, in a new session each time, and ends each of
+// its terms after the given time. It returns how long each one waited for its term.
+func (f *fixture) crashLoop(starts int, term time.Duration) (waits []time.Duration) {
+	f.Helper()
+	healthy := len(f.Admin.Children(f.Path))
+	for range starts {
+		s, start := f.session(), time.Now()
+		h, err := f.stand(s, "preemptor", 10, tenure.Preempt(f.timeout/20), tenure.SingleTerm()).Await(f.ctx)
+		f.ok(err)
+		waits = append(waits, time.Since(start))
+		time.Sleep(term)
+		f.ok(h.Release())
+		f.ok(s.Close())
+		suite.Eventually(f, "the others to be back in line", func() bool { return len(f.Admin.Children(f.Path)) == healthy })
+	}
+	return waits
+}
+
+// standHealthy adds candidates that lead until they are revoked. Like the command, they make
+// a new claim for each term.
+func (f *fixture) standHealthy(count int) {
+	ctx, stop := context.WithCancel(f.ctx)
+	var running sync.WaitGroup
+	for range count {
+		e := f.election(tenure.YieldOnRevoke(), tenure.SingleTerm())
+		running.Go(func() {
+			for ctx.Err() == nil {
+				_ = e.Run(ctx, func(term context.Context) error { // it stands again whatever ended the term
+					<-term.Done()
+					return nil
+				})
+			}
+		})
+	}
+	f.Cleanup(func() {
+		stop()
+		running.Wait()
+	})
+	f.awaitLine(f.election(), count)
+}
+
+// waitsAre compares waits with multiples of the timeout, to which the delay of Preempt is added.
+func (f *fixture) waitsAre(waits []time.Duration, want ...int) {
+	f.Helper()
+	var got []int
+	for _, wait := range waits {
+		got = append(got, int(wait.Round(f.timeout)/f.timeout))
+	}
+	equal(f, "the waits, in session timeouts", got, want)
+}
+
+func TestPreemptorThatKeepsFailingWaitsLongerAfterEachRestart(t *testing.T) {
+	t.Parallel()
+	for _, healthy := range []int{1, 2, 12} {
+		t.Run(fmt.Sprint(healthy, " healthy"), func(t *testing.T) {
+			inBubble(t, func(f *fixture) {
+				f.ctx, f.timeout = f.Context(), 4*time.Second
+				f.standHealthy(healthy)
+				f.waitsAre(f.crashLoop(9, 0), 0, 1, 2, 4, 8, 16, 32, 64, 64)
+				pass(130 * f.timeout) // a long peace wipes the slate
+				f.waitsAre(f.crashLoop(3, 0), 0, 1, 2)
+			})
+		})
+	}
+	t.Run("real", func(t *testing.T) {
+		t.Parallel()
+		f := newFixture(t, suite.Shared(t))
+		f.standHealthy(2)
+		f.timeout = 2 * time.Second // only the preemptor's counts
+		start := time.Now()
+		f.crashLoop(3, 0)
+		took, least := time.Since(start), (1+2)*f.timeout
+		if took < least {
+			f.Fatalf("the preemptor led three times in %v, want it to wait at least %v", took, least)
+		}
+	})
+}
+
+func TestPreemptorWhoseTermsLastNeverWaitsLonger(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.standHealthy(2)
+		f.waitsAre(f.crashLoop(6, 7*f.timeout), 0, 0, 0, 0, 0, 0)
+	})
+}
+
+func TestNeitherARevocationNorASoundPreemptorDelaysAPreemption(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		s := f.session()
+		f.standHealthy(2)
+		for range 4 {
+			f.ok(s.Revoke(f.ctx, f.line(s.Election(f.Path))[0].Node))
+			pass(time.Second)
+		}
+		start := time.Now()
+		h := f.await(f.stand(f.session(), "better", 1, tenure.Preempt(0)))
+		pass(0)
+		f.stand(f.session(), "best", 2, tenure.Preempt(0))
+		suite.Receive(f, "the revocation", h.Revoked())
+		equal(f, "the wait", time.Since(start), 0)
 	})
 }

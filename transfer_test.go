@@ -2,6 +2,7 @@ package tenure_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -39,9 +40,9 @@ func (f *fixture) changesNothing(call func()) {
 	equal(f, "the last write to each node", writes(), before)
 }
 
-func TestTransferPassesWaitersAndTheRestKeepTheirOrder(t *testing.T) {
+func TestTransferMovesOnlyTheWaitersAheadOfItsTarget(t *testing.T) {
 	t.Parallel()
-	for target, rest := range map[string]string{"a": "b c d e", "c": "a b d e", "e": "a b c d"} {
+	for target, rest := range map[string]string{"a": "b c d e", "c": "d e a+b", "e": "a+b+c+d"} {
 		t.Run("to "+target, func(t *testing.T) {
 			onBoth(t, func(f *fixture) {
 				e, claims := f.election(), f.standAll("leader a b c d e", tenure.YieldOnRevoke())
@@ -64,16 +65,46 @@ func TestTransferPassesWaitersAndTheRestKeepTheirOrder(t *testing.T) {
 }
 
 func TestTransferFindsACandidateThatWasJustPassed(t *testing.T) {
-	inBubble(t, func(f *fixture) {
+	inBubbleAndOnReal(t, func(f *fixture) {
+		f.timeout = max(f.timeout, bubbleTimeout)
 		e, slow := f.election(), f.session()
 		f.standAll("leader a")
 		f.stand(slow, "b", 0)
 		f.standAll("c")
-		f.Proxy(slow).SetDelay(10 * time.Millisecond)
+		f.Proxy(slow).SetDelay(150 * time.Millisecond)
 		f.ok(e.Transfer(f.ctx, "c"))
 		f.ok(e.Transfer(f.ctx, "b"))
-		f.lineBecomes(e, "leader* b a c")
+		equal(f, "the next in line", f.line(e)[1].ID, "b")
 	})
+}
+
+func TestTransferFindsEveryCandidateOfALineThatNeverRests(t *testing.T) {
+	inBubbleAndOnReal(t, func(f *fixture) {
+		const waiters = 20
+		f.timeout = bubbleTimeout
+		c, e := f.crowd(waiters), f.election()
+		c.join(descending(waiters, 4)...)
+		for i := range 3 * waiters {
+			f.ok(e.Transfer(f.ctx, fmt.Sprint(i*7%waiters)))
+		}
+	})
+}
+
+func TestTransferGivesUpOnAnUnknownIDSoonAndReadsEachWaiterOnce(t *testing.T) {
+	t.Parallel()
+	for timeout, want := range map[time.Duration]time.Duration{7 * time.Second: time.Second, 35 * time.Second: 2 * time.Second} {
+		t.Run(timeout.String(), func(t *testing.T) {
+			inBubble(t, func(f *fixture) {
+				f.standAll("leader a b c")
+				s, last := f.session(tenure.WithSessionTimeout(timeout)), f.line(f.election())[3].Node
+				sent, start := f.Proxy(s).Record(), time.Now()
+				f.is(s.Election(f.Path).Transfer(f.ctx, "d"), tenure.ErrNoCandidate)
+				equal(f, "the wait", time.Since(start), want)
+				reads := sent.Frames(func(fr proxy.Frame) bool { return fr.IsRequest() && fr.Path == last })
+				equal(f, "the reads of a waiter's node", len(reads), 1)
+			})
+		})
+	}
 }
 
 func TestTransferBeatsPriorityForOneHandover(t *testing.T) {
@@ -123,7 +154,7 @@ func TestLeaderTransfersFromInsideRunPastItsOwnSessionsCandidates(t *testing.T) 
 			return nil
 		}))
 		f.await(target)
-		f.lineBecomes(e, "target* a b")
+		f.lineBecomes(e, "target* a+b")
 		equal(f, "grants in the old leader's session", s.Stats().Grants, 1)
 	})
 }
@@ -156,9 +187,9 @@ func TestSecondTransferReplacesTheFirst(t *testing.T) {
 	onBoth(t, func(f *fixture) {
 		e, claims := f.election(), f.standAll("leader a b c")
 		f.ok(e.Transfer(f.ctx, "c"))
-		f.lineBecomes(e, "leader* c a b")
+		f.lineBecomes(e, "leader* c a+b")
 		f.ok(e.Transfer(f.ctx, "b"))
-		f.lineBecomes(e, "leader* b a c")
+		f.lineBecomes(e, "leader* b a+c")
 		f.ok(f.granted(claims["leader"]).Release())
 		f.await(claims["b"])
 	})
@@ -172,7 +203,7 @@ func TestTransferToTheLeaderChangesNothing(t *testing.T) {
 }
 
 func TestTransferToAMissingOrDoubledIDChangesNothing(t *testing.T) {
-	onBoth(t, func(f *fixture) {
+	inBubbleAndOnReal(t, func(f *fixture) {
 		e := f.election()
 		f.is(e.Transfer(f.ctx, "a"), tenure.ErrNoCandidate)
 		equal(f, "whether the path was made", f.Admin.Exists(f.Path), false)
@@ -221,7 +252,7 @@ func TestTransferIsRepeatedIfItsRequestOrReplyIsLost(t *testing.T) {
 				f.Heal(s)
 				f.ok(transfer())
 				suite.Receive(f, "the revocation", h.Revoked())
-				f.lineBecomes(e, "leader* c a b")
+				f.lineBecomes(e, "leader* c a+b")
 			})
 		})
 	}

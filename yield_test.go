@@ -3,6 +3,7 @@ package tenure_test
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/tenure-go/tenure"
 )
@@ -81,4 +82,31 @@ func TestRunCarriesOnAfterItYields(t *testing.T) {
 		f.rises(terms[0], terms[1])
 		f.rises(terms[1], terms[2])
 	})
+}
+
+func TestHoldThatIgnoresARevocationIsWarnedOfOnce(t *testing.T) {
+	t.Parallel()
+	for name, ignores := range map[string]bool{"ignored": true, "heeded": false} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(f *fixture) {
+				var book logBook
+				e, want := f.election(), 0
+				h := f.granted(f.stand(f.session(book.option()), "leader", 0))
+				f.standAll("a")
+				f.ok(e.Transfer(f.ctx, "a"))
+				pass(bubbleTimeout - time.Second)
+				equal(f, "the early warnings", book.count("YieldOnRevoke"), 0)
+				if ignores {
+					want = 1
+					f.ok(e.Transfer(f.ctx, "a"))
+				} else {
+					f.ok(h.Release())
+				}
+				for _, wait := range []time.Duration{2 * time.Second, 5 * bubbleTimeout} {
+					pass(wait)
+					equal(f, "the warnings", book.count("YieldOnRevoke"), want)
+				}
+			})
+		})
+	}
 }

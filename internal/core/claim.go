@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/tenure-go/tenure/internal/seqnode"
 )
 
 // claim is one caller's wish to hold some paths. It waits for them one after another,
@@ -26,8 +24,6 @@ type claim struct {
 	timer    timer
 	deadline Time          // when the wait ends, if spec.MaxWait is set
 	backOff  time.Duration // doubles with each brief term, if spec.BackOff is set
-	// arrival is what its next node is to carry as its seqnode.Rank.Arrival.
-	arrival int32
 	// deletes counts the groups of nodes that the claim has let go, and not yet seen go.
 	deletes int
 
@@ -35,6 +31,7 @@ type claim struct {
 	noWait      bool // it ends when someone is in its way: it is a try, or its wait is over
 	inOrder     bool // it has been blocked, and so enters its remaining lines one at a time
 	announced   bool // Queued has been emitted for its present place
+	passed      bool // it has lost its node while it waited, and has no new one yet
 	dirty       bool // it is among the machine's dirtyClaims
 	awaitsLease bool // it is among the lease's waiters
 }
@@ -56,7 +53,7 @@ func (c *claim) hasTermOnNodes() bool { return c.term != nil && c.term.phase != 
 func (in Join) apply(m *Machine) {
 	c := &claim{
 		id: in.Claim, spec: in.Spec, parts: make([]part, len(in.Spec.Parts)),
-		phase: claimDone, arrival: seqnode.MaxSeq, noWait: in.Spec.Try, deadline: m.after(in.Spec.MaxWait),
+		phase: claimDone, noWait: in.Spec.Try, deadline: m.after(in.Spec.MaxWait),
 	}
 	size := m.nodeBytes
 	for i := range c.parts {
@@ -114,7 +111,7 @@ func (m *Machine) contend(c *claim) {
 	case c.phase == claimClosing: // it has just met a refusal
 	case m.mustGiveWay(c, first):
 		m.emit(Warning{Text: "the link is too slow or unsteady to keep a hold; letting others go first", Path: m.userPath(c.parts[0].Path)})
-		m.health.benched, c.arrival = true, seqnode.MaxSeq
+		m.health.benched = true
 		m.noteSetback()
 		m.startOver(c)
 	case !first || c.term != nil || !m.link.up && !c.spec.Tolerate:

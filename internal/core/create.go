@@ -40,6 +40,9 @@ func (m *Machine) sendCreates(q *queue) (want needs) {
 	if q.parents.missing && q.creating+q.view.listings > 0 {
 		return 0
 	}
+	if q.ranking.asking {
+		return 0
+	}
 	var outside []*ownNode
 	var skipped *queue // a gate that a new permit has skipped
 	for len(q.pending) > 0 && q.creating < maxCreating && q.pending[0].gate != gateOnStandby {
@@ -188,6 +191,7 @@ func (m *Machine) onCreated(n *ownNode, name string, token int64) {
 		return
 	}
 	n.name, n.path, n.token, n.createdAt = parsed, q.view.path+"/"+name, token, m.nextSerial()
+	n.madeAt = m.now
 	if parsed.Seq == seqnode.MaxSeq {
 		m.refuseNode(n, fmt.Errorf("%w under %q; they restart when that node is remade", ErrSequenceExhausted, m.userPath(q.view.path)))
 	}
@@ -197,8 +201,9 @@ func (m *Machine) onCreated(n *ownNode, name string, token int64) {
 	}
 
 	n.state, n.blocked = nodeInLine, n.writer == nil && q.ownExclusive > 0
-	if q.insert(n); n.part.Election {
-		q.exact, q.ranking.unsorted = false, true // only a listing shows whom it must pass
+	q.insert(n)
+	if n.part.Election {
+		q.ranking.noteCandidate(n.claims[0])
 	}
 	if n.part.Election && !parsed.Ranked() && q.own > 1 {
 		// Throttling has put it behind a later node of ours, where nobody could pass it.

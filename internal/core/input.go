@@ -116,6 +116,9 @@ type Transfer struct {
 	Call CallID
 	Path string
 	ID   string
+	// Others is the same map for every attempt, and at first empty. The Machine keeps in it the
+	// nodes that have another ID, so that it reads each waiter only once.
+	Others map[string]bool
 }
 
 // JoinGroup starts a membership, whose node is at Path. A MemberDone effect ends it.

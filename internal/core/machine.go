@@ -51,7 +51,9 @@ type Machine struct {
 	watches  watch.Table
 	names    seqnode.Namer
 	dirs     dirs
-	late     lateWrites
+
+	unseatings unseatings
+	late       lateWrites
 
 	claims      map[ClaimID]*claim
 	memberships map[MemberID]*membership // until MemberDone

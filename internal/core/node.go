@@ -40,11 +40,12 @@ type ownNode struct {
 	writer *ownNode // the node that this reader downgrades from, if any
 	size   int      // its share of the machine's nodeBytes
 
-	// The reply to the create sets these four.
+	// The reply to the create sets these five.
 	name      seqnode.Node
 	path      string
 	token     int64
 	createdAt uint64 // the machine's serial then
+	madeAt    Time   // and its time then
 
 	// early says that the node was made before its turn, to save a round trip. It is given up
 	// if it turns out to be in anyone's way; see enter.go and semaphore.go.
@@ -144,9 +145,15 @@ func (m *Machine) deleteNode(n *ownNode) {
 	})
 }
 
-func (m *Machine) isDeletingUnder(dir string) bool {
+// isDeletingAheadOf reports whether the server may still have a node of ours ahead of n.
+func (m *Machine) isDeletingAheadOf(n *ownNode) bool {
 	for path := range m.deleting {
-		if parent, _ := zkpath.Split(path); parent == dir {
+		parent, child := zkpath.Split(path)
+		if parent != n.queue.view.path {
+			continue
+		}
+		name, ok := seqnode.Parse(child)
+		if ok && seqnode.Compare(name, n.name) < 0 {
 			return true
 		}
 	}
@@ -179,11 +186,10 @@ func (m *Machine) loseNode(n *ownNode, cause error) {
 	if n.state != nodeInLine {
 		return
 	}
-	place, _ := n.queue.search(n.name)
 	m.removeFromLine(n)
 	m.markGone(n, false)
 	for _, c := range slices.Clone(n.claims) {
-		m.onNodeLost(c, cause, c.noteLostPlace(n, place, cause))
+		m.onNodeLost(c, cause)
 	}
 }
 

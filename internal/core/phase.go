@@ -3,8 +3,6 @@ package core
 import (
 	"errors"
 	"slices"
-
-	"github.com/tenure-go/tenure/internal/seqnode"
 )
 
 // This file has every transition of a claim and of a term: nothing else assigns a
@@ -17,7 +15,7 @@ const (
 	claimHolding                    // its term is live
 	claimStopping                   // its term has ended, and another may follow once that work has stopped
 	claimResuming                   // it kept its node through a suspension, and waits for a new term on it
-	claimResting                    // it stays out of line for a while, because it was passed or its terms keep ending at once
+	claimResting                    // it stays out of line for a while, because its terms keep ending at once
 	claimClosing                    // it has ended, but keeps its nodes until its work has stopped
 	claimLeaving                    // it has ended, and its nodes are being deleted
 	claimDone                       // the machine has forgotten it
@@ -70,7 +68,7 @@ func (m *Machine) grant(c *claim) {
 	if slices.ContainsFunc(t.nodes, func(n *ownNode) bool { return len(n.claims) == 1 }) {
 		m.announce(c) // it may have had only early nodes
 	}
-	c.term, c.arrival = t, seqnode.MaxSeq
+	c.term = t
 	m.timers.stop(&c.timer)
 	m.lease.terms++
 	m.stats.Grants++
@@ -146,14 +144,12 @@ func (m *Machine) stopVouching(t *term) {
 }
 
 // onNodeLost handles the loss of one of c's nodes. A claim with no term starts
-// again after the given rest, since it needs all of its parts or none. A term ends. Its
-// other nodes stay until its work has stopped, and if there are none it is orphaned.
-func (m *Machine) onNodeLost(c *claim, cause error, rest Time) {
+// again, since it needs all of its parts or none. A term ends. Its other nodes
+// stay until its work has stopped, and if there are none it is orphaned.
+func (m *Machine) onNodeLost(c *claim, cause error) {
 	if !c.hasTermOnNodes() {
-		if m.startOver(c); rest > 0 {
-			m.rest(c, rest)
-			m.requeue(c)
-		}
+		c.passed = c.phase == claimWaiting && errors.Is(cause, ErrEvicted)
+		m.startOver(c)
 		return
 	}
 	t := c.term

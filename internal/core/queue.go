@@ -22,7 +22,7 @@ type queue struct {
 	ownExclusive int  // and how many of those hold alone
 	candidates   int  // how many of ours stand in an election
 	belowDefault int  // and how many of those have a negative priority
-	exact        bool // since the last listing none has been removed, and no candidate added
+	exact        bool // since the last listing none has been removed
 	// epoch rises when the nodes ahead of ours may have changed unseen. A listing counts
 	// for a node only within the epoch in which it was answered.
 	epoch uint64
@@ -154,7 +154,8 @@ func (m *Machine) onListing(q *queue, children []string) {
 	for _, n := range own {
 		missing(n)
 	}
-	q.line, q.exact, q.doubt, q.ranking.unsorted = line, true, doubt{}, true
+	q.line, q.exact, q.doubt = line, true, doubt{}
+	q.ranking.noteListing(m.now)
 	for _, n := range evicted {
 		m.loseNode(n, ErrEvicted)
 	}
@@ -174,7 +175,7 @@ func (m *Machine) onListing(q *queue, children []string) {
 
 // refuseQueue ends all that waits on a path which cannot be listed.
 func (m *Machine) refuseQueue(q *queue, err error) {
-	q.doubt, q.ranking.unsorted = doubt{}, false
+	q.doubt, q.ranking.stale, q.ranking.sorting.driving = doubt{}, false, false
 	for _, n := range append(q.ownNodes(), q.pending...) {
 		if n.terms == 0 && (!m.isFirst(n) || m.health.ailing) {
 			m.refuseNode(n, err)

@@ -35,7 +35,8 @@ type term struct {
 	revoked    bool // Revoked has been emitted
 	calls      int  // guarded requests that are unanswered
 
-	grace, reminder timer // both run only while its work is stopping
+	grace    timer // runs only while its work is stopping
+	reminder timer // runs then too, and from a revocation on
 }
 
 // termOf returns a claim and its term, or nil if that is no longer the claim's term.
@@ -49,9 +50,16 @@ func (m *Machine) termOf(claimID ClaimID, id TermID) (*claim, *term) {
 func (m *Machine) passOnRevocation(c *claim) {
 	if t := c.term; !t.revoked && slices.ContainsFunc(t.nodes, func(n *ownNode) bool { return n.revoked }) {
 		t.revoked = true
-		if m.emit(Revoked{Term: t.id}); c.spec.Yield {
+		m.emit(Revoked{Term: t.id})
+		m.noteRevocation(t.nodes[0])
+		if c.spec.Yield {
 			m.endTerm(c, ErrRevoked)
+			return
 		}
+		// The end of the term sets this timer anew.
+		m.timers.set(&t.reminder, m.after(m.link.timeout), func() {
+			m.emit(Warning{Text: "a hold was asked to let go and has not; YieldOnRevoke makes that end its context", Path: t.held[0].Path})
+		})
 	}
 }
 

@@ -1,25 +1,28 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
-// transfer is one attempt at a Transfer. It lists the line, reads every ID, and then
-// changes the line in one transaction, which fails if the line has changed meanwhile.
+// transfer is one attempt at a Transfer. It lists the line, reads the IDs, and then
+// changes the line in one transaction, which fails if a node in it has gone meanwhile.
 type transfer struct {
 	Transfer
 	line    []seqnode.Node
 	unread  int
-	targets []int      // the places of the candidates that have the ID
-	version int32      // of the last one's node
-	failure *wire.Code // the first read that failed
+	gone    map[string]bool // since the listing
+	targets []seqnode.Node  // the candidates that have the ID
+	version int32           // of the last one's node
+	failure *wire.Code      // the first read that failed
 }
 
 func (in Transfer) apply(m *Machine) {
-	t := &transfer{Transfer: in}
+	t := &transfer{Transfer: in, gone: make(map[string]bool)}
 	if !m.link.up {
 		m.answerTransfer(t, "", wire.NotSent)
 		return
@@ -31,26 +34,34 @@ func (in Transfer) apply(m *Machine) {
 			return
 		}
 		t.line = seqnode.Line(r.Children)
-		if t.unread = len(t.line); t.unread == 0 {
-			m.commitTransfer(t)
+		for i, n := range t.line {
+			if i == 0 || !t.Others[n.Name] { // a leader can change its ID
+				m.readCandidate(t, n)
+			}
 		}
-		for i := range t.line {
-			m.readCandidate(t, i)
+		if t.unread == 0 {
+			m.commitTransfer(t)
 		}
 	})
 }
 
 func (t *transfer) pathAt(i int) string { return t.Path + "/" + t.line[i].Name }
 
-func (m *Machine) readCandidate(t *transfer, i int) {
-	m.send(normalLane, wire.Request{Op: wire.OpGetData, Path: t.pathAt(i)}, func(r *wire.Reply) {
-		switch {
-		case r.Code != wire.OK && t.failure == nil:
-			t.failure = new(r.Code)
-		case r.Code == wire.OK && string(r.Data) == t.ID:
-			t.targets, t.version = append(t.targets, i), r.Stat.Version
+func (m *Machine) readCandidate(t *transfer, n seqnode.Node) {
+	t.unread++
+	m.send(normalLane, wire.Request{Op: wire.OpGetData, Path: t.Path + "/" + n.Name}, func(r *wire.Reply) {
+		switch id := string(r.Data); {
+		case r.Code == wire.NoNode:
+			t.gone[n.Name] = true
+		case r.Code != wire.OK:
+			t.failure = cmp.Or(t.failure, new(r.Code))
+		case id == t.ID:
+			t.targets, t.version = append(t.targets, n), r.Stat.Version
+		case id != seqnode.RevokeData: // or else its ID is about to be written back
+			t.Others[n.Name] = true
 		}
-		if t.unread--; t.unread == 0 {
+		t.unread--
+		if t.unread == 0 {
 			m.commitTransfer(t)
 		}
 	})
@@ -61,6 +72,7 @@ func (m *Machine) commitTransfer(t *transfer) {
 		m.answerTransfer(t, "read a candidate under", *t.failure)
 		return
 	}
+	t.line = slices.DeleteFunc(t.line, func(n seqnode.Node) bool { return t.gone[n.Name] })
 	steps, err := t.steps(m.userPath(t.Path))
 	if err != nil || steps == nil {
 		m.emit(Answer{Call: t.Call, Err: err})
@@ -76,22 +88,19 @@ func (t *transfer) steps(election string) ([]wire.Request, error) {
 		return nil, fmt.Errorf("%w: nobody at %q has the ID %.100q", ErrNoCandidate, election, t.ID)
 	case len(t.targets) > 1:
 		return nil, fmt.Errorf("%w: %d candidates at %q have the ID %.100q", ErrNoCandidate, len(t.targets), election, t.ID)
-	case t.targets[0] == 0:
+	case t.targets[0] == t.line[0]:
 		return nil, nil
 	}
 	// The revocation also checks that the leader's node exists, so no delete hits a holder.
 	// Writing the target's ID over itself raises its node's version, which keeps candidates
 	// of higher priority from passing it.
-	target := t.targets[0]
+	target := slices.Index(t.line, t.targets[0])
 	steps := []wire.Request{revoke(t.pathAt(0)), {Op: wire.OpSetData, Path: t.pathAt(target), Data: append([]byte{}, t.ID...), Version: t.version}}
-	for i := 1; i < len(t.line) && target > 1; i++ {
-		// Those behind the target join again too, so that all keep their order.
-		switch passable := t.line[i].CanBePassed(t.line[0]); {
-		case i != target && passable:
-			steps = append(steps, wire.Request{Op: wire.OpDelete, Path: t.pathAt(i), Version: wire.AnyVersion})
-		case i < target:
+	for i := 1; i < target; i++ {
+		if !t.line[i].CanBePassed(t.line[0]) {
 			return nil, fmt.Errorf("tenure: transfer %q: the waiter %s is ahead of %.100q, and its client cannot safely be moved back", election, t.line[i].Name, t.ID)
 		}
+		steps = append(steps, wire.Request{Op: wire.OpDelete, Path: t.pathAt(i), Version: wire.AnyVersion})
 	}
 	if t.line[0].Kind == seqnode.Latch || t.line[target].Kind == seqnode.Latch {
 		return nil, fmt.Errorf("tenure: transfer %q: writing to a node in LatchLayout would stall Curator's LeaderLatch", election)

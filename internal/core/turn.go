@@ -51,8 +51,8 @@ func (m *Machine) evaluateQueue(q *queue) (want needs) {
 // have changed. And n itself is watched, so news of its eviction would have come first.
 func (m *Machine) takeTurn(n *ownNode) {
 	// Others may pass a ranked node for as long as the server has any node ahead of it. So
-	// it waits until those of our own are deleted.
-	behindOurs := n.name.Ranked() && m.isDeletingUnder(n.queue.view.path)
+	// it waits until those of our own that are ahead are deleted.
+	behindOurs := n.name.Ranked() && m.isDeletingAheadOf(n)
 	if behindOurs || !n.queue.exact && !m.watches.IsSet(watch.Node(n.path)) {
 		m.watchNode(n.path)
 		return

@@ -64,7 +64,7 @@ func (v *view) unused() bool {
 func (m *Machine) advanceView(v *view) {
 	if m.advanceMemberships(v); v.unused() {
 		m.timers.stop(&v.audit)
-		m.timers.stop(&v.queue.ranking.preempt)
+		m.stopRanking(&v.queue)
 		if m.dropGroup(v); m.views[v.path] == v {
 			delete(m.views, v.path)
 			m.watches.Forget(v.path)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"testing"
+	"time"
 )
 
 const rankedUUID = "_c_0f8fad5b-d9cb-83ed-a165-000000030001" // of the same session as uuid
@@ -16,37 +17,61 @@ var firstRelease = regexp.MustCompile(`^_c_[0-9a-fA-F-]{36}-(lock|latch)-[0-9]{1
 func TestRankedNamesAreGolden(t *testing.T) {
 	n := NewNamer(0x0123456789abcdef, 0xfedcba9876543210)
 	for _, c := range []struct {
-		kind       Kind
-		rank, want Rank
-		name       string
+		kind Kind
+		rank Rank
+		name string
 	}{
-		{Mutex, Rank{0, MaxSeq}, Rank{0, 42}, "_c_01234567-89ab-83e8-b210-7fffffff0001-lock-"},
-		{Mutex, Rank{1000, 26}, Rank{1000, 26}, "_c_01234567-89ab-87d0-b210-0000001a0002-lock-"},
-		{Latch, Rank{-1000, 0}, Rank{-1000, 0}, "_c_01234567-89ab-8000-b210-000000000003-latch-"},
-		// The path was remade, so its numbers have started again.
-		{Mutex, Rank{-1, 43}, Rank{-1, 42}, "_c_01234567-89ab-83e7-b210-0000002b0004-lock-"},
+		{Mutex, Rank{}, "_c_01234567-89ab-83e8-b210-7fffffff0001-lock-"},
+		{Mutex, Rank{Priority: 1000}, "_c_01234567-89ab-87d0-b210-7fffffff0002-lock-"},
+		{Latch, Rank{Priority: -1000}, "_c_01234567-89ab-8000-b210-7fffffff0003-latch-"},
+		{Mutex, Rank{-1, NewUnseating(1, 0x12_3456_789*128)}, "_c_01234567-89ab-83e7-b210-934567890004-lock-"},
+		{Mutex, Rank{0, NewUnseating(99, 0)}, "_c_01234567-89ab-83e8-b210-f00000000005-lock-"},
 	} {
 		if got := n.NextRanked(c.kind, c.rank); got != c.name {
 			t.Errorf("got %q, want %q", got, c.name)
 		}
 		name := c.name + "0000000042"
-		if got, _ := Parse(name); got != (Node{name, 42, c.kind}) || !got.Ranked() || got.Rank() != c.want {
-			t.Errorf("parsed %+v with the rank %+v, want %+v", got, got.Rank(), c.want)
+		if got, _ := Parse(name); got != (Node{name, 42, c.kind}) || !got.Ranked() || got.Rank() != c.rank {
+			t.Errorf("parsed %+v with the rank %+v, want %+v", got, got.Rank(), c.rank)
+		}
+	}
+}
+
+func TestAnEarlierReleasesPlaceInLineIsNoUnseating(t *testing.T) {
+	for _, place := range []string{"00000000", "0000001a", "7ffffffe"} {
+		n, _ := Parse("_c_01234567-89ab-87d0-b210-" + place + "0002-lock-0000000042")
+		if !n.Ranked() || n.Rank() != (Rank{Priority: 1000}) {
+			t.Errorf("parsed %+v with the rank %+v", n, n.Rank())
+		}
+	}
+}
+
+func TestUnseatingKeepsItsAgeAndOrderWhenItsTimeWraps(t *testing.T) {
+	const wrap, hour = 52 << tickBits * tick, 3_600_000
+	for _, at := range []int64{wrap - 5*hour, wrap - tick, wrap} {
+		u, next := NewUnseating(3, at), NewUnseating(1, at+hour)
+		if u.Count() != 3 || u.Age(at+hour+1) != time.Hour+time.Millisecond || u.Age(at-hour) != -time.Hour {
+			t.Errorf("%x has the count %d and the ages %v and %v", u, u.Count(), u.Age(at+hour+1), u.Age(at-hour))
+		}
+		for _, c := range [][2]Unseating{{u, next}, {0, u}, {NewUnseating(2, at), u}} {
+			if c[0].Later(c[1]) != c[1] || c[1].Later(c[0]) != c[1] {
+				t.Errorf("%x is not later than %x", c[1], c[0])
+			}
 		}
 	}
 }
 
 func TestOtherNamesHaveTheDefaultRank(t *testing.T) {
 	for _, n := range contenders {
-		if n.Ranked() || n.Rank() != (Rank{Arrival: n.Seq}) {
+		if n.Ranked() || n.Rank() != (Rank{}) {
 			t.Errorf("%s has the rank %+v", n.Name, n.Rank())
 		}
 	}
 	for _, name := range []string{
 		"_c_0f8fad5bd9cb4683eda1650000000300-lock-0000000007",     // zk.Lock's, with an 8 where the version would be
-		"_c_0f8fad5b-d9cb-8fff-a165-ffffffff0001-lock-0000000007", // out of range
+		"_c_0f8fad5b-d9cb-8fff-a165-8fffffff0001-lock-0000000007", // out of range
 	} {
-		if n, ok := Parse(name); !ok || n.Rank() != (Rank{Arrival: 7}) {
+		if n, ok := Parse(name); !ok || n.Rank() != (Rank{}) {
 			t.Errorf("parsed %+v with the rank %+v", n, n.Rank())
 		}
 	}
@@ -77,10 +102,10 @@ func TestOnlyAWaiterThatWillNoticeAndCannotHoldYetCanBePassed(t *testing.T) {
 func FuzzRankedNamer(f *testing.F) {
 	f.Add(uint64(0), uint64(0), uint64(0), uint16(0), uint32(0))
 	f.Add(^uint64(0), ^uint64(0), uint64(1<<16), uint16(2*MaxPriority), uint32(MaxSeq-1))
-	f.Fuzz(func(t *testing.T, a, b, made uint64, priority uint16, arrival uint32) {
+	f.Fuzz(func(t *testing.T, a, b, made uint64, priority uint16, at uint32) {
 		n, other := NewNamer(a, b), NewNamer(a, b+1)
 		n.made = made
-		rank := Rank{Priority: int(priority)%(2*MaxPriority+1) - MaxPriority, Arrival: int32(arrival % MaxSeq)}
+		rank := Rank{Priority: int(priority)%(2*MaxPriority+1) - MaxPriority, Unseated: NewUnseating(1+int(at%MaxUnseatings), int64(at))}
 		prefix := n.NextRanked(Mutex, rank)
 		name := fmt.Sprintf("%s%010d", prefix, MaxSeq-1)
 		if got, _ := Parse(name); got.Rank() != rank || !n.Made(name) || other.Made(name) || prefix == n.NextRanked(Mutex, rank) {

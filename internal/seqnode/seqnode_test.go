@@ -119,7 +119,7 @@ func FuzzParse(f *testing.F) {
 			if n.Seq < 0 || n.Kind < Mutex || n.Kind > Permit || strings.Contains(n.Name, "/") {
 				t.Errorf("parsed %+v", n)
 			}
-			if r := n.Rank(); r.Priority < -MaxPriority || r.Priority > MaxPriority || r.Arrival < 0 || r.Arrival > n.Seq {
+			if r := n.Rank(); r.Priority < -MaxPriority || r.Priority > MaxPriority || r.Unseated != 0 && r.Unseated.Count() == 0 {
 				t.Errorf("%s has the rank %+v", n.Name, r)
 			}
 			if n.CanBePassed(line[0]) && (n.Kind != line[0].Kind || !strings.HasPrefix(n.Name, "_c_") || n.Name[35:41] == "-lock-") {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
 	"github.com/tenure-go/tenure/internal/wire"
 )
@@ -177,10 +176,6 @@ func (c *contender) lead(ctx context.Context) *stint {
 	s := c.workInside(ctx, election)
 	if errors.Is(context.Cause(ctx), tenure.ErrRevoked) {
 		c.rec.did(termsYielded)
-	}
-	h, _ := tenure.HoldFrom(ctx)
-	if node, _ := seqnode.Parse(path.Base(h.Node())); node.Rank().Arrival < node.Seq {
-		c.rec.did(termsRejoined)
 	}
 	return s
 }

@@ -40,7 +40,6 @@ const (
 	passes          = "passes sent"
 	preemptions     = "preemptions sent"
 	termsYielded    = "terms ended by a revocation"
-	termsRejoined   = "terms won after losing a place"
 	memberJoins     = "joins of the group"
 	memberUpdates   = "updates of a member"
 	groupEvents     = "MembersChanged events"
@@ -50,7 +49,7 @@ const (
 	shardProbations = "shard members still ailing at a rest"
 )
 
-var activities = []string{passes, preemptions, termsYielded, termsRejoined, memberJoins, memberUpdates, groupEvents, watchEvents, shardJoins, shardMoves, shardProbations}
+var activities = []string{passes, preemptions, termsYielded, memberJoins, memberUpdates, groupEvents, watchEvents, shardJoins, shardMoves, shardProbations}
 
 // A grant is one node of one hold.
 type grant struct {

@@ -102,6 +102,7 @@ func sharesRanks(t *testing.T, r release) {
 	theirs := func(priority int) party {
 		return r.recipe(fmt.Sprint("priority", priority), alone, "", "elect", "--priority", strconv.Itoa(priority))
 	}
+	restsBeside(t, r.name, theirs)
 	stage(t, "we and "+r.name+" read each other's priorities", func(t *testing.T, sc *scene) {
 		// Each newcomer has to pass all who wait.
 		line := []*contender{sc.hold(election)}

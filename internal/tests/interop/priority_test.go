@@ -243,3 +243,43 @@ func reorderedCrowd(t *testing.T, theirs party) {
 		sc.awaitEmpty()
 	})
 }
+
+// restsBeside shares a line with a release whose candidates also pass their equals, to get
+// back the places that they had. Ours do not, so the two must not chase each other.
+func restsBeside(t *testing.T, name string, theirs func(priority int) party) {
+	stage(t, "a line shared with "+name+" comes to rest in order", func(t *testing.T, sc *scene) {
+		leader, waiters := sc.hold(election), map[string]*contender{}
+		for i := range 12 {
+			p := ourElection("Ours", tenure.WithPriority(i%3-1))
+			if i%2 == 0 {
+				p = theirs(i%3 - 1)
+			}
+			c := sc.start(p)
+			waiters[c.id] = c
+		}
+		rest := func(sortedFrom int) (line []tenure.Participant) {
+			var since time.Time
+			suite.Eventually(t, "the line to stay in order for a second", func() bool {
+				last := line
+				line = sc.line()
+				if !slices.Equal(line, last) {
+					since = time.Now()
+				}
+				return len(line) == 1+len(waiters) && time.Since(since) > time.Second &&
+					slices.IsSortedFunc(line[sortedFrom:], func(a, b tenure.Participant) int { return b.Priority - a.Priority })
+			})
+			return line
+		}
+		target := rest(1)[len(waiters)].ID
+		suite.Must(t, sc.transfer(target))
+		line := rest(2)
+		if line[1].ID != target {
+			t.Errorf("%s is next, want %s", line[1].ID, target)
+		}
+		order := []*contender{leader}
+		for _, p := range line[1:] {
+			order = append(order, waiters[p.ID])
+		}
+		sc.inOrder(order...)
+	})
+}

@@ -69,7 +69,7 @@ func TestCutAtAnyRequestOfAPassLeavesTheLineInOrder(t *testing.T) {
 	parallel(t)
 	cutEachPart(t, []string{"passer", "passed"}, func(w *witness, cast []*tenure.Session, arm func()) {
 		leader, term := w.hold(cast[3], election)
-		first, second := w.join(cast[1], election), w.join(cast[2], election)
+		first, second := w.join(cast[1], election), w.join(cast[2], election, tenure.WithPriority(-1))
 		flush(w.t, cast...)
 		arm()
 		best := w.join(cast[0], election, preferred)

@@ -36,7 +36,7 @@ func TestOnlyAWaiterThatWillFindOutIsPassed(t *testing.T) {
 		"another session's":      {func(*script) string { return others.Next(seqnode.Mutex) }, true},
 		"the leader's session's": {func(s *script) string { return s.names.Next(seqnode.Mutex) }, false},
 		"a ranked one of the leader": {func(s *script) string {
-			return s.names.NextRanked(seqnode.Mutex, seqnode.Rank{Arrival: seqnode.MaxSeq})
+			return s.names.NextRanked(seqnode.Mutex, seqnode.Rank{})
 		}, true},
 		"zk.Lock's":  {func(*script) string { return "_c_" + hex32 + "-lock-" }, false},
 		"kazoo's":    {func(*script) string { return hex32 + "__lock__" }, false},
@@ -137,4 +137,48 @@ func TestARankedNodeIsNotGrantedOnAListingFromBeforeItWasPassed(t *testing.T) {
 	s.requests = nil
 	s.step(replies...)
 	s.expect(9, false, "on a node that is gone")
+}
+
+func TestARankedNodeDoesNotWaitForOurDeletesBehindIt(t *testing.T) {
+	s := newScript(t)
+	leader := s.strangerJoins(seqnode.Mutex)
+	candidate := s.stand(core.Part{Priority: 1})
+	behind := s.join(seqnode.Mutex, false)
+	s.settle()
+	s.step(core.Leave{Claim: behind, Cause: errBroken})
+	s.delete(leader)
+	s.deliver()
+	s.expect(candidate, true, "while the delete of a later node is unanswered")
+}
+
+func TestAnotherCandidateFinishesTheSortOfOneThatFailed(t *testing.T) {
+	s := newScript(t)
+	others := seqnode.NewNamer(3, 3)
+	joins := func(priority int) string {
+		return s.createSequential(others.NextRanked(seqnode.Mutex, seqnode.Rank{Priority: priority}))
+	}
+	wait := func(d core.Time) {
+		s.now += d
+		s.step()
+		s.settle()
+	}
+	s.strangerJoins(seqnode.Mutex)
+	s.stand(core.Part{Priority: 1})
+	ours := s.last()
+	low, middle := joins(-1), joins(0)
+	joins(2)
+
+	// The other session moves us, and then the next priority.
+	s.delete(ours)
+	s.settle()
+	s.delete(middle)
+	joins(0)
+	wait(scriptTimeout / 20)
+	if !s.exists(low) {
+		t.Fatal("it moves a waiter while another session is doing that")
+	}
+	wait(scriptTimeout / 10)
+	if s.exists(low) {
+		t.Error("it leaves the line out of order")
+	}
 }

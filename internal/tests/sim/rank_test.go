@@ -22,8 +22,16 @@ func (cl *client) transfer() {
 	w := cl.w
 	if names := w.ensemble.tree.Children(electionPath); len(names) > 0 && !cl.closed {
 		cl.calls++
-		cl.post(core.Transfer{Call: core.CallID(cl.nextID()), Path: electionPath, ID: w.read(electionPath + "/" + pick(w, names...)).Data})
+		cl.post(core.Transfer{Call: core.CallID(cl.nextID()), Path: electionPath, ID: w.read(electionPath + "/" + pick(w, names...)).Data, Others: map[string]bool{}})
 	}
+}
+
+// showsUnseating reports whether a candidate's name tells preemptors to wait longer.
+func (w *world) showsUnseating() bool {
+	line := seqnode.Line(w.ensemble.tree.Children(electionPath))
+	return slices.ContainsFunc(line, func(n seqnode.Node) bool {
+		return n.Rank().Unseated != 0 && n.Rank().Priority >= line[0].Rank().Priority
+	})
 }
 
 // checkPassing sees each transaction that succeeded. Deleting a waiter is no eviction, so
@@ -78,11 +86,23 @@ func (j *judge) checkQuiet() {
 	j.quiet = false
 }
 
+// The names in the tally of what noteRequest counts.
+const (
+	requestsCounted = "requests other than beats"
+	createsCounted  = "creates of contenders' nodes"
+)
+
 // noteRequest sees each request that reaches a server. Only a path that is missing or empty
 // is read at rest, and a line with an unreadable node.
 func (j *judge) noteRequest(req wire.Request) {
 	beat := req.Op == wire.OpMulti && !slices.ContainsFunc(req.Ops, func(step wire.Request) bool { return step.Op != wire.OpCheck })
 	bare := (req.Op == wire.OpExists && !j.w.read(req.Path).Exists()) || req.Op == wire.OpChildren && len(seqnode.Line(j.w.ensemble.tree.Children(req.Path))) == 0
+	if !beat {
+		j.w.count(requestsCounted)
+	}
+	if req.Op == wire.OpCreate && req.Flags&wire.FlagSequence != 0 {
+		j.w.count(createsCounted)
+	}
 	if j.quiet && !beat && !bare && req.Op != wire.OpEphemerals && len(j.w.ensemble.unreadable) == 0 {
 		j.w.failf("Clean: op %d on %q is sent at rest", req.Op, short(req.Path))
 	}

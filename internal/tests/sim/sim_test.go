@@ -158,8 +158,8 @@ func (w *world) drain() {
 				if !c.spec.Requeue && c.spec.Parts[0].Path == electionPath {
 					c.leave() // the leader stays for good
 				}
-				if c.spec.Parts[0].Preempt && cl.setbacks > 1 {
-					c.leave() // its probation could end at any time
+				if c.spec.Parts[0].Preempt && (cl.setbacks > 1 || w.showsUnseating()) {
+					c.leave() // its extra wait could end at any time
 				}
 				if !c.spec.Requeue || c.left || c.last != nil && c.last.cancelled && !c.last.released {
 					n++
