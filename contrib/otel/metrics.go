@@ -35,14 +35,20 @@ func metricsOf(from metric.Meter) *metrics {
 type metrics struct {
 	meter                                          meter.Meter
 	leader, shards, waits, holds, sessions, ailing metric.Int64ObservableGauge
+	termStart, lastSuccess, tickInterval           metric.Float64ObservableGauge
 	waitTimes, holdTimes                           metric.Float64Histogram
-	grants, ends, changes, dropped                 metric.Int64Counter
+	grants, ends, runs, changes, dropped           metric.Int64Counter
 }
 
 func newMetrics(from metric.Meter) *metrics {
 	var errs []error
 	gauge := func(name, help string) metric.Int64ObservableGauge {
 		g, err := from.Int64ObservableGauge(name, metric.WithDescription(help))
+		errs = append(errs, err)
+		return g
+	}
+	seconds := func(name, help string) metric.Float64ObservableGauge {
+		g, err := from.Float64ObservableGauge(name, metric.WithDescription(help), metric.WithUnit("s"))
 		errs = append(errs, err)
 		return g
 	}
@@ -69,8 +75,13 @@ func newMetrics(from metric.Meter) *metrics {
 		ends:      counter("tenure.hold.ends", "Holds and terms that have ended, by cause."),
 		changes:   counter("tenure.session.changes", "Changes of the sessions' state."),
 		dropped:   counter("tenure.trace.dropped", "Waits, holds and changes that the counters, histograms and spans have missed."),
+
+		termStart:    seconds("tenure.term.start.timestamp", "When this process's latest term began."),
+		runs:         counter("tenure.once.runs", "Calls of a once-job that have returned, by outcome."),
+		lastSuccess:  seconds("tenure.once.last_success.timestamp", "The latest tick that this process ran with success, or 0."),
+		tickInterval: seconds("tenure.once.interval", "The longest time between two ticks of the job, or 0."),
 	}
-	_, err := from.RegisterCallback(m.observe, m.leader, m.shards, m.waits, m.holds, m.sessions, m.ailing)
+	_, err := from.RegisterCallback(m.observe, m.leader, m.shards, m.waits, m.holds, m.sessions, m.ailing, m.termStart, m.lastSuccess, m.tickInterval)
 	if err := errors.Join(append(errs, err)...); err != nil {
 		otel.Handle(err)
 	}
@@ -95,7 +106,16 @@ func (m *metrics) observe(_ context.Context, o metric.Observer) error {
 		o.ObserveInt64(m.sessions, int64(n), with("state", state))
 	}
 	o.ObserveInt64(m.ailing, int64(g.Ailing))
+	observeEach(o, m.termStart, g.TermStart)
+	observeEach(o, m.lastSuccess, g.LastSuccess)
+	observeEach(o, m.tickInterval, g.TickInterval)
 	return nil
+}
+
+func observeEach(o metric.Observer, gauge metric.Float64Observable, byName map[string]float64) {
+	for name, value := range byName {
+		o.ObserveFloat64(gauge, value, with("name", name))
+	}
 }
 
 func with(key, value string) metric.MeasurementOption {
@@ -107,7 +127,13 @@ func labelled(l meter.Label) metric.MeasurementOption {
 }
 
 func (m *metrics) waitStart(ctx context.Context, wait tenure.TraceSpan) {
-	m.grants.Add(ctx, 0, labelled(m.meter.Start(wait))) // a rate would miss a first grant that had no 0 before it
+	l := m.meter.Start(wait)
+	m.grants.Add(ctx, 0, labelled(l)) // a rate would miss a first grant that had no 0 before it
+	if l.Recipe == "once" {
+		for _, outcome := range meter.RunOutcomes {
+			m.runs.Add(ctx, 0, labelled(l), with("outcome", outcome))
+		}
+	}
 }
 
 func (m *metrics) waitEnd(ctx context.Context, wait tenure.TraceSpan) {
@@ -122,6 +148,10 @@ func (m *metrics) holdEnd(ctx context.Context, hold tenure.TraceSpan) {
 	label := labelled(m.meter.End(hold))
 	m.holdTimes.Record(ctx, hold.Duration.Seconds(), label)
 	m.ends.Add(ctx, 1, label, with("cause", hold.Outcome))
+}
+
+func (m *metrics) onceEnd(ctx context.Context, call tenure.TraceSpan) {
+	m.runs.Add(ctx, 1, labelled(m.meter.OnceEnd(call)), with("outcome", call.Outcome))
 }
 
 func (m *metrics) sessionChanged(ctx context.Context, s *tenure.Session, ev tenure.Event) {

@@ -54,7 +54,7 @@ func Trace(opts ...Option) *tenure.Trace {
 	}
 	m, tracer := metricsOf(to.meters.Meter(scope)), to.tracers.Tracer(scope)
 	return &tenure.Trace{
-		WaitStart: m.waitStart, HoldStart: m.holdStart, SessionChanged: m.sessionChanged, Dropped: m.drop,
+		WaitStart: m.waitStart, HoldStart: m.holdStart, OnceEnd: m.onceEnd, SessionChanged: m.sessionChanged, Dropped: m.drop,
 		WaitEnd: func(ctx context.Context, wait tenure.TraceSpan) {
 			m.waitEnd(record(ctx, tracer, "tenure.wait", wait), wait)
 		},

@@ -2,6 +2,7 @@ package tenureotel_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -73,6 +74,10 @@ func (p process) collect() (lines []string) {
 				points = data.DataPoints
 			case metricdata.Sum[int64]:
 				points = data.DataPoints
+			case metricdata.Gauge[float64]:
+				for _, point := range data.DataPoints {
+					add(point.Attributes, fmt.Sprintf("%.0f%s", point.Value, m.Unit))
+				}
 			case metricdata.Histogram[float64]:
 				for _, point := range data.DataPoints {
 					add(point.Attributes, fmt.Sprintf("%d, %g%s", point.Count, point.Sum, m.Unit))
@@ -239,11 +244,26 @@ func TestLabelsStayBoundedWithALockForEachKey(t *testing.T) {
 	})
 }
 
+func TestRunsOfAOnceJobAndTheStartOfATerm(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		srv, p := zktest.NewMemoryServer(t), newProcess(t)
+		s := p.connect(srv)
+		must(s.Election("/e").Join(t.Context()))
+		began := time.Now()
+		must(s.Once("/job").Do(t.Context(), time.Unix(100, 0), noWork))
+		_, _ = s.Once("/job").Do(t.Context(), time.Unix(160, 0), func(context.Context) error { return errors.New("no luck") })
+		p.shows("tenure.once.runs{name=/job,outcome=succeeded,recipe=once} 1", "tenure.once.runs{name=/job,outcome=failed,recipe=once} 1",
+			"tenure.once.runs{name=/job,outcome=interrupted,recipe=once} 0", "tenure.once.last_success.timestamp{name=/job} 100s",
+			"tenure.once.interval{name=/job} 60s", fmt.Sprintf("tenure.term.start.timestamp{name=/e} %ds", began.Unix()))
+	})
+}
+
 func TestManualNamesEveryMetric(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		srv, p := zktest.NewMemoryServer(t), newProcess(t)
 		s := p.connect(srv)
 		_ = s.Election("/e", tenure.SingleTerm()).Run(t.Context(), noWork)
+		must(s.Once("/job").Do(t.Context(), time.Now(), noWork))
 		must(shard.New(s, "/set", 8).Join(t.Context()))
 		p.trace().Dropped(3)
 		p.shows("tenure.shards.owned{name=/set} 8", "tenure.trace.dropped{} 3", "tenure.sessions.ailing{} 0")

@@ -4,10 +4,13 @@ groups:
   - name: tenure
     rules:
       # Looking back keeps an election in view when every candidate has died, and its series with it.
+      #
+      # This rule and the next count only samples of the last 90 seconds. Pushed metrics get no stale
+      # mark, so the last sample of a leader that has crashed would otherwise count for five minutes.
       - alert: TenureNoLeader
         expr: |
           count by (job, name) (last_over_time(tenure_leader[1h]))
-            unless on (job, name) tenure_leader > 0
+            unless on (job, name) (tenure_leader > 0 and time() - timestamp(tenure_leader) < 90)
         for: 2m
         labels:
           severity: critical
@@ -16,18 +19,36 @@ groups:
 
       # Candidates are scraped at different moments, so a handoff can show two for one interval.
       - alert: TenureTwoLeaders
-        expr: sum by (job, name) (tenure_leader) > 1
+        expr: sum by (job, name) (tenure_leader and time() - timestamp(tenure_leader) < 90) > 1
         for: 2m
         labels:
           severity: critical
         annotations:
           summary: "{{ $value }} candidates in {{ $labels.job }} lead {{ $labels.name }}."
 
-      # This counts the terms that begin, since a leader that crashes never reports an end.
+      # This counts the terms that begin, since a leader that crashes never reports an end. A leader
+      # that is restarted after each term shows one grant for ever, so the second half counts the
+      # different times at which terms have begun.
       - alert: TenureLeaderFlapping
-        expr: sum by (job, name) (increase(tenure_grants_total{recipe="election", name!="other"}[15m])) > 5
+        expr: |
+          sum by (job, name) (increase(tenure_grants_total{recipe="election", name!="other"}[15m])) > 5
+            or sum by (job, name) (
+              changes(tenure_term_start_timestamp_seconds[15m])
+                + (min_over_time(tenure_term_start_timestamp_seconds[15m]) > bool time() - 15 * 60)
+            ) > 5
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: "Terms of {{ $labels.name }} in {{ $labels.job }} keep ending."
+
+      # Looking back keeps what a replica knew before it was restarted. A run may take a whole
+      # interval, so the job is overdue only after two, and five minutes for the scrape.
+      - alert: TenureJobOverdue
+        expr: |
+          time() - max by (job, name) (max_over_time(tenure_once_last_success_timestamp_seconds[8d]))
+            > 2 * (max by (job, name) (max_over_time(tenure_once_interval_seconds[8d])) > 0) + 5 * 60
+        labels:
+          severity: warning
+        annotations:
+          summary: "The job {{ $labels.name }} in {{ $labels.job }} has not succeeded for two of its intervals."

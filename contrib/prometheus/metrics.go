@@ -38,7 +38,7 @@ func Trace(reg prometheus.Registerer) *tenure.Trace {
 		panic(fmt.Errorf("tenureprom: %w", err))
 	}
 	return &tenure.Trace{
-		WaitStart: c.waitStart, WaitEnd: c.waitEnd, HoldStart: c.holdStart, HoldEnd: c.holdEnd,
+		WaitStart: c.waitStart, WaitEnd: c.waitEnd, HoldStart: c.holdStart, HoldEnd: c.holdEnd, OnceEnd: c.onceEnd,
 		SessionChanged: c.sessionChanged, Dropped: func(n int) { c.dropped.Add(float64(n)) },
 	}
 }
@@ -50,14 +50,18 @@ var (
 	holds    = prometheus.NewDesc("tenure_holds", "Holds that are live.", []string{"recipe", "name"}, nil)
 	sessions = prometheus.NewDesc("tenure_sessions", "Open sessions, by state.", []string{"state"}, nil)
 	ailing   = prometheus.NewDesc("tenure_sessions_ailing", "Sessions whose link is too slow or unsteady to keep a hold.", nil, nil)
+
+	termStart    = prometheus.NewDesc("tenure_term_start_timestamp_seconds", "When this process's latest term began.", []string{"name"}, nil)
+	lastSuccess  = prometheus.NewDesc("tenure_once_last_success_timestamp_seconds", "The latest tick that this process ran with success, or 0.", []string{"name"}, nil)
+	tickInterval = prometheus.NewDesc("tenure_once_interval_seconds", "The longest time between two ticks of the job, or 0.", []string{"name"}, nil)
 )
 
 // collector has all the metrics, so that they are registered together or not at all.
 type collector struct {
-	meter                 meter.Meter
-	waitTimes, holdTimes  *prometheus.HistogramVec
-	grants, ends, changes *prometheus.CounterVec
-	dropped               prometheus.Counter
+	meter                       meter.Meter
+	waitTimes, holdTimes        *prometheus.HistogramVec
+	grants, ends, changes, runs *prometheus.CounterVec
+	dropped                     prometheus.Counter
 }
 
 func newCollector() *collector {
@@ -72,6 +76,7 @@ func newCollector() *collector {
 		holdTimes: histogram("tenure_hold_duration_seconds", "How long holds and terms lasted.", "recipe", "name"),
 		grants:    counter("tenure_grants_total", "Holds and terms that have begun.", "recipe", "name"),
 		ends:      counter("tenure_hold_ends_total", "Holds and terms that have ended, by cause.", "recipe", "name", "cause"),
+		runs:      counter("tenure_once_runs_total", "Calls of a once-job that have returned, by outcome.", "recipe", "name", "outcome"),
 		changes:   counter("tenure_session_changes_total", "Changes of the sessions' state.", "change"),
 		dropped: prometheus.NewCounter(prometheus.CounterOpts{
 			Name: "tenure_trace_dropped_total", Help: "Waits, holds and changes that the counters and histograms have missed.",
@@ -86,6 +91,11 @@ func newCollector() *collector {
 func (c *collector) waitStart(_ context.Context, wait tenure.TraceSpan) {
 	l := c.meter.Start(wait)
 	c.grants.WithLabelValues(l.Recipe, l.Name) // increase() would miss a first grant that had no 0 before it
+	if l.Recipe == "once" {
+		for _, outcome := range meter.RunOutcomes {
+			c.runs.WithLabelValues(l.Recipe, l.Name, outcome)
+		}
+	}
 }
 
 func (c *collector) waitEnd(_ context.Context, wait tenure.TraceSpan) {
@@ -104,6 +114,11 @@ func (c *collector) holdEnd(_ context.Context, hold tenure.TraceSpan) {
 	c.ends.WithLabelValues(l.Recipe, l.Name, hold.Outcome).Inc()
 }
 
+func (c *collector) onceEnd(_ context.Context, call tenure.TraceSpan) {
+	l := c.meter.OnceEnd(call)
+	c.runs.WithLabelValues(l.Recipe, l.Name, call.Outcome).Inc()
+}
+
 func (c *collector) sessionChanged(_ context.Context, s *tenure.Session, ev tenure.Event) {
 	c.meter.SessionChanged(s, ev.Kind)
 	if change, ok := meter.Changes[ev.Kind]; ok {
@@ -112,11 +127,11 @@ func (c *collector) sessionChanged(_ context.Context, s *tenure.Session, ev tenu
 }
 
 func (c *collector) parts() []prometheus.Collector {
-	return []prometheus.Collector{c.waitTimes, c.holdTimes, c.grants, c.ends, c.changes, c.dropped}
+	return []prometheus.Collector{c.waitTimes, c.holdTimes, c.grants, c.ends, c.runs, c.changes, c.dropped}
 }
 
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
-	for _, gauge := range []*prometheus.Desc{leader, shards, waits, holds, sessions, ailing} {
+	for _, gauge := range []*prometheus.Desc{leader, shards, waits, holds, sessions, ailing, termStart, lastSuccess, tickInterval} {
 		out <- gauge
 	}
 	for _, part := range c.parts() {
@@ -145,6 +160,11 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		gauge(sessions, n, state)
 	}
 	gauge(ailing, g.Ailing)
+	for desc, byName := range map[*prometheus.Desc]map[string]float64{termStart: g.TermStart, lastSuccess: g.LastSuccess, tickInterval: g.TickInterval} {
+		for name, seconds := range byName {
+			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, seconds, name)
+		}
+	}
 	for _, part := range c.parts() {
 		part.Collect(out)
 	}

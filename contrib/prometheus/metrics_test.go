@@ -2,6 +2,7 @@ package tenureprom_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -236,6 +237,39 @@ func TestLabelsStayBoundedWithALockForEachKey(t *testing.T) {
 
 func noWork(context.Context) error { return nil }
 
+func TestRunsOfAOnceJob(t *testing.T) {
+	srv, a, b := zktest.NewZooKeeper(t), newProcess(t), newProcess(t)
+	runner, other := a.connect(srv).Once("/job", tenure.AtMostOnce()), b.connect(srv).Once("/job")
+	tick := func(n int64) time.Time { return time.Unix(100*n, 0) }
+	must(runner.Do(t.Context(), tick(1), noWork))
+	a.shows(`tenure_once_runs_total{name="/job",outcome="succeeded",recipe="once"} 1`, `tenure_once_runs_total{name="/job",outcome="failed",recipe="once"} 0`,
+		`tenure_once_last_success_timestamp_seconds{name="/job"} 100`, `tenure_once_interval_seconds{name="/job"} 0`)
+
+	_, _ = runner.Do(t.Context(), time.Now().AddDate(1, 0, 0), noWork)
+	for _, n := range []int64{2, 5, 6} {
+		_, _ = runner.Do(t.Context(), tick(n), func(context.Context) error { return errors.New("no luck") })
+		must(other.Do(t.Context(), tick(n), noWork))
+	}
+	a.shows(`tenure_once_runs_total{name="/job",outcome="failed",recipe="once"} 3`, `tenure_once_runs_total{name="/job",outcome="error",recipe="once"} 1`,
+		`tenure_once_last_success_timestamp_seconds{name="/job"} 100`, `tenure_once_interval_seconds{name="/job"} 300`)
+	b.shows(`tenure_once_runs_total{name="/job",outcome="skipped",recipe="once"} 3`, `tenure_once_last_success_timestamp_seconds{name="/job"} 0`)
+}
+
+func TestTermStartTellsOneLifeOfALeaderFromTheNext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		srv := zktest.NewMemoryServer(t)
+		for range 2 {
+			p := newProcess(t)
+			s := p.connect(srv)
+			must(must(s.Election("/e").Join(t.Context())).Await(t.Context()))
+			p.shows(`tenure_grants_total{name="/e",recipe="election"} 1`,
+				fmt.Sprintf(`tenure_term_start_timestamp_seconds{name="/e"} %g`, float64(time.Now().UnixMilli())/1000))
+			_ = s.Close()
+			time.Sleep(time.Minute)
+		}
+	})
+}
+
 func TestDroppedIsCounted(t *testing.T) {
 	p := newProcess(t)
 	tenureprom.Trace(p.Registry).Dropped(3)
@@ -263,6 +297,7 @@ func TestRulesAndManualNameTheMetricsThatExist(t *testing.T) {
 		srv, p := zktest.NewMemoryServer(t), newProcess(t)
 		s := p.connect(srv)
 		_ = s.Election("/e", tenure.SingleTerm()).Run(t.Context(), noWork)
+		must(s.Once("/job").Do(t.Context(), time.Now(), noWork))
 		must(shard.New(s, "/set", 1).Join(t.Context()))
 		p.shows(`tenure_shards_owned{name="/set"} 1`)
 		text := p.scrape()

@@ -7,6 +7,7 @@ package meter
 
 import (
 	"sync"
+	"time"
 
 	"github.com/tenure-go/tenure"
 )
@@ -46,6 +47,9 @@ type line struct {
 	kept  bool // it is within MaxNames, and so stays when it is empty
 	waits int
 	holds map[*tenure.Hold]struct{}
+
+	lastGrant time.Time
+	job       job
 }
 
 // Start records the start of a wait or a hold, and returns its bounded label.
@@ -56,7 +60,7 @@ func (m *Meter) Start(span tenure.TraceSpan) Label {
 	if span.Hold == nil {
 		l.waits++
 	} else {
-		l.holds[span.Hold] = struct{}{}
+		l.holds[span.Hold], l.lastGrant = struct{}{}, span.Start
 	}
 	return l.label
 }
@@ -72,10 +76,26 @@ func (m *Meter) End(span tenure.TraceSpan) Label {
 	} else {
 		delete(l.holds, span.Hold)
 	}
+	m.tidy(key, l)
+	return l.label
+}
+
+// OnceEnd records a call of Once.Do, and returns its bounded label.
+func (m *Meter) OnceEnd(call tenure.TraceSpan) Label {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	key := Label{call.Recipe, call.Name}
+	l := m.line(key)
+	l.job.note(call)
+	m.tidy(key, l)
+	return l.label
+}
+
+// tidy forgets a line past MaxNames that has nothing open.
+func (m *Meter) tidy(key Label, l *line) {
 	if !l.kept && l.waits == 0 && len(l.holds) == 0 {
 		delete(m.lines, key)
 	}
-	return l.label
 }
 
 func (m *Meter) line(key Label) *line {
@@ -117,6 +137,10 @@ type Gauges struct {
 	Waits, Holds   map[Label]int
 	Sessions       map[string]int // by state
 	Ailing         int
+
+	// These are by name, and in seconds. Times are since the Unix epoch.
+	TermStart                 map[string]float64
+	LastSuccess, TickInterval map[string]float64
 }
 
 // Read returns the gauges. It asks each hold whether it is live, so a hold stops counting the
@@ -124,7 +148,8 @@ type Gauges struct {
 func (m *Meter) Read() Gauges {
 	g := Gauges{
 		Leader: map[string]int{}, Shards: map[string]int{}, Waits: map[Label]int{}, Holds: map[Label]int{},
-		Sessions: map[string]int{"connected": 0, "suspended": 0, "lost": 0},
+		Sessions:  map[string]int{"connected": 0, "suspended": 0, "lost": 0},
+		TermStart: map[string]float64{}, LastSuccess: map[string]float64{}, TickInterval: map[string]float64{},
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -140,6 +165,13 @@ func (m *Meter) Read() Gauges {
 		switch key.Recipe {
 		case "election":
 			g.Leader[key.Name] = live
+			if !l.lastGrant.IsZero() {
+				g.TermStart[key.Name] = unixSeconds(l.lastGrant)
+			}
+		case "once":
+			if l.kept {
+				g.LastSuccess[key.Name], g.TickInterval[key.Name] = unixSeconds(l.job.lastSuccess), l.job.interval.Seconds()
+			}
 		case "shard":
 			g.Shards[key.Name] = live
 		}
@@ -159,4 +191,12 @@ func (m *Meter) Read() Gauges {
 		}
 	}
 	return g
+}
+
+// unixSeconds returns 0 for the zero time.
+func unixSeconds(t time.Time) float64 {
+	if t.IsZero() {
+		return 0
+	}
+	return float64(t.UnixMilli()) / 1000
 }
