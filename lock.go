@@ -28,9 +28,9 @@ func (s *Session) Mutex(path string, opts ...ClaimOption) *Lock {
 }
 
 // Semaphore returns the lock at path that several callers may hold at once, each
-// with one permit. leases, Curator's word, is the number of permits. It is not
-// stored, so all callers must give the same. The lock contends with Curator's
-// InterProcessSemaphoreV2.
+// with one permit. leases, Curator's word, is the number of permits. If callers give
+// different numbers, as during a deploy, the smallest among the holders rules. The lock
+// contends with Curator's InterProcessSemaphoreV2, which goes by its own number alone.
 func (s *Session) Semaphore(path string, leases int, opts ...ClaimOption) *Lock {
 	rs := s.newRecipeSet(semaphoreFamily, seqnode.Permit, path, opts)
 	if rs.recipes[0].permits = leases; leases <= 0 && rs.invalid == nil {

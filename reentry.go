@@ -60,7 +60,7 @@ func (s *Session) heldBy(ctx context.Context, r *recipe) (core.ClaimID, error) {
 // of ctx itself. A path has two lines: one for a semaphore's permits, and one that
 // all other recipes share. In the second, any hold blocks a different recipe.
 func (s *Session) checkDeadlock(ctx context.Context, r *recipe) error {
-	free := max(r.permits, 1)
+	owned, limit := 0, max(r.permits, 1)
 	for t, held := range s.ownHolds(ctx, r.path) {
 		select {
 		case <-t.settled:
@@ -70,7 +70,9 @@ func (s *Session) checkDeadlock(ctx context.Context, r *recipe) error {
 		if (held.family == semaphoreFamily) != (r.family == semaphoreFamily) {
 			continue
 		}
-		if free--; free == 0 {
+		owned++
+		limit = min(limit, max(held.permits, 1)) // the smallest count rules
+		if owned >= limit {
 			return cmp.Or(t.err(), fmt.Errorf("%w: %q, as %s", ErrAlreadyHeld, r.path, held.family))
 		}
 	}

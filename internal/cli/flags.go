@@ -82,7 +82,7 @@ func (inv *invocation) flags(cmd command) []flag {
 		{"w", "DURATION", waitHelp, setDuration(&inv.wait, 0)},
 		{"E", "CODE", "exit with CODE, not 75, on giving up", setInt(&inv.busyCode, 0, 255)},
 		{"s", "", "share the lock with others who give -s", setBool(&inv.shared)},
-		{"leases", "N", "let N hold at once; all must give the same N", setInt(&inv.permits, 1, maxPermits)},
+		{"leases", "N", "let N hold at once; the holders' smallest N rules", setInt(&inv.permits, 1, maxPermits)},
 		{"once-per", "PERIOD", "run CMD once per duration, or month, among all callers", setPeriod(&inv.period)},
 		{"at-most-once", "", "with --once-per: do not run it again after a failure", setBool(&inv.atMostOnce)},
 		{"id", "ID", "the name that others see (default hostname:pid)", setString(&inv.id)},

@@ -65,10 +65,10 @@ func (inv *invocation) readLine(ctx context.Context, s *tenure.Session, at strin
 
 // readSemaphore returns a semaphore's contenders, or nil if nobody has a permit at the path.
 //
-// Participants applies seqnode's rule for who blocks whom, which needs the number of
-// permits. That number is stored nowhere, so we give the largest. The gate then shows
-// which permit is still waiting, if any: only the holder of the gate waits among the
-// permits, and it keeps the gate until its permit, the newest with its ID, is granted.
+// Participants applies seqnode's rule for who blocks whom, which needs each permit's count.
+// Curator and earlier releases do not store theirs, so for those we give the largest. The gate
+// then shows which of them is still waiting, if any: only the holder of the gate waits among
+// the permits, and it keeps the gate until its permit, the newest with its ID, is granted.
 func readSemaphore(ctx context.Context, s *tenure.Session, at string) ([]tenure.Participant, error) {
 	all, err := s.Semaphore(at, maxPermits).Participants(ctx)
 	if err != nil || len(all) == 0 {
@@ -82,7 +82,8 @@ func readSemaphore(ctx context.Context, s *tenure.Session, at string) ([]tenure.
 		return all, nil
 	}
 	for i, p := range slices.Backward(all) {
-		if p.Holding && p.Token > gate.Token && p.ID == gate.ID {
+		name, _ := seqnode.Parse(path.Base(p.Node))
+		if p.Holding && name.Count() == 0 && p.Token > gate.Token && p.ID == gate.ID {
 			all[i].Holding = false
 			break
 		}

@@ -30,8 +30,12 @@ func (c *contender) checkNesting(ctx context.Context) (insideReader bool, err er
 	// A line that cannot be listed is either empty or will refuse the claim too.
 	names, _ := c.Session.Children(ctx, dir)
 	enclosing := seqnode.Line(slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(held, name) }))
+	limit := max(c.permits, 1)
+	for _, n := range enclosing {
+		limit = min(limit, n.Allows())
+	}
 	switch {
-	case len(enclosing) < max(c.permits, 1):
+	case len(enclosing) < limit:
 		return false, nil
 	case c.permits > 0:
 		return false, c.deadlock("holds every lease")

@@ -25,6 +25,7 @@ func TestNestingFailsOnlyWhereItWouldDeadlock(t *testing.T) {
 			"lock -s P > lock P":                                        exitFailure,
 			"lock P/a > lock /a --servers CHROOT":                       exitFailure,
 			"lock --leases 1 P > lock --leases 1 P":                     exitFailure,
+			"lock --leases 1 P > lock --leases 3 P":                     exitFailure,
 			"lock --leases 2 P > lock --leases 2 P > lock --leases 2 P": exitFailure,
 
 			"lock P > lock -n P":                    exitBusy,

@@ -76,6 +76,31 @@ func TestStatusShowsAPermitThatWasWaitedFor(t *testing.T) {
 	})
 }
 
+func TestStatusAppliesTheSmallestCountInLine(t *testing.T) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
+		s := env.Connect(t)
+		acquire(t, s.Semaphore(env.Path, 2, tenure.WithID("a")))
+		acquire(t, s.Semaphore(env.Path, 5, tenure.WithID("a")))
+		queue(t, s.Semaphore(env.Path, 5, tenure.WithID("a")))
+		suite.Eventually(t, "the waiter's permit", func() bool { return len(env.Admin.Children(env.Path+"/leases")) == 3 })
+		start(t, env.Addr(), "status", env.Path).exits(0).out.await(t, `^STATE.*\nholding .*\nholding .*\nwaiting .*\n$`)
+	})
+}
+
+// Curator and earlier releases do not put their count in their names.
+func TestStatusTellsFromTheGateThatAPermitWithNoCountWaits(t *testing.T) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
+		const name = "/_c_00000000-0000-4000-8000-000000000000"
+		env.Admin.Create(env.Path+"/leases"+name+"-lease-0000000000", "holder")
+		env.Admin.Create(env.Path+"/locks"+name+"-lock-0000000000", "waiter")
+		env.Admin.Create(env.Path+"/leases"+name+"-lease-0000000001", "waiter")
+		got := status(t, env, env.Path)
+		if len(got) != 2 || !got[0].Holding || got[1].Holding {
+			t.Errorf("status gave %+v, want a holder and a waiter", got)
+		}
+	})
+}
+
 func TestStatusShowsHoldersThatDoNotExcludeEachOther(t *testing.T) {
 	onBoth(t, func(t *testing.T, env *suite.Env) {
 		s := env.Connect(t)

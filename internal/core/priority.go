@@ -35,6 +35,9 @@ type reign struct {
 // nextName returns the name for n's create. A name is ranked only if it has to be: to
 // carry a rank, or to let others pass it although our own session may lead.
 func (m *Machine) nextName(n *ownNode) string {
+	if n.part.Kind == seqnode.Permit {
+		return m.names.NextCounted(n.kind, n.part.Permits)
+	}
 	if !n.part.Election {
 		return m.names.Next(n.kind)
 	}

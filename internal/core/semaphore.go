@@ -1,6 +1,7 @@
 package core
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -10,8 +11,8 @@ import (
 
 // A semaphore has two lines. Its waiters queue at a mutex, the gate, and only the first of
 // them waits among the permits. Exclusion rests on the permits alone: one holds when fewer
-// than the limit are ahead of it. The gate only keeps the order, and keeps a release from
-// waking everyone.
+// are ahead of it than any of their counts or its own allows. The gate only keeps the order,
+// and keeps a release from waking everyone.
 //
 // So a claim need not wait for the gate if there are permits enough for it and for all who
 // are ahead of it there. It then makes its permit early, in one of two ways:
@@ -98,7 +99,9 @@ func (m *Machine) enterSemaphore(c *claim, p *part) bool {
 		return false
 	default:
 		// A newcomer keeps its permit only if that leaves one for each waiter at the gate.
-		if ahead, _ := p.node.queue.search(p.node.name); ahead+len(gate.queue.line)+gate.queue.sentAhead(gate) < p.Permits {
+		ahead, _ := p.node.queue.search(p.node.name)
+		limit := min(p.Permits, allowedBy(p.node.queue.line[:ahead]), allowedBy(gate.queue.line))
+		if ahead+len(gate.queue.line)+gate.queue.sentAhead(gate) < limit {
 			return true
 		}
 	}
@@ -107,6 +110,16 @@ func (m *Machine) enterSemaphore(c *claim, p *part) bool {
 	gate.awaitTurn()
 	m.markViewDirty(gate.queue.view)
 	return false
+}
+
+// allowedBy returns the smallest count in the names of some nodes. Those at the gate carry
+// one too, so that nobody passes a waiter and takes the room that it needs.
+func allowedBy(line []contender) int {
+	limit := math.MaxInt
+	for _, c := range line {
+		limit = min(limit, c.Allows())
+	}
+	return limit
 }
 
 // awaitTurn takes from a node at a gate any right to an early permit.
@@ -212,9 +225,11 @@ func (m *Machine) onSemaphoreListing(q *queue) {
 		return
 	}
 	gate, taken := &m.views[path+seqnode.GateDir].queue, len(q.line)
+	limit := allowedBy(q.line)
 	for _, c := range gate.line {
+		limit = min(limit, c.Allows())
 		if n := c.own; n != nil && n.isGate() {
-			if n.listedIn != gate.epoch || taken >= n.part.Permits {
+			if n.listedIn != gate.epoch || taken >= limit {
 				return
 			}
 			switch p := n.partOf(); {

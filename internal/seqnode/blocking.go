@@ -1,8 +1,13 @@
 package seqnode
 
+import "cmp"
+
 // Ahead sums up the front of a line, to tell who blocks the node that comes next. This
 // is the one rule for who holds. Its zero value is an empty line.
-type Ahead struct{ all, nonReaders Blockers }
+type Ahead struct {
+	all, nonReaders Blockers
+	leastCount      int // the smallest that a permit carries, or zero if none carries one
+}
 
 // Blockers are the nodes that stand in another's way.
 type Blockers struct {
@@ -20,14 +25,32 @@ func (a *Ahead) Add(place int, n Node) {
 	if a.all.add(place, n); n.Kind != Read {
 		a.nonReaders.add(place, n)
 	}
+	if n.Kind == Permit && n.Count() > 0 {
+		a.leastCount = a.limit(n, 0)
+	}
+}
+
+// limit returns how many may hold if the permit n does.
+//
+// That is the smallest of its own count and those ahead. Of any holders, the last in line
+// has counted all the others and obeyed their counts, so no hold has more company than its
+// own count allows. Those behind n do not matter to it, so no arrival takes its permit away.
+//
+// The owner of a name with no count reads no counts either, and is assumed to go by permits.
+func (a *Ahead) limit(n Node, permits int) int {
+	count := n.Count()
+	if count == 0 {
+		return permits
+	}
+	return min(count, cmp.Or(a.leastCount, count))
 }
 
 // Blocking returns those of the nodes added that n must wait for. A reader waits for all
-// but readers, a permit until fewer than permits nodes are ahead, and any other node for
-// everyone.
+// but readers, a permit until fewer nodes are ahead than its limit, and any other node for
+// everyone. permits is the count of a permit whose name has none.
 func (a *Ahead) Blocking(n Node, permits int) Blockers {
 	switch {
-	case n.Kind == Permit && a.all.Count < permits:
+	case n.Kind == Permit && a.all.Count < a.limit(n, permits):
 		return Blockers{}
 	case n.Kind != Read:
 		return a.all

@@ -100,7 +100,7 @@ func (n *Namer) Stem() string { return n.sessionPrefix[:versionAt] }
 
 // Made reports whether name came from n.
 func (n *Namer) Made(name string) bool {
-	return strings.HasPrefix(name, n.sessionPrefix) || isRanked(name) && sameSession(name, n.sessionPrefix)
+	return strings.HasPrefix(name, n.sessionPrefix) || (isRanked(name) || isCounted(name)) && sameSession(name, n.sessionPrefix)
 }
 
 // Parse reads a child's name. It reports false for one that is no contender's.

@@ -51,6 +51,8 @@ func TestCurator(t *testing.T) {
 	mixes(t, semaphore, theirSemaphore, seqnode.GateDir, seqnode.PermitDir)
 	mixes(t, semaphoreOfOne, semaphoreMutex, seqnode.GateDir, seqnode.PermitDir)
 	semaphoreTries(t, theirSemaphore)
+	mixesCounts(t, theirSemaphore)
+	countsInACrowd(t, theirSemaphore)
 	semaphoreOrder(t, theirSemaphore)
 
 	mixes(t, multiLock, curator.recipe("InterProcessMultiLock", alone, "/a", "/b"), "/a", "/b")

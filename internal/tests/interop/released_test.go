@@ -82,6 +82,7 @@ func contendsWith(t *testing.T, releases []release) {
 		mixesWithAll(multiLock, recipe("lock."+part[1:], alone, part, "lock"), "/a", "/b")
 	}
 	reorderedCrowd(t, inRotation(elect))
+	countsInACrowd(t, inRotation(leases))
 
 	for i := range releases {
 		sharesWithOnce(t, lock[i])
@@ -90,6 +91,7 @@ func contendsWith(t *testing.T, releases []release) {
 		fairReaders(t, sharedLock[i], writer, reader)
 		ourDowngrade(t, lock[i])
 		semaphoreTries(t, leases[i])
+		mixesCounts(t, leases[i])
 	}
 }
 

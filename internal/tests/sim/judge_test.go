@@ -78,7 +78,7 @@ func (j *judge) granted(t *term) {
 }
 
 func (j *judge) checkExclusive(t *term, p core.Part, n core.Held) {
-	rivals := 0
+	rivals, limit := 0, max(p.Permits, 1)
 	for _, other := range j.working {
 		i := slices.IndexFunc(other.claim.spec.Parts, func(q core.Part) bool { return q.Path == p.Path })
 		if i < 0 || j.evicted[other.nodes[i].Node] || !other.live() && !other.awaited() {
@@ -89,10 +89,14 @@ func (j *judge) checkExclusive(t *term, p core.Part, n core.Held) {
 			j.w.count("re-entries and downgrades")
 		} else if p.Kind != seqnode.Read || other.claim.spec.Parts[i].Kind != seqnode.Read {
 			rivals++
+			limit = min(limit, max(other.claim.spec.Parts[i].Permits, 1))
 		}
 	}
-	if rivals >= max(p.Permits, 1) {
-		j.w.failf("Exclusive: %s is granted %s beside %d others", t.claim.client.name, short(n.Node), rivals)
+	if limit < p.Permits {
+		j.w.count("grants beside a smaller count")
+	}
+	if rivals >= limit {
+		j.w.failf("Exclusive: %s is granted %s beside %d others, where %d may hold", t.claim.client.name, short(n.Node), rivals, limit)
 	}
 }
 

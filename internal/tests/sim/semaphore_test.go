@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/tenure-go/tenure/internal/core"
@@ -166,5 +167,41 @@ func TestALongLineAtTheGateIsNotListedForEachGrant(t *testing.T) {
 	}
 	if listings > 1 {
 		t.Errorf("it listed the gate %d times for %d grants", listings, len(claims))
+	}
+}
+
+func (s *script) strangerJoinsWithCount(dir string, kind seqnode.Kind, count int) string {
+	return s.do(wire.Request{Op: wire.OpCreate, Path: dir + "/" + s.names.NextCounted(kind, count), Flags: wire.FlagEphemeral | wire.FlagSequence})
+}
+
+func TestANewcomerLeavesTheRoomThatASmallerCountNeeds(t *testing.T) {
+	for name, counts := range map[string]struct{ holder, waiter int }{"the holder's": {2, 5}, "the waiter's": {5, 2}} {
+		s, _, _ := semaphoreWith(t, 0, 0)
+		s.strangerJoinsWithCount(permitDir, seqnode.Permit, counts.holder)
+		s.strangerJoinsWithCount(gateDir, seqnode.Mutex, counts.waiter)
+		c := s.take(permitOf(5))
+		s.settle()
+		s.expect(c, false, "with the last permit due to a waiter by "+name+" count")
+	}
+}
+
+// Each permit that it made would be blocked and deleted, which wakes the first waiter, whose
+// listing would admit it again.
+func TestAWaiterIsNotAdmittedPastASmallerCount(t *testing.T) {
+	s, _, _ := semaphoreWith(t, 0, 0)
+	s.strangerJoinsWithCount(permitDir, seqnode.Permit, 1)
+	for range 2 {
+		s.take(permitOf(5))
+		for range 20 {
+			s.roundTrip()
+		}
+	}
+	s.delete(s.strangerJoinsAt(permitDir, seqnode.Permit)) // as a try does
+	s.served = nil
+	for range 20 {
+		s.roundTrip()
+	}
+	if slices.Contains(s.served, wire.OpCreate) {
+		t.Errorf("with no room, it sent %v", s.served)
 	}
 }

@@ -35,7 +35,7 @@ func TestHistoriesKeepEveryPromise(t *testing.T) {
 	want := []string{"grants", "expiries", "losses", "lost replies", "revocations", "guarded writes", "re-entries and downgrades",
 		"waiters passed", "preemptions", "transfers", "member IDs found taken", "containers deleted by their makers", "MultiLocks made in one transaction",
 		"late writes that took effect", "reapings that spared a user's data",
-		"sieges", "watch events dropped", "replies that overtook others", "calls that choked a link twice", "sessions closed by a client that gave up",
+		"grants beside a smaller count", "sieges", "watch events dropped", "replies that overtook others", "calls that choked a link twice", "sessions closed by a client that gave up",
 	}
 	for _, f := range faults {
 		want = append(want, f.name)
@@ -207,7 +207,7 @@ func (w *world) leaveAll() {
 	}
 }
 
-var uuid = regexp.MustCompile(`_c_(....)....-....-(?:4...|(8...))-....-0*`)
+var uuid = regexp.MustCompile(`_c_(....)....-....-(?:4...|([89]...))-....-0*`)
 
 // short abbreviates the node names in s.
 func short(s string) string { return uuid.ReplaceAllString(s, "$1.$2.") }

@@ -60,6 +60,9 @@ func (w *world) part(path string) core.Part {
 		p.Kind = pick(w, seqnode.Read, seqnode.Write)
 	case semaphorePath:
 		p.Kind, p.Permits = seqnode.Permit, w.permits
+		if w.mixedCounts {
+			p.Permits = pick(w, max(w.permits/2, 1), w.permits, w.permits+1, 3*w.permits)
+		}
 	}
 	return p
 }

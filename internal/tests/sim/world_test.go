@@ -16,15 +16,16 @@ type world struct {
 	agenda  agenda
 	planned uint64
 
-	timeout    time.Duration // T
-	latency    time.Duration // the most that a message usually takes
-	paths      []string      // that users contend on
-	permits    int           // of the semaphore
-	multiLocks bool          // most locks take several paths
-	ranks      bool          // candidates have priorities
-	candidates int           // how many there have been
-	throttles  bool          // the server throttles a request now and then
-	calm       bool          // faults and new claims have stopped
+	timeout     time.Duration // T
+	latency     time.Duration // the most that a message usually takes
+	paths       []string      // that users contend on
+	permits     int           // of the semaphore
+	mixedCounts bool          // its users give other counts too
+	multiLocks  bool          // most locks take several paths
+	ranks       bool          // candidates have priorities
+	candidates  int           // how many there have been
+	throttles   bool          // the server throttles a request now and then
+	calm        bool          // faults and new claims have stopped
 
 	ensemble ensemble
 	clients  []*client
@@ -45,6 +46,7 @@ func newWorld(seed uint64, counts *tally) *world {
 	w.timeout = pick(w, time.Second, 4*time.Second, 10*time.Second)
 	w.latency = pick(w, w.timeout/4000, w.timeout/400, w.timeout/50)
 	w.permits = pick(w, 1, 2, 2, 4)
+	w.mixedCounts = w.oneIn(2)
 	w.ensemble.init(w)
 	w.judge.init(w)
 	return w
