@@ -88,7 +88,9 @@ func play(seed uint64, counts *tally, tracing bool) *world {
 	// Somebody leads within 2 T of healing, unless a term is just being handed on.
 	leaders := len(w.judge.all)
 	w.runFor(2 * w.timeout)
-	if !slices.ContainsFunc(w.judge.all[leaders:], func(t *term) bool { return t.claim.spec.Parts[0].Path == electionPath }) {
+	leads := func(t *term) bool { return t.claim.spec.Parts[0].Path == electionPath }
+	justLed := func(t *term) bool { return leads(t) && t.released && w.now-t.releasedAt < 10*w.latency }
+	if !slices.ContainsFunc(w.judge.all[leaders:], leads) && !slices.ContainsFunc(w.judge.all, justLed) {
 		w.judge.hasLeader()
 	}
 	w.drain()
