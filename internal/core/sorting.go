@@ -106,19 +106,15 @@ func (m *Machine) stopSorting(q *queue) {
 }
 
 // misplaced returns the places of the waiters that stand ahead of a better one, in order.
-// Nothing is moved past a waiter that cannot itself be passed.
+// A waiter that cannot be passed hides those behind it from those ahead.
 func (q *queue) misplaced() (places []int) {
-	const worst = -seqnode.MaxPriority
-	best := worst // of those behind
+	best := -seqnode.MaxPriority // of those behind
 	for i := len(q.line) - 1; i > 0; i-- {
 		c, priority := q.line[i], q.priorityAt(i)
 		chosen := i == 1 && q.ranking.reign.written[c.Name]
-		switch {
-		case chosen || !c.CanBePassed(q.line[0].Node):
-			best = worst
-		case priority < best:
+		if priority < best && !chosen && c.CanBePassed(q.line[0].Node) {
 			places = append(places, i)
-		default:
+		} else {
 			best = priority
 		}
 	}

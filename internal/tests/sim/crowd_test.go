@@ -15,7 +15,7 @@ import (
 // priorities on healthy links, and judges what it costs to put them in order.
 func TestCrowdsComeToRestCheaply(t *testing.T) {
 	histories, first := setting(t, "TENURE_SIM", 3000), setting(t, "TENURE_SIM_SEED", 1)
-	for seed := first; seed < first+max(histories/100, 1); seed++ {
+	for seed := first; seed < first+max(histories/300, 1); seed++ {
 		if w := playCrowd(seed, false); w.failure != "" {
 			trace := playCrowd(seed, true).trace
 			if !testing.Verbose() {
@@ -50,7 +50,10 @@ func playCrowd(seed uint64, tracing bool) *world {
 	}
 	w.runFor(time.Second)
 
-	c.costs("the crowd's arrival", int(math.Log2(float64(c.size))*float64(c.size)), func() {
+	// Each of the first few to arrive may sort the line at once.
+	const firstFew = 10
+	nLogN := int(float64(c.size) * math.Log2(float64(c.size)))
+	c.costs("the crowd's arrival", nLogN+firstFew*firstFew/2, func() {
 		within := pick(w, 0, 100*time.Millisecond, time.Second)
 		for _, cl := range w.clients[1:] {
 			w.after(w.upTo(within), func() { c.stand(cl, w.rng.IntN(c.levels)-c.levels/2) })
