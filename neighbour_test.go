@@ -1,12 +1,17 @@
 package tenure_test
 
 import (
+	"context"
+	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/go-zookeeper/zk"
 
 	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/testkit/proxy"
+	"github.com/tenure-go/tenure/internal/wire"
 )
 
 // These tests are of nodes that others leave under a lock's path.
@@ -57,15 +62,41 @@ func TestMutexOnASemaphoresPathWarnsOnce(t *testing.T) {
 
 func TestNodeOfAnUnknownClientWarnsOnce(t *testing.T) {
 	onBoth(t, func(f *fixture) {
+		for _, prefix := range []string{"lock-", ""} {
+			book, path := new(logBook), f.Path+"/in"+prefix
+			s := f.session(book.option())
+			for i := range 20 {
+				f.Admin.Create(fmt.Sprintf("%s/%010d", path, 5000+i), "a key")
+			}
+			f.sequential(path, prefix, zk.FlagEphemeral)
+			for range 3 {
+				f.ok(s.Mutex(path).Do(f.ctx, noWork))
+			}
+			f.warnedOnce(s, book, "unknown client")
+		}
+	})
+}
+
+func TestOrdinaryKeysGetNoWarningAndCostFewRequests(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		for _, name := range []string{"config", "42", "1234567890", "0000000000", "0000000007", "order-0000000001"} {
+			f.Admin.Create(f.Path+"/"+name, "")
+		}
 		book := new(logBook)
 		s := f.session(book.option())
-		f.sequential(f.Path, "lock-", zk.FlagEphemeral)
-		f.Admin.Create(f.Path+"-plain/config", "") // an ordinary child is no contender
+		var looks atomic.Int32
+		f.Proxy(s).AddHook(func(_ context.Context, fr proxy.Frame) proxy.Verdict {
+			if proxy.Request(wire.OpExists)(fr) {
+				looks.Add(1)
+			}
+			return proxy.Pass
+		})
 		for range 3 {
 			f.ok(s.Mutex(f.Path).Do(f.ctx, noWork))
-			f.ok(s.Mutex(f.Path+"-plain").Do(f.ctx, noWork))
 		}
-		f.warnedOnce(s, book, "unknown client")
+		f.ok(s.Close())
+		equal(f, "warnings", book.count("WARN"), 0)
+		equal(f, "looks at the padded keys", looks.Load(), 3)
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/peek"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
 	"github.com/tenure-go/tenure/internal/zkpath"
@@ -25,6 +26,7 @@ func (s *Session) get(ctx context.Context, path string) (data []byte, version in
 	if err == nil && reply.Code != wire.OK {
 		err = core.Refusal("get", path, reply.Code)
 	}
+	peek.Offer(ctx, reply.Stat)
 	return reply.Data, reply.Stat.Version, err
 }
 

@@ -42,7 +42,7 @@ func (inv *invocation) sessionOptions(level slog.Level) ([]tenure.Option, error)
 	}
 	opts := []tenure.Option{
 		tenure.WithSessionTimeout(cmp.Or(inv.sessionTimeout, defaultTimeout)),
-		tenure.WithLogger(slog.New(slog.NewTextHandler(logWriter{}, &slog.HandlerOptions{Level: level}))),
+		tenure.WithLogger(slog.New(logFilter{slog.NewTextHandler(logWriter{}, nil), level})),
 	}
 	secure, tlsErr := inv.tlsOptions()
 	auth, authErr := inv.authOptions()

@@ -131,10 +131,3 @@ func TestGuardConnectsWithTheCommandsCredentials(t *testing.T) {
 	}
 	suite.Must(t, <-written)
 }
-
-// awaitGuarded returns once a process that runs stubborn passes a signal on.
-func (p *process) awaitGuarded() {
-	p.t.Helper()
-	p.send(syscall.SIGTERM)
-	p.out.await(p.t, "TERM")
-}

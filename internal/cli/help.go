@@ -39,10 +39,11 @@ Waits for the lock at PATH, runs CMD with no shell, and exits with its status.
 The lock is released once CMD and its process group are gone. CMD finds the
 fencing token in TENURE_TOKEN, and the lock's node in TENURE_NODE.
 
-If the lock is about to be lost, the group gets TERM and then KILL before anyone
-else can be granted, and tenure exits with 76. A busy lock gives 75. A wait for
-a lock that an enclosing tenure holds would never end, and gives 70. If tenure
-itself is killed, a guard process kills the group and then frees the lock.
+If the lock is about to be lost, CMD and all its descendants get TERM and then
+KILL before anyone else can be granted, and tenure exits with 76. If tenure
+itself is killed, a guard process kills them and then frees the lock. A busy
+lock gives 75. A wait for a lock that an enclosing tenure holds would never end,
+and gives 70.
 
 For cron on several machines use --once-per, since with -n alone a machine whose
 clock is late runs a short job again. Give the period at which cron fires, and
@@ -65,7 +66,7 @@ Stands in the election at PATH, and runs CMD while it leads. After a loss or a
 revocation it stops CMD and stands again. If CMD ends by itself, tenure exits
 with its status and the next candidate takes over. CMD finds the fencing token
 in TENURE_TOKEN, and the leader's node in TENURE_NODE. If tenure itself is
-killed, a guard process kills CMD's process group and then hands over.
+killed, a guard process kills CMD and all its descendants, and then hands over.
 
 Candidates wait in order of priority, and then of arrival. Priority alone never
 unseats a leader; --preempt does.

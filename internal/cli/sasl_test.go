@@ -59,7 +59,7 @@ func TestSASLDigest(t *testing.T) {
 		for login, flags := range map[string][]string{ops: nil, "": {"--sasl-digest-file", file}} {
 			p := with(t, env.Addr(), login, append(append([]string{"lock", lasting, "/c"}, flags...), "sh", "-c", stubborn)...)
 			p.group()
-			if p.awaitGuarded(); flags != nil {
+			if flags != nil {
 				suite.Must(t, os.Remove(file))
 			}
 			p.send(syscall.SIGKILL)

@@ -83,14 +83,14 @@ func (r *report) visit(ctx context.Context, path string) error {
 	if l.mixed {
 		say("%s is used both as a semaphore and as a lock, which do not exclude each other", path)
 	}
-	if len(l.unknown) > 0 {
+	unknown, err := r.inv.readUnknown(ctx, r.s, path, l.unknown)
+	if err != nil {
+		return err
+	}
+	if len(unknown) > 0 {
 		say("%s has nodes of an unknown client, which tenure does not wait for", path)
 	}
-	for _, node := range l.unknown {
-		if err := r.addUnknown(ctx, path, node); err != nil {
-			return err
-		}
-	}
+	r.entries = append(r.entries, unknown...)
 	if err := r.addRecords(ctx, path, &l); err != nil {
 		return err
 	}
@@ -142,20 +142,6 @@ func readLastTick(ctx context.Context, s *tenure.Session, path string, l *line) 
 		return nil, fmt.Errorf("the record %q has no tick, or one from the future, so the job's next caller will run it", record)
 	}
 	return &entry{Path: path, Node: record, ID: id, Tick: tick.UTC()}, nil
-}
-
-// addUnknown adds an unknown client's node. If its data cannot be read, its ID is empty.
-func (r *report) addUnknown(ctx context.Context, path, node string) error {
-	ctx, cancel := r.inv.bound(ctx)
-	defer cancel()
-	data, _, err := r.s.Get(ctx, node)
-	switch {
-	case err == nil, errors.Is(err, tenure.ErrNoAuth), errors.Is(err, tenure.ErrTooLarge):
-		r.entries = append(r.entries, entry{Path: path, Node: node, ID: string(data), Unknown: true})
-	case !errors.Is(err, tenure.ErrNoNode):
-		return explain(ctx, err)
-	}
-	return nil
 }
 
 func (r *report) show() error {

@@ -60,6 +60,7 @@ type Machine struct {
 	views       map[string]*view         // by path
 	deleting    map[string]*ownNode      // by path: the nodes that we have yet to see deleted
 	warned      map[warningKey]bool
+	examined    map[string]bool // the nodes that examine has asked about
 
 	nodeBytes   int    // what our nodes add to the log record that ends the ZooKeeper session
 	serial      uint64 // the last number given to a node, a term or a listing
@@ -81,6 +82,7 @@ func New(cfg Config) *Machine {
 		views:       make(map[string]*view),
 		deleting:    make(map[string]*ownNode),
 		warned:      make(map[warningKey]bool),
+		examined:    make(map[string]bool),
 		requests:    requests{chokes: make(map[chokeKey]Time)},
 	}
 }

@@ -145,7 +145,7 @@ func (m *Machine) onContenderRead(path string, value watch.Value, code wire.Code
 	case n != nil:
 		m.onOwnData(n, value.Data, value.Version)
 	case value.Owner == 0:
-		m.warnOnce(path, "a contender's node is persistent, so it blocks the line until it is evicted")
+		m.warnOnce(path, WarnPersistent)
 	}
 }
 

@@ -1,13 +1,26 @@
 package core
 
 import (
+	"cmp"
 	"slices"
+	"strconv"
 
 	"github.com/tenure-go/tenure/internal/seqnode"
+	"github.com/tenure-go/tenure/internal/wire"
 )
 
 // maxWarned bounds the memory that goes to warning only once.
 const maxWarned = 1000
+
+// maxSuspects bounds the nodes that one listing has us examine, since a path may have very many
+// keys with names like a contender's.
+const maxSuspects = 8
+
+// The command gives these warnings even where it gives no others.
+const (
+	WarnUnknownClient = "a node of an unknown client shares a path; neither of us waits for the other"
+	WarnPersistent    = "a contender's node is persistent, so it blocks the line until it is evicted"
+)
 
 type warningKey struct{ text, path string }
 
@@ -24,11 +37,58 @@ func (m *Machine) warnOfNeighbours(q *queue, children []string) {
 	mixed := slices.ContainsFunc(q.line, func(c contender) bool { return !c.Kind.Mixes(q.line[0].Kind) })
 	if len(children) > len(q.line) {
 		mixed = mixed || len(q.line) > 0 && slices.Contains(children, seqnode.PermitDir[1:])
-		if slices.ContainsFunc(children, seqnode.Foreign) {
-			m.warnOnce(q.view.path, "a node of an unknown client shares a path; neither of us waits for the other")
+		for _, name := range suspects(q, children) {
+			m.examine(q.view.path, name)
 		}
 	}
 	if mixed {
 		m.warnOnce(q.view.path, "different recipes share a path; other clients may not wait for ours")
 	}
+}
+
+// suspects returns the children that are likeliest to be an unknown client's. One counter numbers
+// all of a path's sequential nodes, so these are the ones whose numbers are nearest to the line's.
+func suspects(q *queue, children []string) []string {
+	type suspect struct {
+		name     string
+		distance int
+	}
+	near := seqnode.MaxSeq
+	if len(q.line) > 0 {
+		near = int(q.line[len(q.line)-1].Seq)
+	}
+	var all []suspect
+	for _, name := range children {
+		if seqnode.Foreign(name) {
+			number, _ := strconv.Atoi(name[len(name)-10:])
+			all = append(all, suspect{name, max(number-near, near-number)})
+		}
+	}
+	slices.SortFunc(all, func(a, b suspect) int { return cmp.Compare(a.distance, b.distance) })
+	var names []string
+	for _, s := range all[:min(len(all), maxSuspects)] {
+		names = append(names, s.name)
+	}
+	return names
+}
+
+// examine warns of a child unless it turns out to be persistent. That is an ordinary key, since a
+// client that holds a lock does so with an ephemeral node.
+func (m *Machine) examine(dir, name string) {
+	path := dir + "/" + name
+	if m.examined[path] || m.warned[warningKey{WarnUnknownClient, dir}] {
+		return
+	}
+	if len(m.examined) >= maxWarned {
+		clear(m.examined)
+	}
+	m.examined[path] = true
+	m.send(normalLane, wire.Request{Op: wire.OpExists, Path: path}, func(r *wire.Reply) {
+		switch {
+		case r.Code.Unanswered(), r.Code == wire.NoNode:
+			delete(m.examined, path)
+		case r.Code != wire.OK, r.Stat.EphemeralOwner != 0:
+			m.warnOnce(dir, WarnUnknownClient)
+		}
+	})
 }

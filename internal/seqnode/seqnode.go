@@ -120,12 +120,13 @@ func Parse(name string) (Node, bool) {
 }
 
 // Foreign reports whether name looks like the sequential node of a client whose
-// layout we do not know, such as "lock-0000000000". Nobody here waits for one.
+// layout we do not know, such as "lock-0000000000" or a bare "0000000000". Nobody here waits
+// for one. A key can have such a name too, but is not ephemeral.
 func Foreign(name string) bool {
 	prefix := strings.TrimRight(name, "0123456789")
 	number := name[len(prefix):]
 	// The server pads its numbers with zeros, which tells them from most keys.
-	if prefix == "" || len(number) != 10 || number[0] != '0' {
+	if len(number) != 10 || number[0] != '0' {
 		return false
 	}
 	_, known := Parse(name)

@@ -147,8 +147,8 @@ func FuzzNamer(f *testing.F) {
 func TestForeignKnowsOtherClientsSequentialNodes(t *testing.T) {
 	namer := NewNamer(1, 2)
 	for name, want := range map[string]bool{
-		"lock-0000000000": true, "n_0000000042": true, "x-72057594037927936-0000000007": true,
-		namer.Downgrade(7): false, "config": false, "0000000042": false, "order-1234567890": false, "order-042": false,
+		"lock-0000000000": true, "n_0000000042": true, "0000000042": true, "x-72057594037927936-0000000007": true,
+		namer.Downgrade(7): false, "config": false, "1234567890": false, "order-1234567890": false, "order-042": false,
 	} {
 		if got := Foreign(name); got != want {
 			t.Errorf("Foreign(%q) = %v, want %v", name, got, want)
