@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
 	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkserver"
@@ -252,7 +253,7 @@ func TestThrottledRequestIsSentAgain(t *testing.T) {
 			f.ok(h.Txn(f.ctx, tenure.OpSet(f.Path, []byte("x"), -1)))
 			f.holds(s, f.Path, "x", 1)
 			f.ok(h.Release())
-			equal(f, "nodes left", len(f.Admin.Children(f.Path)), 0)
+			equal(f, "nodes left", f.Admin.Children(f.Path), []string{seqnode.Keeper})
 			equal(f, "whether a request followed the throttled ones", fg.left.Load() < 0, true)
 			equal(f, "suspensions", s.Stats().Suspensions, 0)
 		})

@@ -4,27 +4,50 @@ import (
 	"context"
 	"slices"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
-// maxCalls bounds the unanswered requests of a session's calls.
-const maxCalls = 4 * readBatch
+// callSlots bound the unanswered requests of a session's calls. A slot is freed only when the
+// answer comes, so callers who give up cannot pile up requests. The transactions of holds have
+// slots of their own, and so do not wait for reads.
+type callSlots struct{ plain, guarded *semaphore.Weighted }
+
+func newCallSlots() callSlots {
+	const slots = 4 * readBatch
+	return callSlots{semaphore.NewWeighted(slots), semaphore.NewWeighted(slots)}
+}
+
+// pendingCall is a request that has a slot.
+type pendingCall struct {
+	answers chan<- core.Answer // has room for every answer
+	slots   *semaphore.Weighted
+}
+
+func (c pendingCall) answer(a core.Answer) {
+	c.answers <- a
+	c.slots.Release(1)
+}
 
 // call sends n requests back to back, and returns their answers. input makes the i-th
 // request. If ctx ends first, the requests may still take effect.
 func (s *Session) call(ctx context.Context, n int, input func(i int, id core.CallID) core.Input) ([]core.Answer, error) {
-	// A slot is freed only when the answer comes, so callers who give up cannot pile up requests.
-	if s.callSlots.Acquire(ctx, int64(n)) != nil {
-		return nil, contextError(ctx)
+	return s.callWith(ctx, s.callSlots.plain, n, input)
+}
+
+func (s *Session) callWith(ctx context.Context, slots *semaphore.Weighted, n int, input func(i int, id core.CallID) core.Input) ([]core.Answer, error) {
+	if slots.Acquire(ctx, int64(n)) != nil {
+		return nil, s.waitError(ctx)
 	}
 	first := core.CallID(s.ids.Add(uint64(n))) - core.CallID(n) + 1
 	answered := make(chan core.Answer, n)
 	for i := range n {
 		id := first + core.CallID(i)
-		if !s.send(addCall{id, answered}, input(i, id)) {
-			s.callSlots.Release(int64(n - i))
+		if !s.send(addCall{id, pendingCall{answered, slots}}, input(i, id)) {
+			slots.Release(int64(n - i))
 			return nil, ErrClosed
 		}
 	}
@@ -36,7 +59,7 @@ func (s *Session) call(ctx context.Context, n int, input func(i int, id core.Cal
 				answers[i].Reply.Code = wire.NotSent // throttling reordered them, so ask again
 			}
 		case <-ctx.Done():
-			return nil, contextError(ctx)
+			return nil, s.waitError(ctx)
 		}
 	}
 	return answers, nil
@@ -135,7 +158,7 @@ func (s *Session) awaitLink(ctx context.Context, guard *term) error {
 		case guard != nil && guard.err() != nil:
 			return guard.err()
 		case ctx.Err() != nil:
-			return contextError(ctx)
+			return s.waitError(ctx)
 		case up:
 			return nil
 		}

@@ -26,10 +26,12 @@ type Claim struct {
 	id           core.ClaimID
 	scope        context.Context
 	rejoins      bool         // the end of a hold need not be the end of the claim
+	runs         bool         // a function is called for each hold, and its return is the release
 	stream       *eventStream // nil if the claim is never handed out
 	unwatchScope func() bool  // stops the call of reportScopeEnd; only the session goroutine uses it
 	closed       atomic.Bool  // Close has been called
 	done         chan struct{}
+	undeleted    error // what Close returns; set before done is closed
 
 	mu      sync.Mutex
 	live    *term         // set by granted and cleared by ended
@@ -60,9 +62,9 @@ func (c *Claim) Await(ctx context.Context) (*Hold, error) {
 		select {
 		case <-changed:
 		case <-c.scope.Done():
-			return nil, contextError(c.scope)
+			return nil, c.s.waitError(c.scope)
 		case <-ctx.Done():
-			return nil, contextError(ctx)
+			return nil, c.s.waitError(ctx)
 		}
 	}
 }
@@ -75,7 +77,7 @@ func (c *Claim) receive() (*Hold, <-chan struct{}, error) {
 		return &t.hold, nil, nil
 	}
 	if c.noMore != nil && c.scope.Err() != nil {
-		return nil, nil, contextError(c.scope)
+		return nil, nil, c.s.waitError(c.scope)
 	}
 	if c.changed == nil {
 		c.changed = make(chan struct{})
@@ -98,14 +100,15 @@ func (c *Claim) Hold() (*Hold, bool) {
 }
 
 // Close ends the claim as cancelling its scope would, and waits for [Claim.Done].
-// If a hold was received, Close therefore waits until that hold is released or
-// its grace has passed; see [WithGrace]. It is idempotent, and returns nil.
+// If a hold was received, Close therefore waits until that hold is released, or any
+// grace has passed; see [WithGrace]. It is idempotent. It fails only if the server
+// refuses to delete the claim's node, as [Hold.Release] does.
 func (c *Claim) Close() error {
 	c.requireMade()
 	c.closed.Store(true)
 	c.leave(errClaimClosed)
 	<-c.done
-	return nil
+	return c.undeleted
 }
 
 // Done returns a channel that is closed when the claim has ended. By then its node
@@ -175,7 +178,9 @@ func (c *Claim) ended(t *term, cause error) {
 	}
 }
 
-func (c *Claim) finish(err error) {
+func (c *Claim) finish(e core.Done) {
+	err := e.Err
+	c.undeleted = e.Undeleted
 	if c.unwatchScope != nil {
 		c.unwatchScope()
 	}

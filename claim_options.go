@@ -96,10 +96,10 @@ func WithID(id string) ClaimOption {
 	}
 }
 
-// WithGrace sets how long a claim waits for an ended hold to be released before it
-// moves on. A claim waits for that when its scope has ended, and in an election
-// before its next term. The default is the session timeout. Run and Do ignore the
-// grace, and always wait for their function to return.
+// WithGrace limits how long a claim waits for an ended hold to be released. After that
+// time a successor may start, even beside work that is still running. The limit applies
+// when the claim's scope has ended, and in an election before its next term. By default there
+// is none. Run and Do ignore the grace, and always wait for their function to return.
 func WithGrace(d time.Duration) ClaimOption {
 	return func(r *recipe) error {
 		r.grace = d

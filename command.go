@@ -15,14 +15,14 @@ type (
 	addClaim struct{ claim *Claim }
 	addCall  struct {
 		id      core.CallID
-		answers chan<- core.Answer
+		pending pendingCall
 	}
 	addMembership  struct{ membership *Membership }
 	addObserver    struct{ observer *observer }
 	removeObserver struct{ id core.ObserverID }
-	// endFirstLook lets Observe return, unless an earlier step has done so already.
-	endFirstLook struct{ observer *observer }
-	subscribe    struct {
+	// afterStep asks for done to be closed once the present step's effects are carried out.
+	afterStep struct{ done chan<- struct{} }
+	subscribe struct {
 		ctx    context.Context
 		stream *eventStream
 		topic  topic
@@ -49,7 +49,7 @@ func (cmd addClaim) run(lp *loop) {
 	}
 }
 
-func (cmd addCall) run(lp *loop) { lp.calls[cmd.id] = cmd.answers }
+func (cmd addCall) run(lp *loop) { lp.calls[cmd.id] = cmd.pending }
 
 func (cmd addMembership) run(lp *loop) {
 	m := cmd.membership
@@ -73,7 +73,7 @@ func (cmd removeObserver) run(lp *loop) {
 	}
 }
 
-func (cmd endFirstLook) run(*loop) { cmd.observer.looked(nil) }
+func (cmd afterStep) run(lp *loop) { lp.awaiting = append(lp.awaiting, cmd.done) }
 
 func (cmd subscribe) run(lp *loop) {
 	present := [...]Kind{stateTopic: lp.state, healthTopic: lp.health}

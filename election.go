@@ -24,7 +24,7 @@ func (s *Session) Election(path string, opts ...ClaimOption) *Election {
 //
 // A suspension ends a term but keeps its node, so a brief outage does not change
 // the leader: if the ZooKeeper session survives, the claim gets a new term with the
-// same token. A term begins only once the previous one has been released, or its
+// same token. A term begins only once the previous one has been released, or any
 // grace has passed; see [WithGrace].
 func (e *Election) Join(ctx context.Context) (*Claim, error) {
 	return e.set.join(ctx, joinMode{public: true})
@@ -57,20 +57,25 @@ func (e *Election) Run(ctx context.Context, lead func(ctx context.Context) error
 			}
 		}
 	}
-	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+	timedOutInOutage := errors.Is(err, context.DeadlineExceeded) && errors.Is(err, ErrSuspended)
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) && !timedOutInOutage {
 		return ctx.Err()
 	}
 	return err
 }
 
-// runTerm calls lead and releases h. It returns lead's error if that ends the candidacy.
-func runTerm(h *Hold, lead func(context.Context) error) error {
+// runTerm calls lead and releases h. It returns an error if the candidacy has ended.
+func runTerm(h *Hold, lead func(context.Context) error) (failure error) {
 	c, stay := h.term.claim, false
 	defer func() {
 		if !stay { // lead has failed or panicked
 			c.leave(errClaimClosed)
 		}
-		_ = h.Release() // Run carries on whether or not the term was in doubt
+		// Run carries on whether or not the term was in doubt, but not with a node that blocks everyone.
+		if undeleted := h.term.release().Undeleted; undeleted != nil {
+			c.leave(errClaimClosed)
+			failure = alsoFailed(failure, undeleted)
+		}
 	}()
 
 	err := lead(h.Context())
@@ -130,7 +135,7 @@ func (e *Election) Transfer(ctx context.Context, id string) error {
 			return core.Transfer{Call: call, Path: s.chroot + e.set.path(), ID: id, Others: others}
 		})
 		if err != nil && attempt.Err() != nil {
-			return contextError(ctx)
+			return s.waitError(ctx)
 		}
 		if err != nil {
 			return err

@@ -308,24 +308,53 @@ func TestMemberDataHasALimit(t *testing.T) {
 
 func TestGroupSizeHasALimit(t *testing.T) {
 	onBoth(t, func(f *fixture) {
-		s, size := f.session(), 0
-		growTo := func(n int) {
-			for size < n {
-				var ops []tenure.Op
-				for ; size < n && len(ops) < 2500; size++ {
-					ops = append(ops, tenure.OpCreate(fmt.Sprint(f.Path, "/", size), nil))
-				}
-				f.ok(s.Txn(f.ctx, ops...))
-			}
-		}
+		s := f.session()
 		f.Admin.Create(f.Path, "")
-		growTo(9_999)
+		f.growGroup(s, 0, 9_999)
 		last := f.enrol(s, "last", "")
 		g := s.Group(f.Path)
 		f.allSay([]error{errOf(g.Join(f.ctx, nil))}, tenure.ErrTooLarge, "the limit is 10000")
 
 		f.ok(last.Close())
-		growTo(20_001)
+		f.growGroup(s, 9_999, 20_001)
 		f.allSay([]error{errOf(g.Members(f.ctx)), errOf(g.Observe(f.ctx))}, tenure.ErrTooLarge, "the limit is 20000")
 	})
+}
+
+func TestJoinsThatRaceDoNotPassTheLimit(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		const room, joins = 100, 600
+		s := f.session()
+		f.Admin.Create(f.Path, "")
+		f.growGroup(s, 0, 10_000-room)
+
+		// The first request is held up, so that many joins find room before any node is made.
+		_, release := f.Proxy(s).HoldUp(proxy.Frame.IsRequest)
+		var results []func() error
+		for i := range joins {
+			results = append(results, f.start(func() error { return errOf(s.Group(f.Path, tenure.WithID(fmt.Sprint("m", i))).Join(f.ctx, nil)) }))
+		}
+		release()
+		joined := 0
+		for _, result := range results {
+			if err := result(); err == nil {
+				joined++
+			} else {
+				f.is(err, tenure.ErrTooLarge)
+			}
+		}
+		equal(f, "the joins that succeeded", joined, room)
+		equal(f, "the members", len(f.Admin.Children(f.Path)), 10_000)
+	})
+}
+
+// growGroup adds the persistent members from one number up to another.
+func (f *fixture) growGroup(s *tenure.Session, from, to int) {
+	for from < to {
+		var ops []tenure.Op
+		for ; from < to && len(ops) < 2500; from++ {
+			ops = append(ops, tenure.OpCreate(fmt.Sprint(f.Path, "/", from), nil))
+		}
+		f.ok(s.Txn(f.ctx, ops...))
+	}
 }

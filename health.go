@@ -46,6 +46,9 @@ func (s *Session) CheckHealth() error {
 type stoppingHolds struct {
 	mu    sync.Mutex
 	holds map[core.TermID]stoppingHold
+
+	functions int           // how many of the holds are those of Run or Do
+	returned  chan struct{} // closed when that number falls to zero
 }
 
 // stoppingHold does not point to its term, so that a hold which is never released does not
@@ -54,6 +57,7 @@ type stoppingHold struct {
 	recipes    []recipe
 	cause      error
 	ended, due core.Time
+	runs       bool // as in Claim
 }
 
 // add records that t has ended. Release sets t.released before it calls remove, so the two
@@ -69,13 +73,45 @@ func (sh *stoppingHolds) add(t *term, cause error) {
 	if sh.holds == nil {
 		sh.holds = make(map[core.TermID]stoppingHold)
 	}
-	sh.holds[t.id] = stoppingHold{recipes: t.claim.recipes, cause: cause, ended: now, due: now + timeout}
+	sh.holds[t.id] = stoppingHold{recipes: t.claim.recipes, cause: cause, ended: now, due: now + timeout, runs: t.claim.runs}
+	if t.claim.runs {
+		sh.functions++
+		if sh.functions == 1 {
+			sh.returned = make(chan struct{})
+		}
+	}
 }
 
 func (sh *stoppingHolds) remove(t *term) {
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
+	if sh.holds[t.id].runs {
+		sh.functions--
+		if sh.functions == 0 {
+			close(sh.returned)
+		}
+	}
 	delete(sh.holds, t.id)
+}
+
+// hasFunctions reports whether some function under Run or Do has yet to stop.
+func (sh *stoppingHolds) hasFunctions() bool {
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	return sh.functions > 0
+}
+
+// awaitFunctions waits until those functions have returned, or the time has passed.
+func (sh *stoppingHolds) awaitFunctions(patience time.Duration) {
+	sh.mu.Lock()
+	returned := sh.returned
+	sh.mu.Unlock()
+	if returned != nil {
+		select {
+		case <-returned:
+		case <-time.After(patience):
+		}
+	}
 }
 
 // overdue counts the holds that are past their time, and returns the one that ended first.

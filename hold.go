@@ -32,7 +32,7 @@ type term struct {
 	released atomic.Bool   // set by Release, or when the term ends before anyone has received it
 	revoked  chan struct{} // closed by revoke
 	settled  chan struct{} // closed by settle, when Release may return
-	doubt    error         // what Release returns; set before settled is closed
+	outcome  core.Settled  // set before settled is closed
 }
 
 type holdKey struct{}
@@ -126,23 +126,30 @@ func (h *Hold) Revoked() <-chan struct{} {
 // returns nil if exclusion lasted until now, and otherwise the reason for doubt.
 // It is idempotent.
 //
+// If an ACL forbids the delete, the error matches [ErrNoAuth]. The lock then stays
+// taken until the session, which keeps trying, succeeds or is closed.
+//
 // While connected it waits for the server's answer, at most until the lease
 // lapses. Otherwise it returns at once, and the session deletes the node when it
 // can. An election's node stays if the term ended by a suspension, so that the
 // claim can resume it.
 func (h *Hold) Release() error {
 	h.requireMade()
-	t := h.term
+	outcome := h.term.release()
+	return alsoFailed(outcome.Doubt, outcome.Undeleted)
+}
+
+func (t *term) release() core.Settled {
 	if !t.released.Swap(true) {
-		t.claim.s.stopping.remove(t)
 		if t.err() == nil {
 			t.cancel(ErrReleased)
 		}
 		t.claim.reportScopeEnd()
 		t.claim.s.post(core.Release{Claim: t.claim.id, Term: t.id})
+		t.claim.s.stopping.remove(t) // only now, so that a Close which waits for this comes after the release
 	}
 	<-t.settled
-	return t.doubt
+	return t.outcome
 }
 
 // revoke and settle run on the session goroutine.
@@ -152,7 +159,7 @@ func (t *term) revoke() {
 	t.claim.emit(Event{Kind: RevokeRequested, Hold: &t.hold})
 }
 
-func (t *term) settle(doubt error) {
-	t.doubt = doubt
+func (t *term) settle(outcome core.Settled) {
+	t.outcome = outcome
 	close(t.settled)
 }

@@ -22,10 +22,11 @@ type loop struct {
 
 	claims      map[core.ClaimID]*Claim
 	terms       map[core.TermID]*term
-	calls       map[core.CallID]chan<- core.Answer
+	calls       map[core.CallID]pendingCall
 	memberships map[core.MemberID]*Membership
 	observers   map[core.ObserverID]*observer
 	subscribers map[*eventStream]subscriber
+	awaiting    []chan<- struct{} // to be closed after the present step
 	draining    bool
 }
 
@@ -52,7 +53,7 @@ func (lp *loop) init(ctx context.Context, s *Session, traces []Trace) {
 		machine:     core.New(core.Config{Chroot: s.chroot, Rand: rand.NewChaCha8(seed)}),
 		claims:      make(map[core.ClaimID]*Claim),
 		terms:       make(map[core.TermID]*term),
-		calls:       make(map[core.CallID]chan<- core.Answer),
+		calls:       make(map[core.CallID]pendingCall),
 		memberships: make(map[core.MemberID]*Membership),
 		observers:   make(map[core.ObserverID]*observer),
 		subscribers: make(map[*eventStream]subscriber),
@@ -87,16 +88,29 @@ func (lp *loop) run() {
 				}
 			}
 		}
-		lp.carryOut(lp.machine.Step(lp.s.now(), inputs...))
+		now := lp.s.now()
+		if now >= alarmAt { // after a sleep, the timer is still running
+			alarmAt = core.Never
+		}
+		lp.carryOut(lp.machine.Step(now, inputs...))
 		clear(inputs)
 		inputs = inputs[:0]
 		// The alarm is only ever brought forward. Ringing too early costs one idle step,
 		// which is cheaper than resetting the timer after every step.
-		if wake := lp.machine.Wake(); wake < alarmAt {
+		if wake := lp.wake(now); wake < alarmAt {
 			alarmAt = wake
 			alarm.Reset(wake - lp.s.now())
 		}
 	}
+}
+
+// wake returns when to step again. A timer stops while the machine sleeps, so a session that
+// holds looks at the clock at least every T/6.
+func (lp *loop) wake(now core.Time) core.Time {
+	if lp.machine.Stats().Holds == 0 {
+		return lp.machine.Wake()
+	}
+	return min(lp.machine.Wake(), now+lp.s.timeout/6) // only this goroutine sets the timeout
 }
 
 func (lp *loop) carryOut(effects []core.Effect) {
@@ -116,6 +130,10 @@ func (lp *loop) carryOut(effects []core.Effect) {
 	for _, e := range effects {
 		lp.apply(e)
 	}
+	for _, done := range lp.awaiting {
+		close(done)
+	}
+	lp.awaiting = nil
 	if lp.draining && len(lp.claims) == 0 {
 		select {
 		case <-lp.s.drained:
@@ -199,23 +217,22 @@ func (lp *loop) apply(e core.Effect) {
 		t := lp.terms[e.Term]
 		t.claim.ended(t, e.Cause)
 	case core.Settled:
-		lp.terms[e.Term].settle(e.Doubt)
+		lp.terms[e.Term].settle(e)
 		delete(lp.terms, e.Term)
 	case core.Done:
-		lp.claims[e.Claim].finish(e.Err)
+		lp.claims[e.Claim].finish(e)
 		delete(lp.claims, e.Claim)
 
 	case core.Answer:
-		lp.calls[e.Call] <- e // the channel has room for every answer
+		lp.calls[e.Call].answer(e)
 		delete(lp.calls, e.Call)
-		s.callSlots.Release(1)
 	case core.Observed:
 		lp.tellObserver(e)
 
 	case core.MemberState:
 		lp.memberships[e.Member].setState(e)
 	case core.MemberDone:
-		lp.memberships[e.Member].finish(e.Err)
+		lp.memberships[e.Member].finish(e)
 		delete(lp.memberships, e.Member)
 	}
 }

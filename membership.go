@@ -22,6 +22,7 @@ type Membership struct {
 	revision     atomic.Uint64 // of the latest data
 	closed       atomic.Bool   // Close has been called
 	done         chan struct{}
+	undeleted    error // what Close returns; set before done is closed
 
 	mu      sync.Mutex
 	state   core.MemberState // zero until the server has shown anything
@@ -57,15 +58,20 @@ func (g *Group) Join(ctx context.Context, data []byte) (*Membership, error) {
 	if s.draining.Load() || !s.send(addMembership{m}, core.JoinGroup{Member: m.id, Path: s.chroot + path, Data: string(data), Persistent: g.set.recipes[0].persistent}) {
 		return nil, ErrClosed
 	}
-	if up {
-		select {
-		case <-answered:
-		case <-linkChanged:
-		case <-m.done:
-			return nil, m.Err()
-		case <-ctx.Done():
-			return nil, contextError(ctx)
-		}
+	if !up {
+		return m, nil
+	}
+	select {
+	case <-answered:
+		return m, nil
+	case <-linkChanged:
+		s.awaitStep() // a refusal can come with the broken link
+	case <-m.done:
+	case <-ctx.Done():
+		return nil, s.waitError(ctx)
+	}
+	if err := m.Err(); err != nil {
+		return nil, err
 	}
 	return m, nil
 }
@@ -95,7 +101,7 @@ func (m *Membership) Update(ctx context.Context, data []byte) error {
 			}
 			return ErrClosed
 		case <-ctx.Done():
-			return contextError(ctx)
+			return m.s.waitError(ctx)
 		}
 	}
 }
@@ -108,14 +114,15 @@ func (m *Membership) Events() <-chan Event {
 	return m.stream.Channel()
 }
 
-// Close leaves the group, and waits for Done. It is idempotent, and returns nil.
+// Close leaves the group, and waits for Done. It is idempotent. It fails only if the server
+// refuses to delete the member's node, which the session then keeps trying.
 func (m *Membership) Close() error {
 	m.requireMade()
 	m.closed.Store(true)
 	m.reportScopeEnd()
 	m.s.post(core.LeaveGroup{Member: m.id, Cause: errClaimClosed})
 	<-m.done
-	return nil
+	return m.undeleted
 }
 
 // Done is closed when the membership has ended, and its node is gone or is left to the
@@ -155,13 +162,14 @@ func (m *Membership) setState(state core.MemberState) {
 	m.state, m.changed = state, make(chan struct{})
 }
 
-func (m *Membership) finish(err error) {
+func (m *Membership) finish(e core.MemberDone) {
 	m.unwatchScope()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !m.closed.Load() || !errors.Is(err, errClaimClosed) { // the cause alone may be an outer claim's
-		m.err = err
+	if !m.closed.Load() || !errors.Is(e.Err, errClaimClosed) { // the cause alone may be an outer claim's
+		m.err = e.Err
 	}
+	m.undeleted = e.Undeleted
 	close(m.done)
 	m.stream.Close()
 }

@@ -40,11 +40,11 @@ func (s *Session) observe(ctx context.Context, path string, subject core.Subject
 	case err = <-o.first:
 	case <-changed:
 		// A refusal can come with the broken link, so let the session finish that step.
-		if s.send(endFirstLook{o}, nil) {
+		if s.awaitStep() && len(o.first) > 0 {
 			err = <-o.first
 		}
 	case <-ctx.Done():
-		err = contextError(ctx)
+		err = s.waitError(ctx)
 	}
 	if err != nil {
 		return nil, err

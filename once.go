@@ -98,7 +98,11 @@ func (o *Once) runTick(ctx context.Context, tick time.Time, work func(context.Co
 // attempt does the job under h, and releases h. again says that h ended before the work
 // could start.
 func (o *Once) attempt(ctx context.Context, h *Hold, tick time.Time, tokens []int64, work func(context.Context) error) (ran, again bool, err error) {
-	defer func() { _ = h.Release() }() // a doubt that arises after the work has returned does not matter
+	defer func() { // a doubt that arises after the work has returned does not matter
+		if undeleted := h.term.release().Undeleted; undeleted != nil {
+			again, err = false, alsoFailed(err, undeleted)
+		}
+	}()
 	recordFirst := o.set.recipes[0].atMostOnce
 	last, err := o.read(h.Context())
 	switch ours := last.Tick.Equal(tick) && slices.Contains(tokens, last.Token); {

@@ -11,6 +11,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/tenure-go/tenure/internal/clock"
 	"github.com/tenure-go/tenure/internal/driver"
 	"github.com/tenure-go/tenure/internal/wire"
 	"github.com/tenure-go/tenure/internal/zkpath"
@@ -22,6 +23,7 @@ type Option func(*sessionConfig) error
 type sessionConfig struct {
 	driver.Config
 	chroot      string
+	clock       clock.Source
 	logger      *slog.Logger
 	sessionFile string
 	traces      []Trace
@@ -35,7 +37,7 @@ func newSessionConfig(servers string, opts []Option) (sessionConfig, error) {
 	if err != nil {
 		return sessionConfig{}, fmt.Errorf("%w: %w", ErrInvalidOption, err)
 	}
-	cfg := sessionConfig{chroot: ensemble.Chroot, Config: driver.Config{
+	cfg := sessionConfig{chroot: ensemble.Chroot, clock: clock.System(), Config: driver.Config{
 		Servers: ensemble.Servers,
 		Timeout: 10 * time.Second,
 		ACL:     []wire.ACL{{Scheme: "world", ID: "anyone", Perms: PermAll}},

@@ -51,7 +51,7 @@ func (rs *recipeSet) join(ctx context.Context, mode joinMode) (*Claim, error) {
 		return nil, contextError(ctx)
 	}
 	s := rs.s
-	c := &Claim{recipeSet: *rs, id: core.ClaimID(s.ids.Add(1)), scope: ctx, rejoins: spec.Requeue || spec.Retry, done: make(chan struct{})}
+	c := &Claim{recipeSet: *rs, id: core.ClaimID(s.ids.Add(1)), scope: ctx, rejoins: spec.Requeue || spec.Retry, runs: mode.runs, done: make(chan struct{})}
 	if mode.detached {
 		c.scope = context.WithoutCancel(ctx)
 	}
@@ -69,7 +69,8 @@ func (rs *recipeSet) join(ctx context.Context, mode joinMode) (*Claim, error) {
 // spec says what to ask of the machine. Where the parts of a MultiLock differ in an
 // option, the most careful value wins.
 func (rs *recipeSet) spec(ctx context.Context, mode joinMode) (core.Spec, error) {
-	spec := core.Spec{Parts: make([]core.Part, len(rs.recipes)), Try: mode.try, Retry: mode.oneHold, BackOff: mode.runs, Tolerate: true, Grace: rs.recipes[0].grace}
+	spec := core.Spec{Parts: make([]core.Part, len(rs.recipes)), Try: mode.try, Retry: mode.oneHold, BackOff: mode.runs, Tolerate: true}
+	unlimited := mode.runs // no grace ends the wait for the release
 	for i := range rs.recipes {
 		r := &rs.recipes[i]
 		under, err := rs.s.heldBy(ctx, r)
@@ -89,12 +90,11 @@ func (rs *recipeSet) spec(ctx context.Context, mode joinMode) (core.Spec, error)
 		if r.maxWait > 0 {
 			spec.MaxWait = min(cmp.Or(spec.MaxWait, r.maxWait), r.maxWait)
 		}
-		if r.grace != spec.Grace {
-			spec.Grace = max(cmp.Or(spec.Grace, rs.s.Timeout()), cmp.Or(r.grace, rs.s.Timeout()))
-		}
+		spec.Grace = max(spec.Grace, r.grace)
+		unlimited = unlimited || r.grace == 0
 	}
-	if mode.runs {
-		spec.Grace = core.Never
+	if unlimited {
+		spec.Grace = 0
 	}
 	return spec, nil
 }
@@ -107,7 +107,9 @@ func (rs *recipeSet) acquire(ctx context.Context, mode joinMode) (*Hold, error) 
 		return nil, err
 	}
 	h, err := c.Await(ctx)
-	if err != nil {
+	if err != nil && ctx.Err() != nil {
+		c.leave(contextError(ctx)) // an outage is not the cause, though err may tell of one
+	} else if err != nil {
 		c.leave(err)
 	}
 	return h, err
@@ -123,9 +125,11 @@ func (rs *recipeSet) do(ctx context.Context, work func(context.Context) error) (
 		return err
 	}
 	defer func() {
-		if doubt := h.Release(); doubt != nil {
-			err = interrupted(doubt, err)
+		outcome := h.term.release()
+		if outcome.Doubt != nil {
+			err = interrupted(outcome.Doubt, err)
 		}
+		err = alsoFailed(err, outcome.Undeleted)
 	}()
 	return work(h.Context())
 }

@@ -46,19 +46,17 @@ func TestEndedScopeKeepsTheNodeUntilRelease(t *testing.T) {
 
 func TestEndedScopeKeepsTheNodeOnlyForTheGrace(t *testing.T) {
 	for name, c := range map[string]struct {
-		opts      []tenure.ClaimOption
 		grace     time.Duration
 		suspended bool
 	}{
-		"default":            {grace: bubbleTimeout},
-		"WithGrace":          {opts: []tenure.ClaimOption{tenure.WithGrace(time.Minute)}, grace: time.Minute},
+		"connected":          {grace: time.Minute},
 		"after a suspension": {grace: bubbleTimeout, suspended: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(f *fixture) {
 				s := f.session()
 				ctx, end := f.scope()
-				claim, h := f.win(ctx, s.Mutex(f.Path, c.opts...))
+				claim, h := f.win(ctx, s.Mutex(f.Path, tenure.WithGrace(c.grace)))
 				if c.suspended {
 					f.Proxy(s).Disconnect()
 					pass(time.Second)

@@ -1,8 +1,10 @@
 package tenure_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/suite"
@@ -99,7 +101,7 @@ func TestReleaseWithoutTheRightToDeleteWarnsAndTriesAgain(t *testing.T) {
 		book := new(logBook)
 		h := f.acquire(f.ctx, f.session(book.option()).Mutex(f.Path, tenure.TolerateReconnects()))
 		f.allow(f.Path, tenure.PermAll&^deleteRight)
-		f.ok(h.Release())
+		f.is(h.Release(), tenure.ErrNoAuth)
 		book.await(f, "cannot delete our node")
 		f.nodeStays(h)
 		f.allow(f.Path, tenure.PermAll)
@@ -160,5 +162,30 @@ func TestListedRightsSufficeForDataAndGroups(t *testing.T) {
 		f.allow(f.Path, readRight)
 		f.ok(errOf(group.Members(f.ctx)))
 		f.ok(errOf(group.Observe(f.ctx)))
+	})
+}
+
+func TestEveryWayToLetGoReportsARefusedDelete(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		s := f.session()
+		at := func(name string) string {
+			f.Admin.Create(f.Path+"/"+name, "")
+			f.allow(f.Path+"/"+name, tenure.PermAll&^deleteRight)
+			return f.Path + "/" + name
+		}
+		member, err := s.Group(at("group")).Join(f.ctx, nil)
+		f.ok(err)
+		line := at("line")
+		holder := f.acquire(f.ctx, f.session().Mutex(line))
+		waiter := f.queue(f.ctx, s.Mutex(line))
+		for _, err := range []error{
+			member.Close(), waiter.Close(), holder.Release(),
+			s.Mutex(at("do")).Do(f.ctx, noWork),
+			s.Election(at("run")).Run(f.ctx, noWork),
+			errOf(s.Once(at("once")).Do(f.ctx, time.Now(), noWork)),
+		} {
+			f.allSay([]error{err}, tenure.ErrNoAuth, "delete")
+			equal(f, "whether the error says that work was interrupted", errors.Is(err, tenure.ErrInterrupted), false)
+		}
 	})
 }

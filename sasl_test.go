@@ -67,6 +67,7 @@ func TestSASLWhereItIsRequired(t *testing.T) {
 		"NamesAreTheIdentitiesOfACLs":       saslNamesAreIdentities,
 		"WrongPassword":                     wrongPassword("refused our credentials"),
 		"OtherCredentialsAreNotEnough":      otherCredentialsAreNotEnough,
+		"GroupJoinIsRefused":                groupJoinIsRefused,
 		"CutAtEachStep":                     sideBySide(cutAtEachSASLStep),
 		"NewSessionAfterAnExpiry":           sideBySide(saslAfterAnExpiry),
 		"CloseAfterACut":                    saslCloseAfterACut,
@@ -76,6 +77,13 @@ func TestSASLWhereItIsRequired(t *testing.T) {
 		"IdentityCountsTowardATxnsSize":     saslIdentityCounts,
 		"IdentitiesOfSeveralSchemesCombine": identitiesCombine,
 	})
+}
+
+// The refusal comes with a broken link, and either could be noticed first.
+func groupJoinIsRefused(f *fixture) {
+	for range 10 {
+		f.is(errOf(f.session().Group(f.Path).Join(f.ctx, nil)), tenure.ErrNoAuth)
+	}
 }
 
 func TestSASLWhereItIsOptional(t *testing.T) {

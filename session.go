@@ -9,8 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
+	"github.com/tenure-go/tenure/internal/clock"
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/crash"
 	"github.com/tenure-go/tenure/internal/driver"
@@ -35,14 +34,14 @@ const (
 type Session struct {
 	chroot    string
 	aclSize   int
-	start     time.Time
+	clock     *clock.Clock
 	client    *driver.Client
 	file      *crash.File     // nil unless WithSessionFile is in use
 	recorder  *crash.Recorder // nil unless a session file or the command's guard is in use
 	log       *logger
 	mailbox   mailbox
 	streams   *stream.Hub[Event]
-	callSlots *semaphore.Weighted
+	callSlots callSlots
 	stopping  stoppingHolds
 	loop      loop // only the session goroutine may touch it
 
@@ -78,8 +77,8 @@ func Connect(ctx context.Context, servers string, opts ...Option) (*Session, err
 		return nil, fmt.Errorf("tenure: connect: %w", contextError(ctx))
 	}
 	s := &Session{
-		chroot: cfg.chroot, aclSize: wire.ACLSize(cfg.ACL), start: time.Now(), log: startLogger(cfg.logger),
-		mailbox: mailbox{wake: make(chan struct{}, 1)}, callSlots: semaphore.NewWeighted(maxCalls),
+		chroot: cfg.chroot, aclSize: wire.ACLSize(cfg.ACL), clock: clock.New(cfg.clock), log: startLogger(cfg.logger),
+		mailbox: mailbox{wake: make(chan struct{}, 1)}, callSlots: newCallSlots(),
 		streams: newStreamHub(), linkChanged: make(chan struct{}), drained: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	if java := zkpath.JavaChroot(servers); java != "" {
@@ -156,8 +155,8 @@ func (s *Session) subscribe(ctx context.Context, to topic) <-chan Event {
 }
 
 // Shutdown cancels every hold's context, and waits until the holds are released or
-// ctx ends. Either way it then closes the session. It returns ctx's error if ctx
-// ended before all were released.
+// ctx ends. It then closes the session, as [Session.Close] does but with no further wait
+// for work. It returns ctx's error if ctx ended before all were released.
 func (s *Session) Shutdown(ctx context.Context) (err error) {
 	requireContext(ctx)
 	s.requireMade()
@@ -182,11 +181,18 @@ func (s *Session) Shutdown(ctx context.Context) (err error) {
 	return err
 }
 
-// Close cancels every hold's context and closes the session at once. Successors may
-// therefore start while this process's work is still stopping. To wait for that
-// work, use [Session.Shutdown]. Close is idempotent, and returns nil.
+// Close cancels every hold's context, and closes the session, which lets successors start.
+//
+// It first waits for the functions that Run and Do have called to return, for at most the session
+// timeout. If one is still running then, the ZooKeeper session is left to expire. Close does not
+// wait for a hold that you release yourself; [Session.Shutdown] does. It is idempotent, and returns nil.
 func (s *Session) Close() error {
 	s.requireMade()
+	s.draining.Store(true)
+	s.post(core.Shutdown{})
+	if s.awaitStep() { // every hold has ended, and no function can start
+		s.stopping.awaitFunctions(s.Timeout())
+	}
 	s.close(closeWait)
 	return nil
 }
@@ -198,7 +204,13 @@ func (s *Session) close(wait time.Duration) {
 		<-s.stopped // every hold's context has ended; only now may the nodes go
 		ctx, cancel := context.WithTimeout(context.Background(), wait)
 		defer cancel()
-		s.closeFile(s.client.Close(ctx))
+		if s.stopping.hasFunctions() {
+			s.log.log(slog.LevelWarn, "a function under Run or Do has not returned, so the session is left to expire")
+			s.client.Abandon()
+			s.closeFile(true) // the next Connect must not close the session either
+		} else {
+			s.closeFile(s.client.Close(ctx))
+		}
 		for _, tr := range s.loop.tracers { // the session goroutine has returned
 			select {
 			case <-tr.calls.Done():
@@ -209,7 +221,7 @@ func (s *Session) close(wait time.Duration) {
 	})
 }
 
-func (s *Session) now() core.Time { return time.Since(s.start) }
+func (s *Session) now() core.Time { return s.clock.Now() }
 
 // send gives a message to the session goroutine, and reports false once that
 // has been told to stop.
@@ -218,6 +230,28 @@ func (s *Session) send(cmd command, in core.Input) bool {
 }
 
 func (s *Session) post(in core.Input) { s.send(nil, in) }
+
+// awaitStep returns once the session goroutine has acted on all that it was sent before. It
+// reports false at once if that goroutine has been told to stop.
+func (s *Session) awaitStep() bool {
+	done := make(chan struct{})
+	if !s.send(afterStep{done}, nil) {
+		return false
+	}
+	<-done
+	return true
+}
+
+// waitError returns the error for a wait that the end of ctx has cut short. During an outage
+// it says so, since that is probably why the wait took so long.
+func (s *Session) waitError(ctx context.Context) error {
+	err := contextError(ctx)
+	if up, _ := s.link(); up || s.draining.Load() || errors.Is(err, ErrSuspended) {
+		return err
+	}
+	// The failures are not wrapped, since a dial's timeout would look like that of ctx.
+	return fmt.Errorf("%w: %w: %s", err, ErrSuspended, s.client.Failures().Error())
+}
 
 // link reports whether the session is connected, with a channel that is closed
 // when that changes.

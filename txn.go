@@ -173,11 +173,15 @@ func (s *Session) transact(ctx context.Context, guard *term, steps []wire.Reques
 	if err := s.checkTxnSize(guard, steps); err != nil {
 		return none, err
 	}
+	slots := s.callSlots.plain
+	if guard != nil {
+		slots = s.callSlots.guarded
+	}
 	for {
 		if err := s.awaitLink(ctx, guard); err != nil || guard == nil && len(steps) == 0 {
 			return none, err
 		}
-		answers, err := s.call(ctx, 1, input)
+		answers, err := s.callWith(ctx, slots, 1, input)
 		if err != nil {
 			if repeatable || ctx.Err() == nil {
 				return none, err

@@ -59,7 +59,8 @@ func (set *Set) Run(ctx context.Context, own func(ctx context.Context, shard int
 	if err == nil {
 		err = m.wait()
 	}
-	if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))) {
+	timedOutInOutage := errors.Is(err, context.DeadlineExceeded) && errors.Is(err, tenure.ErrSuspended)
+	if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))) && !timedOutInOutage {
 		return ctx.Err()
 	}
 	return err

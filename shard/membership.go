@@ -81,7 +81,7 @@ func (ms *Membership) send(ev Event, giveUp <-chan struct{}) bool {
 // Events returns the member's stream. It gives a [tenure.Granted] for each term of each
 // shard, any [tenure.RevokeRequested], and then a [tenure.Ended]. Do the shard's work under
 // the hold's context, and release the hold once that work has stopped. The next owner waits
-// for the release, for at most the session timeout.
+// for the release.
 //
 // Safety does not depend on the stream being read, but nobody serves a shard whose grant is
 // unread. The channel is closed when the member is done. From when the member starts to
@@ -95,8 +95,7 @@ func (ms *Membership) Close() error {
 	return nil
 }
 
-// Done is closed when the member has left, and each of its holds has been released or has
-// had a session timeout for that.
+// Done is closed when the member has left, and each of its holds has been released.
 func (ms *Membership) Done() <-chan struct{} { return ms.done }
 
 // Err says why the member has left. It is nil until then, and after Close.

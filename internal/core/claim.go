@@ -26,6 +26,8 @@ type claim struct {
 	backOff  time.Duration // doubles with each brief term, if spec.BackOff is set
 	// deletes counts the groups of nodes that the claim has let go, and not yet seen go.
 	deletes int
+	// undeleted says why a node of the last such group stays in line, if the server has refused its delete.
+	undeleted error
 
 	scopeEnded  bool // Leave has come, and so has started the grace
 	noWait      bool // it ends when someone is in its way: it is a try, or its wait is over

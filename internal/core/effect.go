@@ -78,12 +78,15 @@ type Ended struct {
 type Settled struct {
 	Term  TermID
 	Doubt error
+	// Undeleted is the server's refusal to delete a node, which therefore still blocks others.
+	Undeleted error
 }
 
 // Done ends a claim. Its nodes are gone, or the Machine will remove them.
 type Done struct {
-	Claim ClaimID
-	Err   error
+	Claim     ClaimID
+	Err       error
+	Undeleted error // as in Settled
 }
 
 // Answer ends a Call. Err is set if its term had ended or its node was gone.
@@ -114,8 +117,9 @@ type MemberState struct {
 
 // MemberDone ends a membership. Its node is gone, or the Machine will remove it.
 type MemberDone struct {
-	Member MemberID
-	Err    error
+	Member    MemberID
+	Err       error
+	Undeleted error // as in Settled
 }
 
 // Warning is for the log.

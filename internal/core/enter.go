@@ -152,6 +152,9 @@ func (m *Machine) letGo(c *claim, nodes []*ownNode, whenGone func(evicted bool))
 		if left--; left > 0 {
 			return
 		}
+		if len(nodes) > 0 {
+			c.undeleted = refusedDelete(nodes)
+		}
 		if whenGone != nil {
 			whenGone(anyEvicted)
 		}
@@ -160,6 +163,16 @@ func (m *Machine) letGo(c *claim, nodes []*ownNode, whenGone func(evicted bool))
 	}
 	m.discardInOrder(nodes, onGone)
 	onGone(false) // this stands for the list itself, which may be empty
+}
+
+// refusedDelete returns why the server would not delete one of nodes, or nil.
+func refusedDelete(nodes []*ownNode) error {
+	for _, n := range nodes {
+		if n.undeleted != nil {
+			return n.undeleted
+		}
+	}
+	return nil
 }
 
 // discardInOrder keeps a semaphore's gate until its permit has gone, even if that permit is

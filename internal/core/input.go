@@ -52,7 +52,7 @@ type Spec struct {
 	Tolerate bool          // a term outlives a broken link for as long as the lease runs
 	Yield    bool          // a revocation ends its term
 	MaxWait  time.Duration // zero for no limit
-	Grace    time.Duration // how long ended work may take to stop: zero for T, or Never
+	Grace    time.Duration // how long ended work may take to stop; zero for no limit
 }
 
 // Join starts a claim. A Done effect ends it.

@@ -42,7 +42,7 @@ func (m *Machine) Check() (err error) {
 		q := &v.queue
 		must(!v.unused(), "a view has a user", v)
 		for i, mb := range v.memberships {
-			must(i == 0 || !mb.busy, "only a node's first membership acts on it", v)
+			must(i == 0 || !mb.busy(), "only a node's first membership acts on it", v)
 		}
 		must(slices.IsSortedFunc(q.line, func(a, b contender) int { return seqnode.Compare(a.Node, b.Node) }), "a line is in order", v)
 		must(len(q.ownNodes()) == q.own, "a queue counts our nodes", v)

@@ -21,8 +21,9 @@ type membership struct {
 	size     int    // its share of the machine's nodeBytes
 	parents  parents
 
-	counted bool  // the group has been found to have room
-	busy    bool  // a request of its own is unanswered
+	counted bool  // the group had room when we first looked, so the node may be made
+	placed  bool  // it still had room once the node was there
+	pending int   // how many requests of its own are unanswered
 	unsure  bool  // a write went unanswered, so a barrier must come before we trust a read
 	retry   timer // runs after a refused delete
 
@@ -30,6 +31,8 @@ type membership struct {
 	ending bool        // it is to leave; err says why
 	ended  bool        // MemberDone has been emitted
 	err    error
+
+	undeleted error // as in MemberDone
 }
 
 func (in JoinGroup) apply(m *Machine) {
@@ -74,7 +77,7 @@ func (m *Machine) reportEnd(mb *membership) {
 	if !mb.ended {
 		mb.ended = true
 		delete(m.memberships, mb.Member)
-		m.emit(MemberDone{Member: mb.Member, Err: mb.err})
+		m.emit(MemberDone{Member: mb.Member, Err: mb.err, Undeleted: mb.undeleted})
 	}
 }
 
@@ -88,18 +91,18 @@ func (m *Machine) forgetMembership(mb *membership) {
 
 // advanceMemberships lets the first membership of a node act. Any others wait for it to end.
 func (m *Machine) advanceMemberships(v *view) {
-	if all := v.memberships; len(all) > 1 && all[0].ended && !all[0].busy && !all[1].ending {
+	if all := v.memberships; len(all) > 1 && all[0].ended && !all[0].busy() && !all[1].ending {
 		// The node could not be deleted, or not yet. The next membership takes it over.
 		all[1].counted, all[1].unsure = all[0].counted, all[0].unsure
 		m.forgetMembership(all[0])
 	}
 	for i, mb := range slices.Clone(v.memberships) {
 		switch {
-		case mb.ending && !mb.busy && (i > 0 || !mb.counted || m.link.session == 0):
+		case mb.ending && !mb.busy() && (i > 0 || !mb.counted || m.link.session == 0):
 			m.forgetMembership(mb) // it has no node
 		case mb.ending && !m.link.up:
 			m.reportEnd(mb)
-		case !m.link.up || mb.busy || mb.retry.running():
+		case !m.link.up || mb.busy() || mb.retry.running():
 		case i == 0:
 			m.advanceMembership(mb)
 		case !v.memberships[0].ending:
@@ -125,6 +128,8 @@ func (m *Machine) advanceMembership(mb *membership) {
 		m.createMember(mb)
 	case value.Owner != m.link.session:
 		m.reportState(mb, MemberState{Taken: true})
+	case !mb.placed:
+		m.countAgain(mb, &MemberState{Created: value.Czxid})
 	case value.Data != mb.Data || m.late.threatens(mb.Path, value.Version):
 		m.storeMemberData(mb, value)
 	default:
@@ -132,14 +137,20 @@ func (m *Machine) advanceMembership(mb *membership) {
 	}
 }
 
-// sendFor sends a membership's one request, and calls done only if that is answered.
+func (mb *membership) busy() bool { return mb.pending > 0 }
+
+// sendFor sends a request of a membership's, and calls done only if that is answered.
 func (m *Machine) sendFor(mb *membership, req wire.Request, done func(*wire.Reply)) {
-	mb.busy = true
-	m.send(normalLane, req, func(r *wire.Reply) {
-		mb.busy = false
+	ln := normalLane
+	if req.Op == wire.OpDelete {
+		ln = deleteLane
+	}
+	mb.pending++
+	m.send(ln, req, func(r *wire.Reply) {
+		mb.pending--
 		m.markViewDirty(mb.view)
-		if r.Code != wire.NotSent {
-			mb.unsure = req.Op.IsWrite() && r.Code.MayHaveRun()
+		if r.Code != wire.NotSent && req.Op.IsWrite() {
+			mb.unsure = r.Code.MayHaveRun()
 		}
 		if r.Code.MayHaveRun() {
 			m.late.noteSet(req)
@@ -162,17 +173,38 @@ func (m *Machine) countMembers(mb *membership) {
 	})
 }
 
+// countAgain counts the members once our node is among them, since many joins may have found
+// room at once. made describes that node by the time of the reply, if it exists. A node too many
+// goes at once, so that the group never grows far past its limit.
+func (m *Machine) countAgain(mb *membership, made *MemberState) {
+	dir, _ := zkpath.Split(mb.Path)
+	m.sendFor(mb, wire.Request{Op: wire.OpExists, Path: dir}, func(r *wire.Reply) {
+		switch others := int(r.Stat.NumChildren) - 1; {
+		case made.Created == 0:
+		case others < MaxMembers:
+			mb.placed = true
+			m.reportState(mb, *made)
+		case m.link.up:
+			m.endMembership(mb, TooManyMembers(m.userPath(dir), others, MaxMembers))
+			m.deleteMember(mb, 0)
+		}
+	})
+}
+
 func (m *Machine) createMember(mb *membership) {
 	if dir, _ := zkpath.Split(mb.Path); mb.parents.missing {
 		m.makeParents(&mb.parents, dir, mb.Persistent)
 	}
-	revision := mb.revision
+	made := MemberState{Revision: mb.revision}
 	m.madeNodes = true
 	create := wire.Request{Op: wire.OpCreate, Path: mb.Path, Data: append([]byte{}, mb.Data...), Flags: wire.FlagEphemeral}
 	m.sendFor(mb, m.late.stepOver(create, 0), func(r *wire.Reply) {
 		switch {
 		case r.Code == wire.OK:
-			m.reportState(mb, MemberState{Created: r.Zxid, Revision: revision})
+			made.Created = r.Zxid
+			if mb.placed {
+				m.reportState(mb, made)
+			}
 			fallthrough
 		case r.Code == wire.NodeExists:
 			mb.parents = parents{}
@@ -185,6 +217,9 @@ func (m *Machine) createMember(mb *membership) {
 			mb.parents.missing = true
 		}
 	})
+	if !mb.placed {
+		m.countAgain(mb, &made)
+	}
 }
 
 func (m *Machine) storeMemberData(mb *membership, old watch.Value) {
@@ -221,6 +256,7 @@ func (m *Machine) refuseMembership(mb *membership, err error) {
 	if m.endMembership(mb, err); !mb.counted || mb.retry.running() {
 		return
 	}
+	mb.undeleted = err
 	m.reportEnd(mb)
 	m.emit(Warning{Text: "cannot delete a member's node; will retry", Path: m.userPath(mb.Path), Err: err})
 	m.timers.set(&mb.retry, m.after(m.link.timeout), func() { m.markViewDirty(mb.view) })

@@ -65,6 +65,7 @@ type ownNode struct {
 	refused    bool   // the server has refused something that it needs, and its claims are ending
 
 	deleteSent bool  // its delete is unanswered on the present link
+	undeleted  error // why the server has refused that delete
 	doubt      doubt // about whether its delete got through
 	timer      timer // sets the lazy watch or writes the ID back, and later retries a refused delete
 	whenGone   func(evicted bool)
@@ -136,12 +137,12 @@ func (m *Machine) deleteNode(n *ownNode) {
 			m.markGone(n, r.Code == wire.NoNode)
 			return
 		}
-		n.reportGone(false)
 		if !r.Code.Unanswered() {
-			n.doubt.open = false
-			m.emit(Warning{Text: "cannot delete our node, which blocks others; will retry", Path: m.userPath(n.path), Err: m.refusal("delete", n.path, r.Code)})
+			n.doubt.open, n.undeleted = false, m.refusal("delete", n.path, r.Code)
+			m.emit(Warning{Text: "cannot delete our node, which blocks others; will retry", Path: m.userPath(n.path), Err: n.undeleted})
 			m.timers.set(&n.timer, m.after(m.link.timeout), func() { m.deleteNode(n) })
 		}
+		n.reportGone(false)
 	})
 }
 
@@ -162,7 +163,7 @@ func (m *Machine) isDeletingAheadOf(n *ownNode) bool {
 
 func (m *Machine) markGone(n *ownNode, evicted bool) {
 	m.nodeBytes -= n.size
-	n.state, n.size = nodeGone, 0
+	n.state, n.size, n.undeleted = nodeGone, 0, nil
 	delete(m.deleting, n.path)
 	if dir, _ := zkpath.Split(n.path); m.views[dir] != nil && m.views[dir].queue.candidates > 0 {
 		// A ranked node may have been waiting for this. It could be passed until now, so the

@@ -202,6 +202,7 @@ func (m *Machine) retireTerm(c *claim) {
 		if evicted {
 			m.raiseDoubt(t, ErrEvicted)
 		}
+		t.undeleted = c.undeleted
 		m.settle(c, t)
 	})
 }
@@ -214,7 +215,7 @@ func (m *Machine) settle(c *claim, t *term) {
 	if c.phase >= claimClosing && c.err == nil {
 		c.err = t.doubt
 	}
-	m.emit(Settled{Term: t.id, Doubt: t.doubt})
+	m.emit(Settled{Term: t.id, Doubt: t.doubt, Undeleted: t.undeleted})
 }
 
 // requeue has a stopping claim, which no longer has nodes, wait for its next term.
@@ -242,7 +243,7 @@ func (m *Machine) advanceClaim(c *claim) {
 	case claimStopping:
 		// An orphaned term lets the claim get in line again. But if no grace bounds the
 		// wait for its work, a new node could block everyone for ever.
-		if c.term == nil || c.term.phase == termOrphaned && c.spec.Requeue && c.spec.Grace != Never {
+		if c.term == nil || c.term.phase == termOrphaned && c.spec.Requeue && c.spec.Grace > 0 {
 			m.requeue(c)
 		}
 	case claimResting:
@@ -269,5 +270,5 @@ func (m *Machine) finish(c *claim) {
 	}
 	m.setPhase(c, claimDone)
 	delete(m.claims, c.id)
-	m.emit(Done{Claim: c.id, Err: c.err})
+	m.emit(Done{Claim: c.id, Err: c.err, Undeleted: c.undeleted})
 }

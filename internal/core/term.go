@@ -1,7 +1,6 @@
 package core
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -30,6 +29,8 @@ type term struct {
 	doubted bool
 	// doubt is the outcome to report: why exclusion may not have lasted, or nil.
 	doubt error
+	// undeleted is the rest of the outcome, as in Settled.
+	undeleted error
 
 	keepsPlace bool // a suspension ended it, so an election's claim resumes on the same node
 	revoked    bool // Revoked has been emitted
@@ -120,8 +121,8 @@ func isFault(cause error) bool {
 
 // startGrace bounds the time for which c waits for its term's work to stop.
 func (m *Machine) startGrace(c *claim) {
-	if t := c.term; t != nil && t.phase != termStopped && c.spec.Grace != Never {
-		m.timers.set(&t.grace, m.after(cmp.Or(c.spec.Grace, m.link.timeout)), func() {
+	if t := c.term; t != nil && t.phase != termStopped && c.spec.Grace > 0 {
+		m.timers.set(&t.grace, m.after(c.spec.Grace), func() {
 			m.emit(Warning{Text: "a hold was not released within its grace", Path: t.held[0].Path, Err: t.cause})
 			m.raiseDoubt(t, t.cause)
 			m.onWorkStopped(c)

@@ -100,6 +100,13 @@ func (c *Client) Send(s core.Send) {
 // Failures names each server that could not be reached, and why.
 func (c *Client) Failures() error { return c.dialer.failures() }
 
+// Abandon is Close, except that the ZooKeeper session is left to expire.
+func (c *Client) Abandon() {
+	c.cancel()
+	<-c.done
+	c.stopRenewing()
+}
+
 // Close ends the ZooKeeper session if a server answers before ctx ends, and
 // waits for the Client's goroutines. It reports whether a server answered. No Dial
 // may follow it.

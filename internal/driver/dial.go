@@ -97,6 +97,7 @@ func (d *dialer) connect(ctx context.Context, order core.Dial) *link {
 			l, err := d.attempt(ctx, order.Link, i, patience)
 			switch {
 			case err == nil:
+				_ = d.blame(i, errNoAnswer) // its last failure says nothing about the next outage
 				d.announce()
 				d.lastUp, d.abandoned = time.Now(), wire.Welcome{}
 				return l

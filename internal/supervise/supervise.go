@@ -122,7 +122,10 @@ type supervisor struct {
 // It is an [*os/exec.Error] if the program could not be executed.
 func Run(job Job, hold *tenure.Hold) (Outcome, error) {
 	out, err := RunAndKeep(job, hold)
-	out.Lost = cmp.Or(out.Lost, lossOf(hold.Release()))
+	// A delete that the server refuses is no loss. The session warns of it, and frees the lock when it ends.
+	if err := hold.Release(); !errors.Is(err, tenure.ErrNoAuth) || !errors.Is(hold.Err(), tenure.ErrReleased) {
+		out.Lost = cmp.Or(out.Lost, lossOf(err))
+	}
 	return out, err
 }
 

@@ -76,7 +76,7 @@ func (cl *client) joinAny() {
 		Yield:    w.oneIn(3),
 		BackOff:  w.oneIn(3),
 		Tolerate: w.oneIn(3),
-		Grace:    pick(w, 0, core.Never, w.timeout/10),
+		Grace:    pick(w, w.timeout, 0, w.timeout/10),
 	}
 	if path != electionPath {
 		for _, other := range w.paths {
@@ -255,6 +255,6 @@ func (t *term) live() bool {
 // awaited reports whether successors must still wait for the term's release.
 func (t *term) awaited() bool {
 	c, w := t.claim, t.claim.client.w
-	graced := t.cancelled && (c.left || c.spec.Requeue) && w.now-t.endedAt >= cmp.Or(c.spec.Grace, c.client.leastTimeout)
+	graced := t.cancelled && (c.left || c.spec.Requeue) && c.spec.Grace > 0 && w.now-t.endedAt >= c.spec.Grace
 	return !t.released && !t.lost && !graced && !c.client.closed && t.nodeGoneAt == 0
 }
