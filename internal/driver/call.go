@@ -68,6 +68,12 @@ func (l *link) invoke(req *wire.Request, reply *wire.Reply) (err error) {
 		reply.Data, stat, err = l.zk.Get(req.Path)
 	case wire.OpSetData:
 		stat, err = l.zk.Set(req.Path, req.Data, req.Version)
+	case wire.OpGetACL:
+		var acl []zk.ACL
+		acl, stat, err = l.zk.GetACL(req.Path)
+		for _, entry := range acl {
+			reply.ACL = append(reply.ACL, wire.ACL(entry))
+		}
 	case wire.OpChildren:
 		reply.Children, stat, err = l.zk.Children(req.Path)
 	case wire.OpSync, wire.OpEphemerals: // the link corrects the opcode, and reads the reply
@@ -92,7 +98,7 @@ func (l *link) steps(ops []wire.Request) []any {
 	for i, op := range ops {
 		switch op.Op {
 		case wire.OpCreate:
-			steps[i] = &zk.CreateRequest{Path: op.Path, Data: op.Data, Acl: l.acl, Flags: op.Flags}
+			steps[i] = &zk.CreateRequest{Path: op.Path, Data: op.Data, Acl: l.aclOf(op), Flags: op.Flags}
 		case wire.OpSetData:
 			steps[i] = &zk.SetDataRequest{Path: op.Path, Data: op.Data, Version: op.Version}
 		case wire.OpDelete:
@@ -102,4 +108,15 @@ func (l *link) steps(ops []wire.Request) []any {
 		}
 	}
 	return steps
+}
+
+// aclOf returns the access list for the node that a multi's step creates.
+func (l *link) aclOf(step wire.Request) (acl []zk.ACL) {
+	if step.ACL == nil {
+		return l.acl
+	}
+	for _, entry := range step.ACL {
+		acl = append(acl, zk.ACL(entry))
+	}
+	return acl
 }

@@ -57,6 +57,13 @@ func (d *Decoder) skipResult(op Op) {
 	case OpGetData:
 		d.Bytes()
 		d.Stat()
+	case OpGetACL:
+		for range d.Count() {
+			d.Int32()
+			d.skipText()
+			d.skipText()
+		}
+		d.Stat()
 	case OpEphemerals:
 		d.Texts()
 	case OpChildren:

@@ -18,6 +18,7 @@ const (
 	OpExists          Op = 3
 	OpGetData         Op = 4
 	OpSetData         Op = 5
+	OpGetACL          Op = 6
 	OpSync            Op = 9
 	OpPing            Op = 11
 	OpChildren        Op = 12 // getChildren2, which also returns the parent's Stat
@@ -161,7 +162,7 @@ type Request struct {
 	Version int32
 	Flags   int32
 	Watch   bool
-	ACL     []ACL
+	ACL     []ACL     // of a new node; in a multi of ours, nil stands for the session's
 	Ops     []Request // the steps of a multi
 }
 
@@ -200,6 +201,7 @@ type Reply struct {
 	Data     []byte
 	Stat     Stat
 	Children []string
+	ACL      []ACL
 }
 
 // Change is what a watch reports.

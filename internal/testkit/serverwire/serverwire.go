@@ -12,7 +12,6 @@ import (
 
 // These opcodes are sent only by clients other than ours.
 const (
-	OpGetACL       wire.Op = 6
 	OpSetACL       wire.Op = 7
 	OpChildrenOnly wire.Op = 8  // getChildren, which returns no Stat
 	OpCreateStat   wire.Op = 15 // create2, which also returns the node's Stat
@@ -66,7 +65,7 @@ func ReadRequest(d *wire.Decoder, op wire.Op) (wire.Request, error) {
 		req.Path, req.ACL, req.Version = d.Text(), ReadACLs(d), d.Int32()
 	case wire.OpExists, wire.OpGetData, wire.OpChildren, OpChildrenOnly:
 		req.Path, req.Watch = d.Text(), d.Bool()
-	case wire.OpSync, OpGetACL, wire.OpEphemerals:
+	case wire.OpSync, wire.OpGetACL, wire.OpEphemerals:
 		req.Path = d.Text()
 	case wire.OpMulti:
 		return readMulti(d)
@@ -131,8 +130,8 @@ func WriteACLs(e *wire.Encoder, acl []wire.ACL) {
 	}
 }
 
-// WriteResult writes what follows the header when a request other than a multi or
-// a getACL has succeeded.
+// WriteResult writes what follows the header when a request other than a multi
+// has succeeded.
 func WriteResult(e *wire.Encoder, op wire.Op, r wire.Reply) {
 	switch op {
 	case wire.OpCreate, wire.OpSync:
@@ -144,6 +143,9 @@ func WriteResult(e *wire.Encoder, op wire.Op, r wire.Reply) {
 		WriteStat(e, r.Stat)
 	case wire.OpGetData:
 		e.Bytes(r.Data)
+		WriteStat(e, r.Stat)
+	case wire.OpGetACL:
+		WriteACLs(e, r.ACL)
 		WriteStat(e, r.Stat)
 	case OpChildrenOnly, wire.OpEphemerals:
 		WriteTexts(e, r.Children)

@@ -150,7 +150,7 @@ func encode(e *wire.Encoder, req wire.Request) {
 	case wire.OpExists, wire.OpGetData, wire.OpChildren, serverwire.OpChildrenOnly:
 		e.Text(req.Path)
 		e.Bool(req.Watch)
-	case wire.OpSync, serverwire.OpGetACL, wire.OpEphemerals:
+	case wire.OpSync, wire.OpGetACL, wire.OpEphemerals:
 		e.Text(req.Path)
 	case wire.OpMulti:
 		for _, step := range req.Ops {

@@ -137,14 +137,6 @@ func (c *conn) apply(xid int32, req wire.Request) *wire.Encoder {
 		e := header(xid, reply.Zxid, wire.OK)
 		serverwire.WriteMultiResult(e, req.Ops, reply, results)
 		return e
-	case serverwire.OpGetACL:
-		reply, acl := s.tree.ACL(caller, req.Path)
-		e := header(xid, reply.Zxid, reply.Code)
-		if reply.Code == wire.OK {
-			serverwire.WriteACLs(e, acl)
-			serverwire.WriteStat(e, reply.Stat)
-		}
-		return e
 	default:
 		reply, fired := s.tree.Apply(caller, req, time.Now())
 		s.notify(fired)

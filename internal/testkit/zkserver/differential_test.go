@@ -185,7 +185,7 @@ func (s *side) result(d *wire.Decoder, op wire.Op) string {
 		return s.stat(d)
 	case wire.OpGetData:
 		return fmt.Sprintf("%#v %s", d.Bytes(), s.stat(d))
-	case serverwire.OpGetACL:
+	case wire.OpGetACL:
 		acl := serverwire.ReadACLs(d) // a real server expands the scheme "auth" in hash order
 		slices.SortFunc(acl, func(a, b wire.ACL) int { return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
 		return fmt.Sprintf("%v %s", acl, s.stat(d))

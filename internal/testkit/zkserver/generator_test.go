@@ -67,7 +67,7 @@ func (g generator) read() wire.Request {
 	if g.rarely() { // the prefix is plain text, so it need not be a whole path
 		return wire.Request{Op: wire.OpEphemerals, Path: pick(g, "/", g.root, g.root+"/", g.root[:3], g.node())}
 	}
-	op := pick(g, wire.OpGetData, wire.OpChildren, serverwire.OpChildrenOnly, serverwire.OpGetACL)
+	op := pick(g, wire.OpGetData, wire.OpChildren, serverwire.OpChildrenOnly, wire.OpGetACL)
 	if (!g.secrets || !g.strict) && g.IntN(3) == 0 {
 		op = wire.OpExists
 	}

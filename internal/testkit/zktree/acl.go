@@ -74,11 +74,11 @@ func (c Caller) resolve(asked []wire.ACL) ([]wire.ACL, bool) {
 
 func validDigest(name string) bool { return strings.Count(strings.TrimRight(name, ":"), ":") == 1 }
 
-// ACL answers a getACL request. Only a node's administrators see the hashes.
-func (t *Tree) ACL(c Caller, path string) (wire.Reply, []wire.ACL) {
+// getACL shows the hashes only to a node's administrators.
+func (t *Tree) getACL(c Caller, path string) wire.Reply {
 	n, code := t.lookUp(c, path, permRead|permAdmin)
 	if code != wire.OK {
-		return wire.Reply{Code: code, Zxid: t.zxid}, nil
+		return wire.Reply{Code: code}
 	}
 	acl := slices.Clone(n.acl)
 	if !c.may(permAdmin, n.acl) {
@@ -89,5 +89,5 @@ func (t *Tree) ACL(c Caller, path string) (wire.Reply, []wire.ACL) {
 			}
 		}
 	}
-	return wire.Reply{Stat: n.stat(), Zxid: t.zxid}, acl
+	return wire.Reply{Stat: n.stat(), ACL: acl}
 }

@@ -132,6 +132,8 @@ func (t *Tree) read(c Caller, req wire.Request) wire.Reply {
 		return wire.Reply{Children: slices.DeleteFunc(paths, func(p string) bool { return !strings.HasPrefix(p, req.Path) })}
 	case wire.OpExists:
 		return t.exists(c, req)
+	case wire.OpGetACL:
+		return t.getACL(c, req.Path)
 	case wire.OpGetData:
 		n, code := t.lookUp(c, req.Path, permRead)
 		if code != wire.OK {
