@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/suite"
@@ -61,6 +62,23 @@ func TestPriorityOrdersWaitersAndPreemptUnseats(t *testing.T) {
 		awaitLine(t, election, "best", "high", "plain", "first", "low")
 		if high.out.String() != "" {
 			t.Error("another candidate ran its command on the way")
+		}
+	})
+}
+
+func TestRestartedPreemptorWaitsLongerEachTime(t *testing.T) {
+	onBoth(t, func(t *testing.T, env *suite.Env) {
+		const timeout = 2 * time.Second
+		election := env.Connect(t).Election(env.Path)
+		elect(t, env, "healthy").group()
+		began := time.Now()
+		for _, least := range []time.Duration{0, timeout, (1 + 2) * timeout} {
+			start(t, env.Addr(), "elect", "--session-timeout", timeout.String(), "--priority", "10", "--preempt", "200ms", env.Path, "false").exits(1)
+			took := time.Since(began)
+			if took < least {
+				t.Fatalf("the preemptor led again after %v in all, want at least %v", took, least)
+			}
+			awaitLine(t, election, "healthy")
 		}
 	})
 }
