@@ -166,16 +166,15 @@ func TestDurationJobOnARealServer(t *testing.T) {
 	f := newFleet(t, zktest.NewZooKeeper(t))
 	f.period = 100 * ms
 	f.jobs = func(r *replica, cron gocron.Scheduler) error {
-		return r.add(cron, "job", gocron.DurationJob(2*time.Second))
+		return r.add(cron, "job", gocron.DurationJob(time.Second))
 	}
 	f.start(withLocker, 0)
 	f.awaitRun(1)
-	time.Sleep(700 * ms)
+	time.Sleep(400 * ms)
 	f.start(withLocker, 0)
-	for n := 3; n <= 4; n++ {
-		if run := f.awaitRun(n); run.on != f.awaitRun(1).on {
-			t.Errorf("run %d was on the second replica, %v after the one before", n, run.start.Sub(f.awaitRun(n-1).start))
-		}
+	// If both replicas ran the job, this would take three intervals and not five.
+	if took := f.awaitRun(6).start.Sub(f.awaitRun(1).start); took < 3500*ms {
+		t.Errorf("six runs began within %v", took)
 	}
 }
 
