@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/seqnode"
 )
 
 // Kind says what an [Event] reports.
@@ -80,7 +81,8 @@ type Event struct {
 	Missed int         // events dropped just before this one
 	Value  *Value      // for DataChanged; nil when there is no such node
 
-	members *[]core.Member // a pointer, so that events can be compared
+	members *[]core.Member  // a pointer, so that events can be compared
+	line    *[]seqnode.Node // only for AwaitWaiter
 }
 
 // Members returns the members in a [MembersChanged] event, sorted by ID. Each call returns

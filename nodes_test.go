@@ -108,7 +108,7 @@ func TestLeaderNeverReportsTheRevocationMarker(t *testing.T) {
 		f.ok(err)
 		want.ID = ""
 		equal(f, "the leader", leader, want)
-		f.lineIs(e, "__REVOKE__*")
+		f.lineIs(e, "*")
 	})
 }
 

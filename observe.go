@@ -72,6 +72,8 @@ func (lp *loop) tellObserver(e core.Observed) {
 		defer removeObserver{e.Observer}.run(lp)
 	case o.Subject == core.Members:
 		ev.Kind, ev.members = MembersChanged, e.Members
+	case o.Subject == core.Line:
+		ev.Kind, ev.line = MembersChanged, e.Line
 	case o.Subject == core.Data:
 		if ev.Kind = DataChanged; e.Value.Exists() {
 			ev.Value = &Value{Data: []byte(e.Value.Data), Version: e.Value.Version}
@@ -81,7 +83,7 @@ func (lp *loop) tellObserver(e core.Observed) {
 			name, _ := seqnode.Parse(path.Base(e.Node))
 			ev.Leader = Participant{
 				ID: e.Value.Data, Node: lp.s.userPath(e.Node), Token: e.Value.Czxid, Holding: true,
-				Joined: time.UnixMilli(e.Value.Ctime), Priority: name.Rank().Priority,
+				Joined: time.UnixMilli(e.Value.Ctime), Priority: name.Rank().Priority, Persistent: e.Value.Owner == 0,
 			}
 		}
 	}

@@ -11,15 +11,14 @@ import (
 
 // A Participant is a holder or a waiter, as the server shows it.
 type Participant struct {
-	ID      string    // the node's data
+	ID      string    // the node's data; empty from a revocation until the contender writes it back
 	Node    string    // its full path, without the chroot
 	Token   int64     // its fencing token: the ID of the transaction that created it
 	Holding bool      // nobody blocks it
 	Joined  time.Time // by the server's clock
 
 	// Persistent says that the node belongs to no session, as after some restores
-	// from a backup. It stays in line until [Session.Evict] removes it. Events
-	// do not set this field.
+	// from a backup. It stays in line until [Session.Evict] removes it.
 	Persistent bool
 
 	// Priority is what the candidate gave to [WithPriority]. Other clients' is zero.
@@ -113,9 +112,6 @@ func (s *Session) first(ctx context.Context, path string) (Participant, error) {
 		if len(found) > 0 {
 			leader := found[0].Participant
 			leader.Holding = true
-			if leader.ID == seqnode.RevokeData { // callers may take the ID for an address
-				leader.ID = ""
-			}
 			return leader, nil
 		}
 	}
@@ -133,6 +129,9 @@ func (s *Session) readNodes(ctx context.Context, path string, nodes []seqnode.No
 		names[i] = n.Name
 	}
 	err = s.readChildren(ctx, path, names, func(i int, r wire.Reply) {
+		if string(r.Data) == seqnode.RevokeData { // callers may take the ID for an address
+			r.Data = nil
+		}
 		found = append(found, contender{name: nodes[i], owner: r.Stat.EphemeralOwner, Participant: Participant{
 			ID: string(r.Data), Node: path + "/" + names[i], Token: r.Stat.Czxid, Joined: time.UnixMilli(r.Stat.Ctime),
 			Persistent: r.Stat.EphemeralOwner == 0, Priority: nodes[i].Rank().Priority,

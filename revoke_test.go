@@ -90,3 +90,26 @@ func TestObserverNeverReportsTheRevocationAsAnID(t *testing.T) {
 		}
 	})
 }
+
+func TestEveryViewOfALeaderAgrees(t *testing.T) {
+	inBubbleAndOnReal(t, func(f *fixture) {
+		e := f.election()
+		node := f.Path + "/_c_00000000-0000-4000-8000-000000000000-lock-0000000000"
+		f.Admin.Create(node, "restored") // so it is persistent
+		changes, err := e.Observe(f.ctx)
+		f.ok(err)
+		agreeOn := func(id string) {
+			f.Helper()
+			observed := f.expect(changes, tenure.LeaderChanged).Leader
+			equal(f, "the ID", observed.ID, id)
+			equal(f, "whether it is persistent", observed.Persistent, true)
+			leader, err := e.Leader(f.ctx)
+			f.ok(err)
+			equal(f, "the leader", leader, observed)
+			equal(f, "the participants", f.line(e), []tenure.Participant{observed})
+		}
+		agreeOn("restored")
+		f.Admin.Set(node, seqnode.RevokeData)
+		agreeOn("")
+	})
+}

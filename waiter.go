@@ -28,7 +28,7 @@ func (h *Hold) AwaitWaiter(ctx context.Context) error {
 	defer context.AfterFunc(h.Context(), func() { cancel(context.Cause(h.Context())) })()
 
 	dir, _ := zkpath.Split(h.Node())
-	events, err := c.s.observe(ctx, dir, core.Members)
+	events, err := c.s.observe(ctx, dir, core.Line)
 	if err != nil {
 		return err
 	}
@@ -36,16 +36,12 @@ func (h *Hold) AwaitWaiter(ctx context.Context) error {
 		if ev.Err != nil {
 			return ev.Err
 		}
-		var names []string
-		for _, child := range *ev.members {
-			names = append(names, child.ID)
-		}
-		if slices.Contains(seqnode.Holding(seqnode.Line(names), permits), false) {
+		if slices.Contains(seqnode.Holding(*ev.line, permits), false) {
 			return nil
 		}
 	}
 	if err := h.Err(); err != nil { // this covers a closed session too
 		return err
 	}
-	return contextError(ctx)
+	return c.s.waitError(ctx)
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/testkit/proxy"
+	"github.com/tenure-go/tenure/internal/wire"
 )
 
 func TestAwaitWaiterReturnsOnlyWhenSomeoneWaits(t *testing.T) {
@@ -77,5 +79,21 @@ func TestObserveLinkTellsABadLinkFromABlip(t *testing.T) {
 		end()
 		f.expect(link, closed)
 		f.expect(states, tenure.Connected, tenure.Suspended, tenure.Reconnected, closed)
+	})
+}
+
+func TestAwaitWaiterIsOneListingAndReadsNoWaiter(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		s := f.session()
+		h := f.acquire(f.ctx, s.Mutex(f.Path))
+		for range 20 {
+			f.allow(f.contender(f.Path, "-lock-"), 0)
+		}
+		sent := f.Proxy(s).Record()
+		f.ok(h.AwaitWaiter(f.ctx))
+		others := sent.Frames(func(fr proxy.Frame) bool { return fr.IsRequest() && fr.Path != h.Node() && fr.Op != wire.OpRemoveWatch })
+		if len(others) != 1 || others[0].Op != wire.OpChildren {
+			f.Errorf("the requests are %+v, want one listing", others)
+		}
 	})
 }

@@ -13,8 +13,9 @@ type beats struct {
 	sent       int        // how many beats there have been
 	unanswered bool
 
-	toCheck   []string // the nodes that audits want checked
-	lastCheck Time     // when a beat last left none of those over
+	toCheck   []string        // the nodes that audits want checked
+	queued    map[string]bool // the same nodes, so that beats which fall behind check none twice
+	lastCheck Time            // when a beat last left none of those over
 }
 
 // beatFor makes the session beat for as long as n is in line.
@@ -43,10 +44,17 @@ func (m *Machine) stopBeatingFor(n *ownNode) {
 }
 
 func (m *Machine) checkAtNextBeat(path string) {
-	if m.link.up {
-		m.beats.toCheck = append(m.beats.toCheck, path)
+	b := &m.beats
+	if !m.link.up || b.queued[path] {
+		return
 	}
+	if b.queued == nil {
+		b.queued = make(map[string]bool)
+	}
+	b.toCheck, b.queued[path] = append(b.toCheck, path), true
 }
+
+func (b *beats) dropChecks() { b.toCheck, b.queued = nil, nil }
 
 // beatAt returns when the next beat is due. Any write stands in for a beat, unless an
 // audit has a node to check or our own nodes have gone unchecked for T.
@@ -74,8 +82,9 @@ func (m *Machine) sendBeat() {
 		steps = append(steps, check(n.path))
 	}
 	own := len(steps)
-	for size := 0; len(b.toCheck) > 0 && size < LargeFrame/2; b.toCheck = b.toCheck[1:] {
+	for size := 0; len(b.toCheck) > 0 && size < auditBudget; b.toCheck = b.toCheck[1:] {
 		step := check(b.toCheck[0])
+		delete(b.queued, step.Path)
 		if value, _ := m.watches.Get(watch.Node(step.Path)); value.Exists() {
 			step.Version = value.Version // so a change that we were not told of shows too
 		}
@@ -96,7 +105,8 @@ func (m *Machine) sendBeat() {
 		for _, path := range b.toCheck {
 			m.readAgain(path)
 		}
-		switch b.toCheck = nil; {
+		b.dropChecks()
+		switch {
 		case r.Failed >= own:
 		case r.Code == wire.NoNode:
 			m.onContenderGone(n.path)

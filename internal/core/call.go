@@ -19,7 +19,7 @@ func (in Call) apply(m *Machine) {
 	case !m.link.up:
 		m.emit(Answer{Call: in.Call, Reply: wire.Reply{Code: wire.NotSent}})
 	case m.fitsLog(in.Call, &in.Request):
-		r := m.send(normalLane, in.Request, func(r *wire.Reply) { m.emit(Answer{Call: in.Call, Reply: *r}) })
+		r := m.send(callLane, in.Request, func(r *wire.Reply) { m.emit(Answer{Call: in.Call, Reply: *r}) })
 		if in.Bulky {
 			r.replySize = minBulkyReply
 		}

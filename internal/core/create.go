@@ -37,7 +37,7 @@ func (cr *creates) searchPending(n *ownNode) (int, bool) {
 func (m *Machine) sendCreates(q *queue) (want needs) {
 	// If the parent is missing, the creates on their way will fail too, and waiting for
 	// them keeps the order. Waiting for their listing leaves room for the next one.
-	if q.parents.missing && q.creating+q.view.listings > 0 {
+	if q.parents.missing && (q.creating > 0 || q.view.isListing(normalLane)) {
 		return 0
 	}
 	if q.ranking.asking {

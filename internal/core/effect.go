@@ -3,6 +3,7 @@ package core
 import (
 	"time"
 
+	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/watch"
 	"github.com/tenure-go/tenure/internal/wire"
 )
@@ -100,9 +101,10 @@ type Answer struct {
 // observed, and nothing more follows.
 type Observed struct {
 	Observer ObserverID
-	Node     string      // for Leader: the first node in line, or empty
-	Value    watch.Value // for Leader, that node's; for Data, the path's own
-	Members  *[]Member   // for Members: sorted by ID, and never changed
+	Node     string          // for Leader: the first node in line, or empty
+	Value    watch.Value     // for Leader, that node's; for Data, the path's own
+	Members  *[]Member       // for Members: sorted by ID, and never changed
+	Line     *[]seqnode.Node // for Line: in order, and never changed
 	Err      error
 }
 

@@ -49,7 +49,7 @@ func (m *Machine) tellMembers(v *view) needs {
 	}
 	if v.group == nil {
 		v.group = &group{changed: true}
-		m.syncObservers(v, Members) // ahead of the first listing
+		m.syncObservers(v, Members, v.lane()) // ahead of the first listing
 	}
 	g := v.group
 	if g.listedOn != m.link.id {
@@ -73,12 +73,13 @@ func (m *Machine) tellMembers(v *view) needs {
 	return needsChildWatch | needsAudit
 }
 
+const membersPerAudit = 32
+
 // auditGroup has the next beat check the group's path, and a few of its members in turn.
 func (m *Machine) auditGroup(v *view) {
-	const perAudit = 32
 	m.checkAtNextBeat(v.path)
 	if g := v.group; g.members != nil {
-		for range min(perAudit, len(*g.members)) {
+		for range min(membersPerAudit, len(*g.members)) {
 			g.audited++
 			m.checkAtNextBeat(v.path + "/" + (*g.members)[g.audited%len(*g.members)].ID)
 		}
@@ -104,6 +105,7 @@ func (m *Machine) onGroupListing(v *view, ids []string) {
 	before, newLink := g.children, g.listedOn != m.link.id
 	if g.children, g.listedOn = make(map[string]watch.Value, len(ids)), m.link.id; newLink {
 		g.loading = make(map[string]bool, len(ids))
+		m.requests.poolOf(watchLane).expectBulk()
 	}
 	for _, id := range ids {
 		value, known := before[id]

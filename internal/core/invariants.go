@@ -57,7 +57,7 @@ func (m *Machine) Check() (err error) {
 	must(m.lease.terms >= holds, "every live term rests on the lease", m)
 	must(m.Wake() > m.now, "nothing that is due is left undone", m)
 	if m.Idle() {
-		idle := !slices.ContainsFunc(m.timers.heap, func(t *timer) bool { return t != &m.health.recovery && t != &m.late.sweep })
+		idle := !slices.ContainsFunc(m.timers.heap, func(t *timer) bool { return t != &m.health.recovery && t != &m.late.sweep && t != &m.unwatching })
 		must(m.requests.retry.running() || idle && len(m.beats.nodes)+m.lease.terms+m.nodeBytes == 0, "nothing outlives the claims and views", m)
 	}
 	return err

@@ -1,6 +1,8 @@
 package core
 
 import (
+	"slices"
+
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/watch"
 	"github.com/tenure-go/tenure/internal/wire"
@@ -37,15 +39,52 @@ func (m *Machine) tellLeader(q *queue) needs {
 	return needsAudit
 }
 
+// lastID is how long observers keep the ID of a leader whose node has a request to let go in its
+// place. Our own leaders write their IDs back at once, and observers should see no gap. After
+// that time the ID is empty, as it is for anyone who reads the node.
+type lastID struct {
+	node  string // the revoked node, or empty
+	timer timer  // runs while the ID stands
+}
+
 func (m *Machine) announceLeader(q *queue, node string, read watch.Value) {
+	revoked := read.Data == seqnode.RevokeData
+	switch {
+	case !revoked:
+		q.lastID.node = ""
+		m.timers.stop(&q.lastID.timer)
+	case q.lastID.node != node:
+		q.lastID.node = node
+		m.timers.set(&q.lastID.timer, m.after(m.link.timeout/4), func() { m.markViewDirty(q.view) })
+	}
 	for _, o := range q.view.observers[Leader] {
-		value := watch.Value{Data: read.Data, Czxid: read.Czxid, Ctime: read.Ctime}
-		if value.Data == seqnode.RevokeData {
-			// That is a request to let go, and not an ID. The last ID stands, if we saw one.
-			if value.Data = ""; o.last.Node == node {
-				value.Data = o.last.Value.Data
-			}
+		value := read
+		value.Version = 0 // a write of the same ID is no news
+		if revoked {
+			value.Data = ""
+		}
+		if q.lastID.timer.running() && o.last.Node == node {
+			value.Data = o.last.Value.Data
 		}
 		m.tell(o, Observed{Node: node, Value: value})
 	}
+}
+
+// tellLine tells a queue's observers who is in it. That takes a listing and its watch.
+func (m *Machine) tellLine(q *queue) needs {
+	if len(q.view.observers[Line]) == 0 {
+		return 0
+	}
+	if q.view.listed && m.watches.IsSet(q.view.childWatch()) {
+		line := make([]seqnode.Node, len(q.line))
+		for i, c := range q.line {
+			line[i] = c.Node
+		}
+		for _, o := range q.view.observers[Line] {
+			if !o.told || !slices.Equal(*o.last.Line, line) {
+				m.tell(o, Observed{Line: &line})
+			}
+		}
+	}
+	return needsChildWatch
 }

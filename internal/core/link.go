@@ -185,7 +185,9 @@ func (m *Machine) dropLink() {
 	m.link.up = false
 	m.link.id++
 	m.failRequests(wire.ConnectionLoss, wire.NotSent)
-	m.lease.running, m.beats.toCheck = false, nil
+	m.lease.running = false
+	m.beats.dropChecks()
+	m.timers.stop(&m.unwatching)
 	m.timers.stop(&m.late.sweep)
 	m.watches.Reset()
 	for _, v := range inOrder(m.views) {

@@ -52,8 +52,10 @@ type Machine struct {
 	names    seqnode.Namer
 	dirs     dirs
 
-	unseatings unseatings
-	late       lateWrites
+	unseatings   unseatings
+	late         lateWrites
+	unwatching   timer // see unwatch.go
+	auditsBooked Time  // until when the audits of observers are scheduled; see audit.go
 
 	claims      map[ClaimID]*claim
 	memberships map[MemberID]*membership // until MemberDone

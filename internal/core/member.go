@@ -141,7 +141,7 @@ func (mb *membership) busy() bool { return mb.pending > 0 }
 
 // sendFor sends a request of a membership's, and calls done only if that is answered.
 func (m *Machine) sendFor(mb *membership, req wire.Request, done func(*wire.Reply)) {
-	ln := normalLane
+	ln := callLane
 	if req.Op == wire.OpDelete {
 		ln = deleteLane
 	}

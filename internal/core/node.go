@@ -115,6 +115,7 @@ func (m *Machine) removeFromLine(n *ownNode) {
 	if i, ok := n.queue.search(n.name); ok {
 		n.queue.remove(i)
 	}
+	m.unwatchSoon()
 	m.markViewDirty(n.queue.view)
 	m.timers.stop(&n.timer)
 	m.stopBeatingFor(n)

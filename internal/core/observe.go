@@ -15,6 +15,7 @@ const (
 	Leader  Subject = iota // the first contender
 	Data                   // the node's own data
 	Members                // the children and their data
+	Line                   // the names of the contenders
 	subjects
 )
 
@@ -35,7 +36,7 @@ func (in Observe) apply(m *Machine) {
 		// The first brings the watch events, the second the listing that they cause, and the
 		// third the reads of the members that are new in it.
 		o.syncsLeft = 3
-	case in.Subject != Leader:
+	case in.Subject == Members || in.Subject == Data:
 		o.syncsLeft = 1
 	}
 	v.observers[in.Subject] = append(v.observers[in.Subject], o)
@@ -44,14 +45,15 @@ func (in Observe) apply(m *Machine) {
 func (in Unobserve) apply(m *Machine) {
 	list := &m.viewOf(in.Path).observers[in.Subject]
 	*list = slices.DeleteFunc(*list, func(o *observer) bool { return o.last.Observer == in.Observer })
+	m.unwatchSoon()
 }
 
 // syncObservers sends a sync for each observer of v that still needs one.
-func (m *Machine) syncObservers(v *view, of Subject) {
+func (m *Machine) syncObservers(v *view, of Subject, ln lane) {
 	for _, o := range v.observers[of] {
 		if o.syncsLeft > 0 && !o.syncing {
 			o.syncing = true
-			m.send(normalLane, wire.Request{Op: wire.OpSync, Path: v.path}, func(r *wire.Reply) {
+			m.send(ln, wire.Request{Op: wire.OpSync, Path: v.path}, func(r *wire.Reply) {
 				if o.syncing = false; !r.Code.Unanswered() {
 					o.syncsLeft--
 				}
@@ -76,6 +78,7 @@ func (m *Machine) refuseObservers(v *view, of Subject, err error) {
 	if v.observers[of] = nil; of == Members {
 		m.dropGroup(v)
 	}
+	m.unwatchSoon()
 	m.markViewDirty(v)
 }
 
@@ -86,7 +89,7 @@ func (m *Machine) tellData(v *view) needs {
 	if len(v.observers[Data]) == 0 {
 		return 0
 	}
-	m.syncObservers(v, Data)
+	m.syncObservers(v, Data, watchLane)
 	switch value, watched := m.watches.Get(watch.Node(v.path)); {
 	case watched:
 		for _, o := range v.observers[Data] {

@@ -31,6 +31,7 @@ type queue struct {
 	awaited string // the one node in the way of a node of ours that is next, for the audit
 	relists bool   // we rely on a watch of the children, so the audit lists again
 	doubt   doubt  // about where our nodes stand
+	lastID  lastID
 }
 
 // contender is a node in line, whether ours or another session's.
@@ -41,7 +42,12 @@ type contender struct {
 }
 
 func (q *queue) unused() bool {
-	return len(q.pending)+q.creating+q.own+len(q.view.observers[Leader]) == 0 && q.sweep == sweepDone
+	return !q.hasClaims() && len(q.view.observers[Leader])+len(q.view.observers[Line]) == 0
+}
+
+// hasClaims reports whether we have a node in the line, may have one, or are about to.
+func (q *queue) hasClaims() bool {
+	return len(q.pending)+q.creating+q.own > 0 || q.sweep != sweepDone
 }
 
 func (q *queue) pathAt(i int) string {
@@ -120,7 +126,7 @@ func (m *Machine) advanceQueue(q *queue) needs {
 	if !ready {
 		return 0
 	}
-	want |= m.sendCreates(q) | m.evaluateQueue(q) | m.advanceGate(q) | m.tellLeader(q)
+	want |= m.sendCreates(q) | m.evaluateQueue(q) | m.advanceGate(q) | m.tellLeader(q) | m.tellLine(q)
 	if q.relists = want&needsChildWatch != 0; q.relists {
 		want |= needsAudit
 	}
@@ -182,6 +188,7 @@ func (m *Machine) refuseQueue(q *queue, err error) {
 		}
 	}
 	m.refuseObservers(q.view, Leader, err)
+	m.refuseObservers(q.view, Line, err)
 	if q.sweep == sweepNeedsListing {
 		q.sweep = sweepRefused
 		m.emit(Warning{Text: "cannot look for a node whose create went unanswered, which may block others; will retry", Path: m.userPath(q.view.path), Err: err})

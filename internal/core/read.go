@@ -13,14 +13,18 @@ import (
 // because exists would leave a watch on a contender's node that never comes back.
 func (m *Machine) watchNode(path string) {
 	key := watch.Node(path)
-	if !m.link.up || !m.watches.Ask(key) {
+	if !m.link.up || m.watches.IsSet(key) {
 		return
 	}
-	req := m.send(normalLane, wire.Request{Op: wire.OpGetData, Path: path, Watch: true}, func(r *wire.Reply) {
+	ln := m.laneToRead(path)
+	if !m.watches.Ask(key, int(ln)) {
+		return
+	}
+	req := m.send(ln, wire.Request{Op: wire.OpGetData, Path: path, Watch: true}, func(r *wire.Reply) {
 		var value watch.Value
 		if r.Code == wire.OK {
 			value = watch.Value{Data: string(r.Data), Version: r.Stat.Version, Czxid: r.Stat.Czxid, Ctime: r.Stat.Ctime, Owner: r.Stat.EphemeralOwner}
-			m.watches.Set(key, value)
+			m.setWatch(key, value)
 		} else if m.watches.Fail(key); r.Code.Unanswered() {
 			return
 		}
@@ -34,6 +38,17 @@ func (m *Machine) watchNode(path string) {
 	if v := m.views[path]; v != nil && len(v.observers[Data]) > 0 {
 		req.replySize = minBulkyReply
 	}
+}
+
+// laneToRead returns the lane of the most urgent user of a node.
+func (m *Machine) laneToRead(path string) lane {
+	if q, _ := m.find(path); q != nil && q.hasClaims() {
+		return normalLane
+	}
+	if v := m.views[path]; v != nil {
+		return v.lane()
+	}
+	return watchLane
 }
 
 // groupAbove returns the view of a node's parent and the node's name, if that parent is
@@ -70,13 +85,13 @@ func (m *Machine) onNodeRefused(path string, err error) {
 
 // watchForPath waits for a missing path. Only an exists can watch a missing node.
 func (m *Machine) watchForPath(v *view) {
-	key := watch.Node(v.path)
-	if !m.watches.Ask(key) {
+	key, ln := watch.Node(v.path), v.lane()
+	if !m.watches.Ask(key, int(ln)) {
 		return
 	}
-	m.send(normalLane, wire.Request{Op: wire.OpExists, Path: v.path, Watch: true}, func(r *wire.Reply) {
+	m.send(ln, wire.Request{Op: wire.OpExists, Path: v.path, Watch: true}, func(r *wire.Reply) {
 		if m.markViewDirty(v); r.Code == wire.NoNode {
-			m.watches.Set(key, watch.Value{})
+			m.setWatch(key, watch.Value{})
 			m.onNodeRead(v.path, watch.Value{})
 			return
 		}

@@ -10,27 +10,41 @@ import (
 // MaxRequest bounds a transaction. A server hangs up on a request over about 1 MiB.
 const MaxRequest = 1_000_000
 
-// lane is a request's priority.
+// lane is a request's priority. Requests in one lane are sent in order.
 type lane uint8
 
 const (
-	beatLane lane = iota
-	deleteLane
-	normalLane
+	beatLane   lane = iota
+	deleteLane      // deletes of our own nodes
+	normalLane      // all else that a claim or a hold needs
+	callLane        // users' reads and transactions, and what keeps our members in their groups
+	watchLane       // the reads of observers, of which there may be thousands
 	lanes
 )
 
-// window is how much may be unanswered for one more request to go out.
+// A pool is the unanswered requests of some lanes. The lanes of claims share the first, and each
+// later lane has its own. So a claim waits for none of their backlog, and cannot starve them.
+type pool struct {
+	requests, bytes int
+	// A reply's size is not known beforehand, so the latest of its kind stand in.
+	recentData, recentListing int
+}
+
+func (rs *requests) poolOf(ln lane) *pool { return &rs.pools[max(ln, normalLane)-normalLane] }
+
+// window is how much of its pool may be unanswered for one more request of a lane to go out.
 type window struct{ requests, bytes int }
 
 // maxBytesInFlight is small, since a beat waits for all that is ahead of it.
 const maxBytesInFlight = 32 << 10
 
-// windows keep a backlog here, where beats and deletes can pass it.
+// windows keep a backlog here, where other lanes can pass it.
 var windows = [lanes]window{
 	beatLane:   {requests: 257, bytes: math.MaxInt},
 	deleteLane: {requests: 256, bytes: 2 * maxBytesInFlight},
 	normalLane: {requests: 128, bytes: maxBytesInFlight},
+	callLane:   {requests: 128, bytes: maxBytesInFlight},
+	watchLane:  {requests: 128, bytes: maxBytesInFlight},
 }
 
 type request struct {
@@ -51,10 +65,8 @@ type requests struct {
 	throttled fifo[*request]
 	retry     timer
 
-	bytesInFlight int
-	// A reply's size is not known beforehand, so the latest of its kind stand in.
-	recentData, recentListing int
-	chokes                    map[chokeKey]Time // when each last broke a link
+	pools  [lanes - normalLane]pool
+	chokes map[chokeKey]Time // when each last broke a link
 }
 
 // send queues a request. The link must be up.
@@ -68,13 +80,15 @@ func (m *Machine) dispatch() {
 	rs := &m.requests
 	var batch []*wire.Request
 	for ln, w := range windows {
-		for rs.sent.len() < w.requests && rs.bytesInFlight < w.bytes {
+		p := rs.poolOf(lane(ln))
+		for p.requests < w.requests && p.bytes < w.bytes {
 			r, ok := rs.waiting[ln].pop()
 			if !ok {
 				break
 			}
-			r.sentAt, r.weight = m.now, r.Size(m.link.aclSize)+max(r.replySize, rs.expectedReply(r.Op))
-			rs.bytesInFlight += r.weight
+			r.sentAt, r.weight = m.now, r.Size(m.link.aclSize)+max(r.replySize, p.expectedReply(r.Op))
+			p.requests++
+			p.bytes += r.weight
 			rs.sent.push(r)
 			batch = append(batch, &r.Request)
 		}
@@ -84,28 +98,31 @@ func (m *Machine) dispatch() {
 	}
 }
 
-func (rs *requests) expectedReply(op wire.Op) int {
+func (p *pool) expectedReply(op wire.Op) int {
 	switch op {
 	case wire.OpGetData:
-		return rs.recentData
+		return p.recentData
 	case wire.OpChildren:
-		return rs.recentListing
+		return p.recentListing
 	default:
 		return 0
 	}
 }
 
+// expectBulk has the next few reads go out with care, since nothing is known of their size.
+func (p *pool) expectBulk() { p.recentData = max(p.recentData, minBulkyReply) }
+
 // noteReplySize raises an estimate at once, and lowers it by halves.
-func (rs *requests) noteReplySize(op wire.Op, reply *wire.Reply) {
+func (p *pool) noteReplySize(op wire.Op, reply *wire.Reply) {
 	switch op {
 	case wire.OpGetData:
-		rs.recentData = max(rs.recentData/2, len(reply.Data))
+		p.recentData = max(p.recentData/2, len(reply.Data))
 	case wire.OpChildren:
 		size := 0
 		for _, name := range reply.Children {
 			size += 4 + len(name)
 		}
-		rs.recentListing = max(rs.recentListing/2, size)
+		p.recentListing = max(p.recentListing/2, size)
 	default:
 	}
 }
@@ -146,7 +163,9 @@ func (rs *requests) keepEarly(in *Reply) {
 func (m *Machine) answerOldest(reply *wire.Reply) {
 	r, _ := m.requests.sent.pop()
 	m.link.answered = true
-	m.requests.bytesInFlight -= r.weight
+	p := m.requests.poolOf(r.lane)
+	p.requests--
+	p.bytes -= r.weight
 	m.noteDelay(r.sentAt)
 	if reply.Code == wire.Throttled {
 		m.retryLater(r)
@@ -158,7 +177,7 @@ func (m *Machine) answerOldest(reply *wire.Reply) {
 	if reply.Code == wire.OK && r.Op.IsWrite() {
 		m.renewLease(r.sentAt)
 	}
-	m.requests.noteReplySize(r.Op, reply)
+	p.noteReplySize(r.Op, reply)
 	r.done(reply)
 }
 
@@ -183,7 +202,9 @@ func (m *Machine) retryLater(r *request) {
 func (m *Machine) failRequests(ifSent, ifUnsent wire.Code) {
 	rs := &m.requests
 	m.timers.stop(&rs.retry)
-	rs.bytesInFlight = 0
+	for i := range rs.pools {
+		rs.pools[i].requests, rs.pools[i].bytes = 0, 0
+	}
 	for i, r := range rs.sent.take() {
 		code := ifSent
 		if i == 0 && code == wire.ConnectionLoss && m.chokedTwice(r) {

@@ -92,6 +92,7 @@ func (m *Machine) waitFor(n *ownNode, b seqnode.Blockers, behindOurs bool) (want
 		switch c, path := &q.line[i], q.pathAt(i); {
 		case c.own != nil:
 		case m.watches.Asked(watch.Node(path)):
+			m.watchNode(path) // an observer's read may be far back in its lane
 			if b.Count == 1 {
 				q.awaited, want = path, needsAudit
 			}

@@ -14,17 +14,16 @@ type view struct {
 	group       *group // nil unless the members are observed
 	memberships []*membership
 
-	listings int    // how many are unanswered
-	listedAt uint64 // the machine's serial when the last was answered
+	wants       needs  // as of when it last advanced
+	listings    int    // how many are unanswered
+	listingLane lane   // that of the last one sent
+	listedAt    uint64 // the machine's serial when the last was answered
 
 	listed bool // a listing has been answered on the present link
 	absent bool // the latest news on this link is that there is no such path
 	dirty  bool // it is among the machine's dirtyViews
 
-	// A server uses up a watch without telling the watcher if that may no longer read
-	// the node. So while a watch is all that stands between us and a grant, or between
-	// an observer and the truth, an audit checks every T/2 that nothing was missed.
-	audit timer
+	audit audit
 }
 
 // needs is what a view's users want of it. They say so anew each time that it advances.
@@ -49,6 +48,20 @@ func (m *Machine) viewOf(path string) *view {
 	return v
 }
 
+// lane returns the lane of the view's most urgent user.
+func (v *view) lane() lane {
+	switch {
+	case v.queue.hasClaims():
+		return normalLane
+	case len(v.memberships) > 0:
+		return callLane
+	}
+	return watchLane
+}
+
+// isListing reports whether a listing is on its way, in a lane no slower than ln.
+func (v *view) isListing(ln lane) bool { return v.listings > 0 && v.listingLane <= ln }
+
 // childWatch returns the watch that fires when the path next has other children.
 func (v *view) childWatch() watch.Key {
 	if v.absent {
@@ -63,7 +76,9 @@ func (v *view) unused() bool {
 
 func (m *Machine) advanceView(v *view) {
 	if m.advanceMemberships(v); v.unused() {
-		m.timers.stop(&v.audit)
+		m.stopAudit(v)
+		m.timers.stop(&v.queue.lastID.timer)
+		m.unwatchSoon()
 		m.stopRanking(&v.queue)
 		if m.dropGroup(v); m.views[v.path] == v {
 			delete(m.views, v.path)
@@ -75,39 +90,32 @@ func (m *Machine) advanceView(v *view) {
 		return
 	}
 	want := m.advanceQueue(&v.queue) | m.tellData(v) | m.tellMembers(v)
+	if v.wants&^want&needsChildWatch != 0 {
+		m.unwatchSoon()
+	}
+	v.wants = want
 	unwatched := want&needsChildWatch != 0 && !m.watches.IsSet(v.childWatch())
 	switch {
 	case want&needsListing != 0 || unwatched && !v.absent:
-		if v.listings == 0 || want&needsOwnListing != 0 {
-			m.sendListing(v, unwatched)
+		if !v.isListing(v.lane()) || want&needsOwnListing != 0 {
+			m.sendListingIn(v.lane(), v, unwatched)
 		}
 	case unwatched:
 		m.watchForPath(v)
 	}
-	m.syncObservers(v, Members) // behind any listing
-	if (want&needsAudit != 0 || len(v.memberships) > 0) && !v.audit.running() {
-		m.timers.set(&v.audit, m.after(m.link.timeout/2), func() { m.auditView(v) })
+	m.syncObservers(v, Members, watchLane) // behind any listing
+	if want&needsAudit != 0 || len(v.memberships) > 0 {
+		m.planAudit(v)
 	}
 }
 
-// auditView looks for news that the server has dropped. Where it can, it has the next beat
-// check a node, so that one request does for all the paths.
-func (m *Machine) auditView(v *view) {
-	m.markViewDirty(v)
-	m.auditQueue(&v.queue)
-	switch value, _ := m.watches.Get(watch.Node(v.path)); {
-	case v.absent:
-		m.watches.Forget(v.path) // a check of a missing node would fail the beat
-	case v.group != nil:
-		m.auditGroup(v)
-	case value.Exists():
-		m.checkAtNextBeat(v.path)
-	}
-}
+// sendListing lists a path for a claim.
+func (m *Machine) sendListing(v *view, watched bool) { m.sendListingIn(normalLane, v, watched) }
 
-func (m *Machine) sendListing(v *view, watched bool) {
+func (m *Machine) sendListingIn(ln lane, v *view, watched bool) {
 	v.listings++
-	m.send(normalLane, wire.Request{Op: wire.OpChildren, Path: v.path, Watch: watched}, func(r *wire.Reply) {
+	v.listingLane = ln
+	m.send(ln, wire.Request{Op: wire.OpChildren, Path: v.path, Watch: watched}, func(r *wire.Reply) {
 		v.listings--
 		m.markViewDirty(v)
 		switch {
@@ -116,7 +124,7 @@ func (m *Machine) sendListing(v *view, watched bool) {
 			v.listed, v.listedAt, v.absent = true, m.nextSerial(), r.Code == wire.NoNode
 			v.queue.parents.confirm(v.path, v.path, r.Stat)
 			if watched && !v.absent {
-				m.watches.Set(watch.Children(v.path), watch.Value{})
+				m.setWatch(watch.Children(v.path), watch.Value{})
 			}
 			if m.onListing(&v.queue, r.Children); v.group != nil {
 				m.onGroupListing(v, r.Children)

@@ -60,7 +60,7 @@ func (l *link) invoke(req *wire.Request, reply *wire.Reply) (err error) {
 		reply.Path, err = l.zk.Create(req.Path, req.Data, req.Flags, l.acl)
 	case wire.OpCreateContainer: // Create with the same flag makes a node that is never reaped
 		reply.Path, err = l.zk.CreateContainer(req.Path, req.Data, req.Flags, l.acl)
-	case wire.OpDelete:
+	case wire.OpDelete, wire.OpRemoveWatch: // the link corrects the opcode
 		err = l.zk.Delete(req.Path, req.Version)
 	case wire.OpExists:
 		_, stat, err = l.zk.Exists(req.Path)

@@ -132,8 +132,8 @@ func (l *link) Write(frame []byte) (int, error) {
 			// with no watch to keep, leak or replay.
 			l.out[len(l.out)-1] = 1
 		}
-		if c.req.Op == wire.OpEphemerals {
-			// A zk.Conn has no such call, but a sync has the same body.
+		if c.req.Op == wire.OpEphemerals || c.req.Op == wire.OpRemoveWatch {
+			// A zk.Conn has no such calls, but a sync and a delete have the same bodies.
 			binary.BigEndian.PutUint32(l.out[len(l.out)-len(frame)+8:], uint32(c.req.Op))
 		}
 		l.startNext()

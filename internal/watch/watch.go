@@ -5,7 +5,12 @@
 // change. So what a read returned stays the latest known value while its watch is set.
 package watch
 
-import "github.com/tenure-go/tenure/internal/wire"
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tenure-go/tenure/internal/wire"
+)
 
 // Key names a server watch.
 type Key struct {
@@ -33,18 +38,23 @@ func (v Value) Exists() bool { return v.Czxid != 0 }
 type state struct {
 	value Value
 	set   bool // false while the read is on its way
+	lane  int  // in which that read was sent
 }
 
 // Table holds the watches that are set or asked for. Its zero value is empty.
-type Table struct{ watches map[Key]state }
+type Table struct {
+	watches  map[Key]state
+	onServer map[Key]bool // those that are set, and those forgotten that have not fired
+}
 
 // Ask reports whether the caller must send the read that sets k, and if so
-// notes that it is on its way. Set or Fail must follow.
-func (t *Table) Ask(k Key) bool {
-	if t.Asked(k) {
+// notes that it is on its way. Set or Fail must follow. A lower lane is a faster one, and
+// nobody has to wait for a read in a slower lane than their own.
+func (t *Table) Ask(k Key, lane int) bool {
+	if s, asked := t.watches[k]; s.set || asked && s.lane <= lane {
 		return false
 	}
-	t.put(k, state{})
+	t.put(k, state{lane: lane})
 	return true
 }
 
@@ -55,7 +65,10 @@ func (t *Table) Asked(k Key) bool {
 }
 
 // Set records that a read returned v and left a watch.
-func (t *Table) Set(k Key, v Value) { t.put(k, state{value: v, set: true}) }
+func (t *Table) Set(k Key, v Value) {
+	t.put(k, state{value: v, set: true})
+	t.onServer[k] = true
+}
 
 // Fail records that a read left no watch.
 func (t *Table) Fail(k Key) { delete(t.watches, k) }
@@ -72,24 +85,63 @@ func (t *Table) IsSet(k Key) bool { return t.watches[k].set }
 // Fire removes the watches that the event used up. It keeps one whose read is still on
 // its way, because that read is answered after the event and sets the watch anew.
 func (t *Table) Fire(n wire.WatchEvent) {
-	if k := Node(n.Path); n.Change != wire.ChildrenChanged && t.IsSet(k) {
-		delete(t.watches, k)
+	if n.Change != wire.ChildrenChanged {
+		t.remove(Node(n.Path))
 	}
-	if k := Children(n.Path); (n.Change == wire.ChildrenChanged || n.Change == wire.Deleted) && t.IsSet(k) {
+	if n.Change == wire.ChildrenChanged || n.Change == wire.Deleted {
+		t.remove(Children(n.Path))
+	}
+}
+
+// Forget stops relying on the watches that are set on path. The server still has them.
+func (t *Table) Forget(path string) {
+	t.forget(Node(path))
+	t.forget(Children(path))
+}
+
+// OnServer returns how many watches the server may have.
+func (t *Table) OnServer() int { return len(t.onServer) }
+
+// Drop removes the server's watches that are not wanted, and returns them in order. The caller
+// must have the server remove them too.
+func (t *Table) Drop(wanted func(Key) bool) (dropped []Key) {
+	for k := range t.onServer {
+		if !wanted(k) {
+			t.remove(k)
+			dropped = append(dropped, k)
+		}
+	}
+	slices.SortFunc(dropped, compare)
+	return dropped
+}
+
+func compare(a, b Key) int {
+	switch {
+	case a.Path != b.Path:
+		return cmp.Compare(a.Path, b.Path)
+	case a.Children:
+		return 1
+	}
+	return -1
+}
+
+func (t *Table) remove(k Key) {
+	t.forget(k)
+	delete(t.onServer, k)
+}
+
+func (t *Table) forget(k Key) {
+	if t.IsSet(k) {
 		delete(t.watches, k)
 	}
 }
 
-// Forget drops the watches that are set on path. The server keeps them until
-// they fire. Opcode 18 would remove one, but go-zookeeper/zk has no call for it.
-func (t *Table) Forget(path string) { t.Fire(wire.WatchEvent{Change: wire.Deleted, Path: path}) }
-
 // Reset forgets every watch, as the server does when the connection ends.
-func (t *Table) Reset() { t.watches = nil }
+func (t *Table) Reset() { *t = Table{} }
 
 func (t *Table) put(k Key, s state) {
 	if t.watches == nil {
-		t.watches = make(map[Key]state)
+		t.watches, t.onServer = make(map[Key]state), make(map[Key]bool)
 	}
 	t.watches[k] = s
 }

@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/tenure-go/tenure/internal/wire"
@@ -9,14 +10,14 @@ import (
 func TestOneReadServesAllWhoAsk(t *testing.T) {
 	var table Table
 	key, want := Node("/a"), Value{Data: "id", Czxid: 7}
-	if !table.Ask(key) || table.Ask(key) || table.IsSet(key) || !table.Asked(key) {
+	if !table.Ask(key, 0) || table.Ask(key, 0) || table.IsSet(key) || !table.Asked(key) {
 		t.Fatal("only the first to ask must read, and the watch is not set until then")
 	}
 	table.Set(key, want)
-	if got, set := table.Get(key); got != want || !set || table.Ask(key) {
+	if got, set := table.Get(key); got != want || !set || table.Ask(key, 0) {
 		t.Errorf("got %+v, %t", got, set)
 	}
-	if !table.Ask(Children("/a")) || len(table.watches) != 2 {
+	if !table.Ask(Children("/a"), 0) || len(table.watches) != 2 {
 		t.Error("a node's watch stood for its children's")
 	}
 }
@@ -25,8 +26,8 @@ func TestFailureAndResetLeaveNothing(t *testing.T) {
 	key := Node("/a")
 	for name, forget := range map[string]func(*Table){"Fail": func(t *Table) { t.Fail(key) }, "Reset": (*Table).Reset} {
 		var table Table
-		table.Ask(key)
-		if forget(&table); len(table.watches) != 0 || !table.Ask(key) {
+		table.Ask(key, 0)
+		if forget(&table); len(table.watches) != 0 || !table.Ask(key, 0) {
 			t.Errorf("%s left the watch", name)
 		}
 	}
@@ -49,9 +50,33 @@ func TestWatchEventUsesUpTheWatchesThatTheServerDoes(t *testing.T) {
 
 func TestWatchEventSparesAReadOnItsWay(t *testing.T) {
 	var table Table
-	table.Ask(Node("/a"))
-	table.Ask(Children("/a"))
+	table.Ask(Node("/a"), 0)
+	table.Ask(Children("/a"), 0)
 	if table.Fire(wire.WatchEvent{Change: wire.Deleted, Path: "/a"}); len(table.watches) != 2 {
+		t.Errorf("left %+v", table)
+	}
+}
+
+func TestNobodyWaitsForAReadInASlowerLane(t *testing.T) {
+	var table Table
+	key := Node("/a")
+	if !table.Ask(key, 2) || table.Ask(key, 3) || !table.Ask(key, 1) || table.Ask(key, 1) {
+		t.Error("a read must be sent exactly when none is on its way in that lane or a faster one")
+	}
+}
+
+func TestDropFindsForgottenWatchesButNotThoseThatFired(t *testing.T) {
+	var table Table
+	for _, key := range []Key{Children("/forgotten"), Node("/forgotten"), Node("/fired"), Node("/unwanted"), Node("/wanted")} {
+		table.Set(key, Value{})
+	}
+	table.Forget("/forgotten")
+	table.Fire(wire.WatchEvent{Change: wire.Deleted, Path: "/fired"})
+	dropped := table.Drop(func(k Key) bool { return k.Path == "/wanted" })
+	if want := []Key{Node("/forgotten"), Children("/forgotten"), Node("/unwanted")}; !slices.Equal(dropped, want) {
+		t.Errorf("dropped %v, want %v", dropped, want)
+	}
+	if table.OnServer() != 1 || table.IsSet(Node("/unwanted")) {
 		t.Errorf("left %+v", table)
 	}
 }

@@ -24,6 +24,7 @@ const (
 	OpChildren        Op = 12 // getChildren2, which also returns the parent's Stat
 	OpCheck           Op = 13
 	OpMulti           Op = 14
+	OpRemoveWatch     Op = 18 // its Version is DataWatch or ChildWatch
 	OpCreateContainer Op = 19
 	OpAuth            Op = 100
 	OpSASL            Op = 102
@@ -65,6 +66,7 @@ const (
 	AuthFailed              Code = -115
 	SessionMoved            Code = -118
 	LocalSession            Code = -120
+	NoWatcher               Code = -121
 	AuthRequired            Code = -124
 	QuotaExceeded           Code = -125
 	Throttled               Code = -127
@@ -123,6 +125,12 @@ const (
 	FlagEphemeral int32 = 1
 	FlagSequence  int32 = 2
 	FlagContainer int32 = 4
+)
+
+// The kinds of watch that OpRemoveWatch can remove.
+const (
+	ChildWatch int32 = 1
+	DataWatch  int32 = 2
 )
 
 // AnyVersion matches every version of a node.

@@ -57,7 +57,7 @@ func ReadRequest(d *wire.Decoder, op wire.Op) (wire.Request, error) {
 	switch op {
 	case wire.OpCreate, OpCreateStat, wire.OpCreateContainer:
 		req.Path, req.Data, req.ACL, req.Flags = d.Text(), d.Bytes(), ReadACLs(d), d.Int32()
-	case wire.OpDelete, wire.OpCheck:
+	case wire.OpDelete, wire.OpCheck, wire.OpRemoveWatch:
 		req.Path, req.Version = d.Text(), d.Int32()
 	case wire.OpSetData:
 		req.Path, req.Data, req.Version = d.Text(), d.Bytes(), d.Int32()

@@ -136,7 +136,7 @@ func encode(e *wire.Encoder, req wire.Request) {
 		e.Bytes(req.Data)
 		serverwire.WriteACLs(e, req.ACL)
 		e.Int32(req.Flags)
-	case wire.OpDelete, wire.OpCheck:
+	case wire.OpDelete, wire.OpCheck, wire.OpRemoveWatch:
 		e.Text(req.Path)
 		e.Int32(req.Version)
 	case wire.OpSetData:

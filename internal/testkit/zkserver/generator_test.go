@@ -67,6 +67,9 @@ func (g generator) read() wire.Request {
 	if g.rarely() { // the prefix is plain text, so it need not be a whole path
 		return wire.Request{Op: wire.OpEphemerals, Path: pick(g, "/", g.root, g.root+"/", g.root[:3], g.node())}
 	}
+	if g.rarely() {
+		return wire.Request{Op: wire.OpRemoveWatch, Path: g.node(), Version: pick(g, wire.DataWatch, wire.ChildWatch)}
+	}
 	op := pick(g, wire.OpGetData, wire.OpChildren, serverwire.OpChildrenOnly, wire.OpGetACL)
 	if (!g.secrets || !g.strict) && g.IntN(3) == 0 {
 		op = wire.OpExists

@@ -130,6 +130,11 @@ func (t *Tree) read(c Caller, req wire.Request) wire.Reply {
 	case wire.OpEphemerals:
 		paths := t.ephemerals[c.Session].sorted()
 		return wire.Reply{Children: slices.DeleteFunc(paths, func(p string) bool { return !strings.HasPrefix(p, req.Path) })}
+	case wire.OpRemoveWatch:
+		if !t.removeWatch(c.Session, watch{req.Path, req.Version == wire.ChildWatch}) {
+			return wire.Reply{Code: wire.NoWatcher}
+		}
+		return wire.Reply{}
 	case wire.OpExists:
 		return t.exists(c, req)
 	case wire.OpGetACL:

@@ -68,15 +68,34 @@ func (t *Tree) takeWatches(w watch) []Caller {
 // DropWatches forgets a session's watches, as a server does when the
 // connection that set them closes.
 func (t *Tree) DropWatches(session int64) {
-	for w, sessions := range t.watches {
-		switch i := indexOf(sessions, session); {
-		case i < 0:
-		case len(sessions) == 1:
-			delete(t.watches, w)
-		default:
-			t.watches[w] = slices.Delete(sessions, i, i+1)
+	for w := range t.watches {
+		t.removeWatch(session, w)
+	}
+}
+
+// removeWatch reports whether the session had the watch.
+func (t *Tree) removeWatch(session int64, w watch) bool {
+	watchers := t.watches[w]
+	i := indexOf(watchers, session)
+	switch {
+	case i < 0:
+	case len(watchers) == 1:
+		delete(t.watches, w)
+	default:
+		t.watches[w] = slices.Delete(watchers, i, i+1)
+	}
+	return i >= 0
+}
+
+// Watched returns the paths on which a session has any watch, sorted.
+func (t *Tree) Watched(session int64) []string {
+	paths := pathSet{}
+	for w, watchers := range t.watches {
+		if indexOf(watchers, session) >= 0 {
+			paths[w.path] = struct{}{}
 		}
 	}
+	return paths.sorted()
 }
 
 // SetWatches sets again the watches of a session that has reconnected. Those

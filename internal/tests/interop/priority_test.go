@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 )
@@ -151,7 +150,7 @@ func outlastsPasses(t *testing.T, theirs party, opts ...tenure.ClaimOption) {
 func selectorIgnoresPreempt(t *testing.T, selector party) {
 	stage(t, "a LeaderSelector leads on after Preempt", func(t *testing.T, sc *scene) {
 		leader, next := sc.hold(selector), sc.start(ourElection("Preemptor", tenure.WithPriority(1), tenure.Preempt(0)))
-		revoked := func() bool { return sc.line()[0].ID == seqnode.RevokeData }
+		revoked := func() bool { return sc.line()[0].ID == "" }
 		suite.Eventually(t, "the revocation", revoked)
 		if next.waits(); !revoked() {
 			t.Error("the selector wrote its ID back")

@@ -132,7 +132,7 @@ func (j *judge) groupAtRest() {
 	for _, cl := range w.clients {
 		for _, o := range cl.observers {
 			switch {
-			case cl.closed || o.seen.Err != nil:
+			case cl.closed || o.stopped || o.seen.Err != nil:
 			case o.Subject == core.Data && (!o.told || o.seen.Value != w.read(watchedPath)):
 				w.failf("Live: %s watches %+v, and the value is %+v", cl.name, o.seen.Value, w.read(watchedPath))
 			case o.Subject == core.Members && (!o.told || !slices.Equal(*o.seen.Members, members)):

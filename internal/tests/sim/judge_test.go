@@ -180,7 +180,7 @@ func (j *judge) atRest() {
 	for _, cl := range w.clients {
 		candidates += len(cl.claims)
 		for _, o := range cl.observers {
-			if seen := o.seen; o.Subject == core.Leader && !cl.closed && seen.Err == nil && (!o.told || seen.Node != first) {
+			if seen := o.seen; o.Subject == core.Leader && !cl.closed && !o.stopped && seen.Err == nil && (!o.told || seen.Node != first) {
 				w.failf("Live: %s observes %q, and %q leads", cl.name, short(seen.Node), short(first))
 			}
 		}

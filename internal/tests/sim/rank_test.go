@@ -97,13 +97,14 @@ const (
 func (j *judge) noteRequest(req wire.Request) {
 	beat := req.Op == wire.OpMulti && !slices.ContainsFunc(req.Ops, func(step wire.Request) bool { return step.Op != wire.OpCheck })
 	bare := (req.Op == wire.OpExists && !j.w.read(req.Path).Exists()) || req.Op == wire.OpChildren && len(seqnode.Line(j.w.ensemble.tree.Children(req.Path))) == 0
+	tidies := req.Op == wire.OpEphemerals || req.Op == wire.OpRemoveWatch
 	if !beat {
 		j.w.count(requestsCounted)
 	}
 	if req.Op == wire.OpCreate && req.Flags&wire.FlagSequence != 0 {
 		j.w.count(createsCounted)
 	}
-	if j.quiet && !beat && !bare && req.Op != wire.OpEphemerals && len(j.w.ensemble.unreadable) == 0 {
+	if j.quiet && !beat && !bare && !tidies && len(j.w.ensemble.unreadable) == 0 {
 		j.w.failf("Clean: op %d on %q is sent at rest", req.Op, short(req.Path))
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -96,6 +95,7 @@ func play(seed uint64, counts *tally, tracing bool) *world {
 	w.drain()
 	w.judge.atRest()
 	w.judge.checkQuiet()
+	w.judge.watchesAtRest()
 	w.leaveAll()
 	return w
 }
@@ -190,7 +190,7 @@ func (w *world) leaveAll() {
 			c.leave()
 		}
 		for _, o := range cl.observers {
-			cl.post(core.Unobserve(o.Observe))
+			o.stop(cl)
 		}
 		for _, mb := range cl.members {
 			mb.leave()
@@ -200,6 +200,7 @@ func (w *world) leaveAll() {
 	if nodes := append(w.nodes(), w.ensemble.tree.Children(groupPath)...); len(nodes) > 0 {
 		w.failf("Clean: no claim is left, but the nodes %v are", shorts(nodes))
 	}
+	w.judge.watchesAtRest()
 	for _, cl := range w.clients {
 		stats := cl.machine.Stats()
 		if len(cl.claims)+len(cl.terms)+cl.calls+stats.Holds+stats.Waiters > 0 || !cl.closed && !cl.machine.Idle() {

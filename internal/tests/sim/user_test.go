@@ -109,16 +109,21 @@ func (cl *client) join(spec core.Spec, family *claim) {
 // observer is a user of one Observe.
 type observer struct {
 	core.Observe
-	seen core.Observed
-	told bool
+	seen    core.Observed
+	told    bool
+	stopped bool
 }
 
 func (cl *client) observeElection() { cl.startObserving(core.Observe{Path: electionPath}) }
 
 func (cl *client) startObserving(in core.Observe) {
 	in.Observer = core.ObserverID(cl.nextID())
-	cl.observers = append(cl.observers, &observer{Observe: in})
+	o := &observer{Observe: in}
+	cl.observers = append(cl.observers, o)
 	cl.post(in)
+	if w := cl.w; w.oneIn(4) {
+		w.after(w.span(w.timeout), func() { o.stop(cl) })
+	}
 }
 
 // refusalHeardBy returns when the last refusal of a fault will have arrived.
