@@ -126,11 +126,12 @@ func (e *Election) Transfer(ctx context.Context, id string) error {
 	// takes one round trip, which on a link that is not ailing is at most T/7.
 	s, others := e.set.s, make(map[string]bool)
 	rejoinWait := min(s.Timeout()/7, maxRejoinWait)
-	var missed time.Duration // for how long the candidate has been missing
+	var missedAt time.Time // since when the candidate has been missing
 	for {
 		if err := s.awaitLink(ctx, nil); err != nil {
 			return err
 		}
+		askedAt := time.Now()
 		answers, err := s.call(attempt, 1, func(_ int, call core.CallID) core.Input {
 			return core.Transfer{Call: call, Path: s.chroot + e.set.path(), ID: id, Others: others}
 		})
@@ -140,19 +141,22 @@ func (e *Election) Transfer(ctx context.Context, id string) error {
 		if err != nil {
 			return err
 		}
-		switch a := answers[0]; {
-		case unanswered(a):
-			missed = 0
-		case !errors.Is(a.Err, ErrNoCandidate) || missed >= rejoinWait:
+		a := answers[0]
+		if unanswered(a) {
+			missedAt = time.Time{}
+			continue
+		}
+		if missedAt.IsZero() {
+			missedAt = time.Now()
+		}
+		if !errors.Is(a.Err, ErrNoCandidate) || askedAt.Sub(missedAt) >= rejoinWait {
 			return a.Err
-		default:
-			pause := min(missed+time.Millisecond, rejoinWait/8, rejoinWait-missed)
-			select {
-			case <-time.After(pause):
-				missed += pause
-			case <-ctx.Done():
-				return a.Err
-			}
+		}
+		missed := time.Since(missedAt)
+		select {
+		case <-time.After(min(missed+time.Millisecond, rejoinWait/8, rejoinWait-missed)):
+		case <-ctx.Done():
+			return a.Err
 		}
 	}
 }
