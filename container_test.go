@@ -168,3 +168,16 @@ func TestADeepPathBreaksNoLinkAndCostsFewRequests(t *testing.T) {
 		equal(f, "suspensions", s.Stats().Suspensions, 0)
 	})
 }
+
+func TestDataLastsWhenANodeThatWeWroteHasBecomeAContainer(t *testing.T) {
+	onBoth(t, func(f *fixture) {
+		s := f.session()
+		f.ok(s.Txn(f.ctx, put(f.Path, "old")))
+		f.Admin.Delete(f.Path)
+		h := f.acquire(f.ctx, s.Mutex(f.Path))
+		f.ok(h.Txn(f.ctx, put(f.Path, "new")))
+		f.ok(h.Release())
+		f.awaitReaping()
+		f.holds(s, f.Path, "new", 1)
+	})
+}

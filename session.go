@@ -14,6 +14,7 @@ import (
 	"github.com/tenure-go/tenure/internal/crash"
 	"github.com/tenure-go/tenure/internal/driver"
 	"github.com/tenure-go/tenure/internal/stream"
+	"github.com/tenure-go/tenure/internal/txnplan"
 	"github.com/tenure-go/tenure/internal/wire"
 	"github.com/tenure-go/tenure/internal/zkpath"
 )
@@ -43,6 +44,7 @@ type Session struct {
 	streams   *stream.Hub[Event]
 	callSlots callSlots
 	stopping  stoppingHolds
+	written   txnplan.Memory
 	loop      loop // only the session goroutine may touch it
 
 	ids        atomic.Uint64 // the last number given to a claim, a call or an observer

@@ -33,8 +33,8 @@ func OpSet(path string, data []byte, version int32) Op {
 //
 // The node may be a lock's path or one of its parents, which the server would delete once it is
 // empty. OpPut and OpSet give such a node a child that keeps it. [Session.Children] and groups
-// leave that child out, and [OpDelete] deletes it with its parent. To find out, they read the
-// node first, which costs a round trip. An OpSet that names a version above 0 need not.
+// leave that child out, and [OpDelete] deletes it with its parent. Finding out costs a round trip
+// at a session's first write to a node, unless that is an OpSet of a version above 0.
 func OpPut(path string, data []byte) Op {
 	op := OpSet(path, data, wire.AnyVersion)
 	op.put = true
@@ -82,7 +82,7 @@ func (s *Session) txn(ctx context.Context, guard *term, ops []Op) error {
 	if err := s.checkTxnSize(guard, plain); err != nil {
 		return err
 	}
-	planner := txnplan.New(planned)
+	planner := txnplan.New(planned, &s.written)
 	for {
 		reads, steps := planner.Plan()
 		if len(reads) > 0 {
@@ -93,6 +93,8 @@ func (s *Session) txn(ctx context.Context, guard *term, ops []Op) error {
 		}
 		reply, err := s.transact(ctx, guard, steps, false, multiInput(guard, steps))
 		switch {
+		case err == nil:
+			return s.keepWritten(ctx, planner, reply)
 		case planner.Outdated(reply):
 		case reply.Code != wire.OK && txnplan.KeptBy(steps[reply.Failed]) != "":
 			container := s.userPath(txnplan.KeptBy(steps[reply.Failed]))
@@ -101,6 +103,21 @@ func (s *Session) txn(ctx context.Context, guard *term, ops []Op) error {
 			return err
 		}
 	}
+}
+
+// keepWritten follows a transaction that has succeeded. It seldom has anything to send.
+func (s *Session) keepWritten(ctx context.Context, planner *txnplan.Planner, reply wire.Reply) error {
+	for _, keeper := range planner.Succeeded(reply) {
+		answers, err := s.ask(ctx, keeper)
+		if err == nil && answers[0].Reply.Code != wire.OK && answers[0].Reply.Code != wire.NodeExists {
+			err = core.Refusal("create", s.userPath(keeper.Path), answers[0].Reply.Code)
+		}
+		if err != nil {
+			return fmt.Errorf("%w: the transaction took effect, but its data may not last: %w", ErrUnknownOutcome, err)
+		}
+	}
+	planner.Kept(reply)
+	return nil
 }
 
 // readForPlan gives planner the replies to its reads.
@@ -168,7 +185,7 @@ func multiInput(guard *term, steps []wire.Request) func(int, core.CallID) core.I
 // transact runs a transaction. With a guard, it takes effect only while that term's nodes
 // exist. input makes the request, and steps are its operations, which are used here for the
 // size limit and for errors. A repeatable transaction is sent again if its answer is lost.
-// If the server refuses one of the steps, its reply comes with the error.
+// It returns the server's reply if the steps succeed, or if one of them is refused.
 func (s *Session) transact(ctx context.Context, guard *term, steps []wire.Request, repeatable bool, input func(int, core.CallID) core.Input) (none wire.Reply, err error) {
 	if err := s.checkTxnSize(guard, steps); err != nil {
 		return none, err
@@ -191,8 +208,10 @@ func (s *Session) transact(ctx context.Context, guard *term, steps []wire.Reques
 		switch a := answers[0]; {
 		case a.Err != nil && guard != nil && guard.err() != nil:
 			return none, guard.err()
-		case a.Err != nil || a.Reply.Code == wire.OK:
+		case a.Err != nil:
 			return none, a.Err
+		case a.Reply.Code == wire.OK:
+			return a.Reply, nil
 		case a.Reply.Code == wire.Choked:
 			return none, fmt.Errorf("%w: %w: %s", ErrUnknownOutcome, ErrTooLarge, a.Reply.Code)
 		case a.Reply.Code == wire.ConnectionLoss && !repeatable:

@@ -91,9 +91,18 @@ func TestHolderThatYieldsSlowlyStillWritesItsIDBack(t *testing.T) {
 	})
 }
 
+func TestASessionsFirstWriteToANodeReadsItFirst(t *testing.T) {
+	virtually(t, func(w world) {
+		path, writer := w.Path, w.session()
+		w.Admin.Create(path, "old")
+		w.costs(writer, func() { suite.Must(w.t, writer.Txn(w.t.Context(), tenure.OpPut(path, []byte("new")))) }, 2, "sync", "exists", "multi")
+	})
+}
+
 func TestWriteReachesAWatcherInTwoRoundTrips(t *testing.T) {
 	virtually(t, func(w world) {
 		ctx, path, writer, watcher := w.t.Context(), w.warm(""), w.session(), w.session()
+		suite.Must(w.t, writer.Txn(ctx, tenure.OpPut(path, []byte("old"))))
 		events := w.follow(watcher.Watch(ctx, path))
 		w.costs(watcher, func() {
 			w.costs(writer, func() {

@@ -75,7 +75,9 @@ func (m *Machine) callGuarded(c *claim, call CallID, steps []wire.Request, inspe
 			for _, n := range t.nodes {
 				n.queue.sweep = sweepNeedsBarrier
 			}
-		case r.Code == wire.OK || r.Code == wire.NotSent:
+		case r.Code == wire.OK:
+			answer.Reply.Paths, answer.Reply.Stats = r.Paths[len(t.nodes):], r.Stats[len(t.nodes):]
+		case r.Code == wire.NotSent:
 		case r.Failed >= len(t.nodes):
 			answer.Reply.Failed -= len(t.nodes)
 		case r.Code == wire.NoNode:

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/go-zookeeper/zk"
@@ -83,6 +84,7 @@ func (l *link) invoke(req *wire.Request, reply *wire.Reply) (err error) {
 		results, err = l.zk.Multi(l.steps(req.Ops)...)
 		for _, r := range results {
 			reply.Paths = append(reply.Paths, r.String)
+			reply.Stats = append(reply.Stats, wire.Stat(*cmp.Or(r.Stat, &zk.Stat{})))
 		}
 	default:
 		err = fmt.Errorf("no call for opcode %d", req.Op)

@@ -23,24 +23,31 @@ const noVersion = -2
 // Planner plans one transaction.
 type Planner struct {
 	ops     []Op
+	memory  *Memory
+	doubts  bool // a plan has failed, so the memory may be out of date
 	look    look
 	keepers bool // a delete has found children, so each delete looks for a keeper
 
 	// Plan sets these anew each time.
 	steps   []wire.Request
 	expects []wire.Code     // for each step, the failure which shows that the plan is out of date
+	assumed map[int]int64   // by step: the czxid of the node that we remember, and did not read
 	exists  map[string]bool // the nodes that the steps so far create or delete
 }
 
-// New returns a Planner that knows nothing of the server yet.
-func New(ops []Op) *Planner { return &Planner{ops: ops} }
+// New returns a Planner that knows only what is in memory.
+func New(ops []Op, memory *Memory) *Planner { return &Planner{ops: ops, memory: memory} }
 
 // Plan returns either reads or steps. The caller sends reads behind a sync, gives each
 // reply to Learn, and calls Plan again.
 func (p *Planner) Plan() (reads, steps []wire.Request) {
-	p.steps, p.expects, p.exists = nil, nil, make(map[string]bool)
+	p.steps, p.expects = nil, nil
+	p.exists, p.assumed = make(map[string]bool), make(map[int]int64)
 	for _, op := range p.ops {
-		switch {
+		switch czxid := p.recall(op); {
+		case czxid != 0:
+			p.assumed[len(p.steps)] = czxid
+			p.add(op.Request, wire.NoNode)
 		case op.Put && p.isMissing(op.Path):
 			p.createWithParents(op.Path, op.Data)
 		case op.Op == wire.OpSetData:
@@ -73,8 +80,44 @@ func (p *Planner) Outdated(r wire.Reply) bool {
 	default:
 		return false
 	}
-	p.look = look{}
+	p.look, p.doubts = look{}, true
 	return true
+}
+
+// Succeeded takes in the reply to steps that have taken effect. It returns the creates of any
+// keepers that are still needed, because a node that we remembered has been replaced since, and
+// the new one has had children as a container does.
+func (p *Planner) Succeeded(r wire.Reply) (keepers []wire.Request) {
+	for i, step := range p.steps {
+		assumed, unread := p.assumed[i]
+		switch {
+		case step.Op == wire.OpCreate:
+			p.memory.note(step.Path, r.Zxid)
+		case step.Op == wire.OpDelete:
+			p.memory.note(step.Path, 0)
+		case unread && r.Stats[i].Czxid != assumed && r.Stats[i].Cversion > 0:
+			keepers = append(keepers, createKeeper(step.Path))
+		case step.Op == wire.OpSetData:
+			p.memory.note(step.Path, r.Stats[i].Czxid)
+		}
+	}
+	return keepers
+}
+
+// Kept records that the keepers which Succeeded returned now exist.
+func (p *Planner) Kept(r wire.Reply) {
+	for i := range p.assumed {
+		p.memory.note(p.steps[i].Path, r.Stats[i].Czxid)
+	}
+}
+
+// recall returns the czxid of the node that op writes to, if we may go by memory.
+func (p *Planner) recall(op Op) int64 {
+	_, changed := p.exists[op.Path]
+	if op.Op != wire.OpSetData || changed || p.doubts {
+		return 0
+	}
+	return p.memory.czxid(op.Path)
 }
 
 // KeptBy returns the container that step would keep, or "" if it creates no keeper.
@@ -131,7 +174,7 @@ func (p *Planner) set(op Op) {
 	default:
 		p.add(op.Request, outdatedBy)
 		if p.look.mayBeContainer(op.Path) && p.isMissing(keeperOf(op.Path)) {
-			p.add(wire.Request{Op: wire.OpCreate, Path: keeperOf(op.Path), Data: []byte{}}, wire.NodeExists)
+			p.add(createKeeper(op.Path), wire.NodeExists)
 		}
 	}
 }
@@ -146,3 +189,7 @@ func (p *Planner) delete(req wire.Request) {
 }
 
 func keeperOf(path string) string { return path + "/" + seqnode.Keeper }
+
+func createKeeper(path string) wire.Request {
+	return wire.Request{Op: wire.OpCreate, Path: keeperOf(path), Data: []byte{}}
+}

@@ -206,6 +206,7 @@ type Reply struct {
 	Zxid     int64 // the last transaction that the server had applied
 	Path     string
 	Paths    []string // for a multi that succeeded, the Path of each step
+	Stats    []Stat   // and the Stat of each step that set data
 	Data     []byte
 	Stat     Stat
 	Children []string

@@ -92,6 +92,7 @@ func (t *Tree) Apply(c Caller, req wire.Request, now time.Time) (wire.Reply, []N
 		reply, results, fired := t.Multi(c, req.Ops, now)
 		for _, r := range results {
 			reply.Paths = append(reply.Paths, r.Path)
+			reply.Stats = append(reply.Stats, r.Stat)
 		}
 		return reply, fired
 	case wire.OpCreate, serverwire.OpCreateStat, wire.OpCreateContainer, wire.OpDelete, wire.OpSetData, serverwire.OpSetACL:

@@ -17,7 +17,7 @@ func (cl *client) putOnParent() {
 		path, _ = zkpath.Split(path)
 	}
 	set := wire.Request{Op: wire.OpSetData, Path: path, Data: []byte(userData), Version: wire.AnyVersion}
-	cl.follow(txnplan.New([]txnplan.Op{{Request: set, Put: true}}))
+	cl.follow(txnplan.New([]txnplan.Op{{Request: set, Put: true}}, new(txnplan.Memory)))
 }
 
 func (cl *client) follow(planner *txnplan.Planner) {
