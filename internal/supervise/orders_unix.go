@@ -19,7 +19,7 @@ type instant time.Duration
 
 func now() instant {
 	var t unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &t) // every system has this clock
+	_ = unix.ClockGettime(monotonicClock, &t) // every system has this clock
 	return instant(t.Nano())
 }
 

@@ -1,0 +1,4 @@
+package supervise
+
+// monotonicClock is CLOCK_MONOTONIC, which package unix lacks for NetBSD.
+const monotonicClock = 3
