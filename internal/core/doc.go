@@ -11,13 +11,13 @@
 //     create.go), under parents that it may have to make (parents.go, dirs.go). A
 //     semaphore has two lines (semaphore.go).
 //   - A view is what the session knows of one path, and keeps watched (view.go,
-//     read.go).
+//     read.go, audit.go, unwatch.go).
 //   - A queue is the contenders under a path, in order. It finds out whose turn it
 //     is (queue.go, turn.go), and tells observers who is first (leader.go).
 //   - An election's waiters are kept in order of rank (priority.go, transfer.go).
 //   - A view also serves those who observe its data or its children (observe.go,
 //     group.go), and a membership, which keeps our node in a group (member.go).
-//   - A link is one connection to a server (link.go, requests.go). The machine
+//   - A link is one connection to a server (link.go, requests.go, late.go). The machine
 //     judges its health (health.go), and renews the lease over it (lease.go, beat.go).
 //
 // A message only changes state, and marks claims and views as dirty. Step then

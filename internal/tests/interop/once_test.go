@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/testkit/suite"
 )
 
@@ -39,8 +41,8 @@ func onceRunner(tick time.Time) party {
 	}}
 }
 
-// sharesWithOnce tests that a lock takes a once-job's record, which stays among the
-// contenders' nodes, for no contender, and that it and the job's runner exclude each other.
+// sharesWithOnce tests that a lock takes a once-job's record and a container's keeper, which stay
+// among the contenders' nodes, for no contenders, and that it and the job's runner exclude each other.
 func sharesWithOnce(t *testing.T, theirs party) {
 	stage(t, theirs.name+" shares a path with a once-job", func(t *testing.T, sc *scene) {
 		first := time.Date(2020, time.January, 1, 0, 0, 0, 0, time.UTC)
@@ -52,11 +54,16 @@ func sharesWithOnce(t *testing.T, theirs party) {
 				t.Fatalf("the last tick is %v, want %v", got, want)
 			}
 		}
-		sc.hold(onceRunner(first)).release()
+		runner := sc.hold(onceRunner(first))
+		suite.Must(t, sc.session().Txn(sc.ctx, tenure.OpPut(sc.Path, []byte("data"))))
+		runner.release()
 		wantRecord(first)
+		if !sc.Admin.Exists(sc.Path + "/" + seqnode.Keeper) {
+			t.Fatal("the path has no keeper")
+		}
 
 		holder := sc.hold(theirs)
-		runner := sc.queue(onceRunner(second))
+		runner = sc.queue(onceRunner(second))
 		holder.release()
 		runner.holds()
 		waiter := sc.queue(theirs)
