@@ -136,14 +136,6 @@ func TestWaiterRejoinsByItself(t *testing.T) {
 	})
 }
 
-func TestExhaustedSequenceEndsTheClaim(t *testing.T) {
-	inBubble(t, func(f *fixture) {
-		f.Admin.Create(f.Path, "")
-		f.Server.SetSequence(f.Path, 1<<31-1)
-		f.is(f.election().Run(f.ctx, noWork), tenure.ErrSequenceExhausted)
-	})
-}
-
 func TestKindsHaveTheirNumbersAndNames(t *testing.T) {
 	var names []tenure.Kind
 	for k := range tenure.Kind(15) {

@@ -57,8 +57,8 @@ var (
 	// or its reply was so large that it broke a slow connection twice.
 	ErrTooLarge = core.ErrTooLarge
 	// ErrSequenceExhausted says that the path has had 2³¹−1 contenders, so that
-	// the server can no longer order them. To cure it, delete the path and let it be
-	// made again.
+	// the server can no longer order them, and that tenure cannot make the path again by
+	// itself, as when it has data. To cure it, delete the path and make it again.
 	ErrSequenceExhausted = core.ErrSequenceExhausted
 	// ErrNoNode says that a node does not exist.
 	ErrNoNode = core.ErrNoNode

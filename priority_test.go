@@ -66,7 +66,7 @@ func isRevoked(h *tenure.Hold) bool {
 }
 
 // onlyBeats lets several timeouts go by in a bubble, and checks that the sessions
-// send nothing but pings and beats meanwhile.
+// send nothing but pings, beats and the polls of waiters that are not next.
 func (f *fixture) onlyBeats(sessions ...*tenure.Session) {
 	f.Helper()
 	pass(bubbleTimeout)
@@ -77,6 +77,9 @@ func (f *fixture) onlyBeats(sessions ...*tenure.Session) {
 	pass(5 * bubbleTimeout)
 	for _, sent := range recorders {
 		for _, fr := range sent.Requests() {
+			if fr.Op == wire.OpExists {
+				continue
+			}
 			if fr.Op != wire.OpMulti || slices.ContainsFunc(fr.Steps, func(step wire.Request) bool { return step.Op != wire.OpCheck }) {
 				f.Fatalf("a session at rest sent %+v", fr)
 			}

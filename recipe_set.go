@@ -82,6 +82,7 @@ func (rs *recipeSet) spec(ctx context.Context, mode joinMode) (core.Spec, error)
 		}
 		spec.Parts[i] = core.Part{
 			Path: rs.s.chroot + r.path, Kind: r.kind, Permits: r.permits, ID: r.id, Persistent: r.persistent, Under: under,
+			Nested:   rs.s.holdsPermit(ctx, r),
 			Election: r.family == electionFamily, Priority: r.priority, Preempt: r.preempt, PreemptAfter: r.preemptAfter,
 		}
 		spec.Yield = spec.Yield || r.yield

@@ -56,6 +56,19 @@ func (s *Session) heldBy(ctx context.Context, r *recipe) (core.ClaimID, error) {
 	return t.claim.id, nil
 }
 
+// holdsPermit reports whether r is a semaphore of which ctx owns a permit.
+func (s *Session) holdsPermit(ctx context.Context, r *recipe) bool {
+	if r.family != semaphoreFamily {
+		return false
+	}
+	for _, held := range s.ownHolds(ctx, r.path) {
+		if held.family == semaphoreFamily {
+			return true
+		}
+	}
+	return false
+}
+
 // checkDeadlock returns an error if a new node for r would wait for the holds
 // of ctx itself. A path has two lines: one for a semaphore's permits, and one that
 // all other recipes share. In the second, any hold blocks a different recipe.

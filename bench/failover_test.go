@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -141,7 +142,7 @@ func TestMembersUpdateCostsEachObserverOneReadAtAnySize(t *testing.T) {
 	}
 }
 
-func TestPrioritiesWatchesAndGroupsAtRestSendOnlyPingsAndBeats(t *testing.T) {
+func TestPrioritiesWatchesAndGroupsAtRestSendOnlyPingsBeatsAndPolls(t *testing.T) {
 	virtually(t, func(w world) {
 		ctx, line, config, group := w.t.Context(), w.warm("/line"), w.warm("/config"), w.warm("/group")
 		sessions := map[string]*tenure.Session{}
@@ -167,6 +168,9 @@ func TestPrioritiesWatchesAndGroupsAtRestSendOnlyPingsAndBeats(t *testing.T) {
 		time.Sleep(span)
 		for name, rec := range sent {
 			requests := rec.Requests()
+			if strings.HasPrefix(name, "candidate") {
+				requests = slices.DeleteFunc(requests, proxy.Request(wire.OpExists))
+			}
 			if i := slices.IndexFunc(requests, func(f proxy.Frame) bool { return !isBeat(f) }); i >= 0 {
 				w.t.Errorf("%s sent %+v", name, requests[i])
 			}

@@ -213,11 +213,14 @@ func TestOneBeatServesEveryHeldLock(t *testing.T) {
 	})
 }
 
-func TestIdleCandidatesPastTheSecondSendOnlyPings(t *testing.T) {
+func TestIdleCandidatesPastTheSecondSendOnlyPingsAndARareRead(t *testing.T) {
 	everywhere(t, func(w world) {
 		var sent []*proxy.Recorder
+		var timeout time.Duration
+		start := time.Now()
 		for range 5 {
 			s := w.Connect(w.t)
+			timeout = s.Timeout()
 			w.queue(s, s.Election(w.Path))
 			sent = append(sent, w.Proxy(s).Record())
 		}
@@ -232,7 +235,9 @@ func TestIdleCandidatesPastTheSecondSendOnlyPings(t *testing.T) {
 			time.Sleep(5 * time.Minute)
 		}
 		for i, rec := range sent[2:] {
-			if requests := rec.Requests(); len(requests) > 0 {
+			requests := rec.Requests()
+			reads := min(len(rec.Frames(proxy.Request(wire.OpExists))), int(time.Since(start)/(2*timeout)))
+			if len(requests) > reads {
 				w.t.Errorf("candidate %d sent %d requests, the first %+v", i+3, len(requests), requests[0])
 			}
 		}

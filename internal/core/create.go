@@ -48,7 +48,7 @@ func (m *Machine) sendCreates(q *queue) (want needs) {
 	for len(q.pending) > 0 && q.creating < maxCreating && q.pending[0].gate != gateOnStandby {
 		n := q.pending[0]
 		q.pending[0], q.pending = nil, q.pending[1:]
-		if m.staysOut(n) {
+		if m.awaitsRemake(n) || m.staysOut(n) {
 			outside = append(outside, n)
 			continue
 		}
@@ -190,11 +190,12 @@ func (m *Machine) onCreated(n *ownNode, name string, token int64) {
 		m.markGone(n, false)
 		return
 	}
+	if parsed.Seq == seqnode.MaxSeq && len(n.claims) > 0 && !n.refused {
+		m.onLastNumber(n, q.view.path+"/"+name, token)
+		return
+	}
 	n.name, n.path, n.token, n.createdAt = parsed, q.view.path+"/"+name, token, m.nextSerial()
 	n.madeAt = m.now
-	if parsed.Seq == seqnode.MaxSeq {
-		m.refuseNode(n, fmt.Errorf("%w under %q; they restart when that node is remade", ErrSequenceExhausted, m.userPath(q.view.path)))
-	}
 	if len(n.claims) == 0 || n.refused {
 		m.deleteNode(n)
 		return

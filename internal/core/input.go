@@ -34,6 +34,8 @@ type Part struct {
 	// Under names a claim that holds Path already. If its node is of the same kind, this
 	// part shares it. If it is a writer's, this part downgrades from it.
 	Under ClaimID
+	// Nested says that the caller holds a permit of this semaphore, and keeps it while it waits.
+	Nested bool
 
 	// The rest is for an election's candidate.
 	Election     bool

@@ -14,6 +14,8 @@ type queue struct {
 	creates
 	sweep   sweepState
 	ranking ranking
+	remake  remake
+	deep    deepWait
 
 	// line holds the contenders in order: those of the last listing, less those known to
 	// be gone, plus our own newer ones. Nobody ever joins it ahead of a node that exists.
@@ -126,6 +128,7 @@ func (m *Machine) advanceQueue(q *queue) needs {
 	if !ready {
 		return 0
 	}
+	m.advanceRemake(q)
 	want |= m.sendCreates(q) | m.evaluateQueue(q) | m.advanceGate(q) | m.tellLeader(q) | m.tellLine(q)
 	if q.relists = want&needsChildWatch != 0; q.relists {
 		want |= needsAudit
@@ -196,8 +199,9 @@ func (m *Machine) refuseQueue(q *queue, err error) {
 }
 
 // auditQueue checks the node that we wait for if we are next, and the one that observers
-// were told of. Waiters further back send nothing.
+// were told of.
 func (m *Machine) auditQueue(q *queue) {
+	m.auditDeepWait(q)
 	if q.awaited != "" {
 		m.checkAtNextBeat(q.awaited)
 	}

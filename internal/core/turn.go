@@ -13,7 +13,7 @@ import (
 // seqnode.Ahead.
 func (m *Machine) evaluateQueue(q *queue) (want needs) {
 	var ahead, oursAhead seqnode.Ahead
-	q.awaited = ""
+	q.awaited, q.deep.behind = "", ""
 	// No node behind our second exclusive one can be first or next. Stopping there keeps
 	// the cost of a grant the same for any number of waiters.
 	for i, left, exclusive := 0, q.own, 0; left > 0 && exclusive < 2; i++ {
@@ -88,6 +88,9 @@ func (m *Machine) waitFor(n *ownNode, b seqnode.Blockers, behindOurs bool) (want
 		// watching them all wakes no herd.
 		return needsChildWatch
 	}
+	if b.Count > 1 && !behindOurs && q.deep.behind == "" {
+		q.deep.behind, want = q.pathAt(b.Nearest[0]), needsAudit
+	}
 	for _, i := range b.Nearest[:min(b.Count, len(b.Nearest))] {
 		switch c, path := &q.line[i], q.pathAt(i); {
 		case c.own != nil:
@@ -101,7 +104,7 @@ func (m *Machine) waitFor(n *ownNode, b seqnode.Blockers, behindOurs bool) (want
 			// goes for the second as well, in case the server drops the event for the first.
 			want |= needsChildWatch
 		case !q.exact && !behindOurs && b.Count > len(b.Nearest):
-			return m.findBlockers(q, b)
+			return want | m.findBlockers(q, b)
 		default:
 			m.watchNode(path)
 		}

@@ -126,7 +126,9 @@ func (m *Machine) sendListingIn(ln lane, v *view, watched bool) {
 			if watched && !v.absent {
 				m.setWatch(watch.Children(v.path), watch.Value{})
 			}
-			if m.onListing(&v.queue, r.Children); v.group != nil {
+			m.onListing(&v.queue, r.Children)
+			m.onSpentListing(&v.queue, r.Children, r.Stat)
+			if v.group != nil {
 				m.onGroupListing(v, r.Children)
 			}
 		default:

@@ -49,7 +49,7 @@ var targets = []target{
 	{work.Waiters10000, 0, atMost, 2, ofRow(work.Waiters1000)},
 	{work.Waiters1000, typical, atMost, 2, ofRow(work.Waiters100)},
 	{work.Waiters10000, typical, atMost, 2, ofRow(work.Waiters1000)},
-	{work.Idle, 0, atMost, 0, count(work.Requests, " requests but pings, the first two aside")},
+	{work.Idle, 0, atMost, 0, count(work.Requests, " requests but pings and polls, the first two aside")},
 	{work.HoldErr, 0, atMost, 0, allocations},
 	{work.HoldErr, 0, atMost, 0, count(work.Requests, " requests")},
 	{work.HoldErr, 0, under, 1, ofChannelTrip},

@@ -18,7 +18,7 @@ const (
 	HeapPerLock       = "heap-B/lock"
 	GoroutinesPerLock = "goroutines/lock"
 	BeatsPerInterval  = "beats/interval" // a session beats every sixth of its timeout
-	Requests          = "requests"       // pings aside
+	Requests          = "requests"       // pings and waiters' polls aside
 	Pings             = "pings"
 	FrontRequests     = "first-two-requests"
 	RequestsPerUpdate = "observer-requests/update" // pings and beats aside

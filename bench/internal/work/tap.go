@@ -2,6 +2,7 @@ package work
 
 import (
 	"context"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -33,6 +34,8 @@ func (st *Stage) newTap(t Trial) (_ *tap, err error) {
 		case f.Dir != proxy.ToServer:
 		case f.Op == wire.OpPing:
 			p.pings.Add(1)
+		case f.Op == wire.OpExists && strings.Contains(f.Path, "-lock-"):
+			// A waiter that is not next sends this every 2 T, which is longer than any measurement.
 		case f.Op == wire.OpMulti && f.Steps[len(f.Steps)-1].Op == wire.OpCheck: // any other ends in a write
 			p.beats.Add(1)
 		default:

@@ -71,7 +71,7 @@ func (w *witness) start(s *tenure.Session, r *recipe, opts ...tenure.ClaimOption
 		}
 		workers.Wait()
 		c.err = claim.Err()
-		if c.latest.Load() == nil && c.scope.Err() == nil && !errors.Is(c.err, tenure.ErrSequenceExhausted) && !isFault(c.err) {
+		if c.latest.Load() == nil && c.scope.Err() == nil && !isFault(c.err) {
 			w.t.Errorf("not Live: %s stopped waiting: %v", c.id, c.err)
 		}
 	}()

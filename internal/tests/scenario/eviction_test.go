@@ -184,48 +184,32 @@ func TestStrayChildrenAndNestedPathsAreIgnored(t *testing.T) {
 	})
 }
 
-func TestExhaustedSequenceGrantsNobody(t *testing.T) {
+func TestClaimsOutlastTheLastSequenceNumber(t *testing.T) {
 	parallel(t)
 	eachOn(t, []server{inProcess}, recipes, func(t *testing.T, w *witness) {
 		w.vacate()
-		sessions := connectMany(t, w.env, 3, calm)
+		sessions := connectMany(t, w.env, 5, calm)
 		for _, dir := range w.dirs() {
 			w.env.Admin.DeleteAll(w.path)
 			w.env.Admin.Create(dir, "")
-			if w.subject.gate != "" && dir == w.dirs()[0] {
-				// Only a claim that must wait needs a node at the gate.
-				w.env.Server.SetSequence(dir, math.MaxInt32)
-				first, _ := w.hold(sessions[0], w.subject)
-				second, _ := w.hold(sessions[1], w.subject)
-				wantErr(t, "the waiter's end", w.start(sessions[2], w.subject).awaitDone(), tenure.ErrSequenceExhausted)
-				first.leave()
-				second.leave()
-				w.rest()
-				continue
-			}
 			w.env.Server.SetSequence(dir, math.MaxInt32-1)
-			last, _ := w.hold(sessions[0], w.subject)
-			refuseAll := func() {
-				var refused []*contender
-				for _, s := range sessions {
-					refused = append(refused, w.start(s, w.subject))
-				}
-				if w.subject == multiLock && dir == w.lastDir() {
-					last.leave() // they wait for its first part
-				}
-				for _, c := range refused {
-					wantErr(t, "the claim's end", c.awaitDone(), tenure.ErrSequenceExhausted)
-					if g := c.latest.Load(); g != nil {
-						t.Errorf("%v was granted", g)
-					}
-				}
-				w.rest()
+			_, old := w.env.Admin.Get(dir)
+			w.hold(sessions[0], w.subject)
+			for _, s := range sessions[1:] {
+				w.start(s, w.subject)
 			}
-			refuseAll()
-			last.leave()
-			refuseAll()
+			flush(t, sessions...)
+			for c := w.live(); c != nil; c = w.live() {
+				c.leave()
+			}
+			w.rest()
+			_, now, err := w.env.Admin.Conn().Exists(dir)
+			suite.Must(t, err)
+			// A semaphore's contenders may all have found room without a node at the gate.
+			atGate := w.subject.gate != "" && dir == w.path+w.subject.gate
+			if now.Czxid == old.Czxid && !atGate {
+				t.Errorf("%s has not been made again", dir)
+			}
 		}
-		w.env.Admin.DeleteAll(w.path)
-		w.hold(sessions[0], w.subject)
 	})
 }

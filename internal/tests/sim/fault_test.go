@@ -95,6 +95,13 @@ var faults = []fault{
 			w.hideNode()
 		}
 	}},
+	{"blockers that go unseen", func(w *world, _ *client, _ *conn, until core.Time) {
+		w.hideBlockers(until)
+	}},
+	{"last numbers", func(w *world, cl *client, _ *conn, _ core.Time) {
+		w.useUpNumbers()
+		cl.joinAny()
+	}},
 	{"dropped watch events of children", func(_ *world, cl *client, _ *conn, until core.Time) { cl.untoldUntil = max(cl.untoldUntil, until) }},
 	{"changed timeouts", func(w *world, cl *client, c *conn, until core.Time) {
 		cl.regrant, cl.regrantUntil = pick(w, w.timeout/2, 4*w.timeout), until

@@ -26,12 +26,14 @@ type judge struct {
 	passed      map[string]bool      // deleted by a better candidate or a transfer
 	containers  map[int64]*client    // by czxid: who made each
 	meddled     map[int64]bool       // by czxid: the parents that the operator has written to
+	spent       map[int64]bool       // by czxid: the paths whose numbers a fault has used up
 	treeChanged bool
 	restored    bool // the servers have gone back to a backup
 	quiet       bool // nothing is left to happen
 }
 
 func (j *judge) init(w *world) {
+	j.spent = make(map[int64]bool)
 	j.w, j.evicted, j.highest = w, make(map[string]bool), make(map[string]core.Held)
 	j.passed, j.written, j.containers = make(map[string]bool), make(map[string]bool), make(map[int64]*client)
 	j.meddled = make(map[int64]bool)
@@ -149,6 +151,7 @@ func (j *judge) done(c *claim, err error) {
 	case errors.Is(err, context.Canceled) && c.left:
 	case errors.Is(err, core.ErrLocked) && (c.spec.Try || c.spec.MaxWait > 0):
 	case errors.Is(err, core.ErrNoAuth) && c.refused:
+	case errors.Is(err, core.ErrSequenceExhausted) && mayRunOut(c, err):
 	case c.last != nil && !c.spec.Requeue:
 	case c.family != c && err != nil: // the hold above it ended
 	default:

@@ -40,6 +40,10 @@ func (j *judge) checkParents(session int64, req wire.Request, reply wire.Reply, 
 	if req.Op == wire.OpCreateContainer {
 		j.containers[reply.Zxid] = cl
 	}
+	if isRemake(req) {
+		j.checkRemake(cl, deleted[0])
+		return
+	}
 	for _, stat := range deleted {
 		j.w.count("containers deleted by their makers")
 		if j.containers[stat.Czxid] != cl || stat.DataLength > 0 {

@@ -7,6 +7,7 @@ import (
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
+	"github.com/tenure-go/tenure/internal/zkpath"
 )
 
 // rank makes p an election's candidate, in some histories with a priority.
@@ -93,18 +94,21 @@ const (
 )
 
 // noteRequest sees each request that reaches a server. Only a path that is missing or empty
-// is read at rest, and a line with an unreadable node.
+// is read at rest, a line with an unreadable node, and the node ahead of a waiter that is not next.
 func (j *judge) noteRequest(req wire.Request) {
 	beat := req.Op == wire.OpMulti && !slices.ContainsFunc(req.Ops, func(step wire.Request) bool { return step.Op != wire.OpCheck })
 	bare := (req.Op == wire.OpExists && !j.w.read(req.Path).Exists()) || req.Op == wire.OpChildren && len(seqnode.Line(j.w.ensemble.tree.Children(req.Path))) == 0
 	tidies := req.Op == wire.OpEphemerals || req.Op == wire.OpRemoveWatch
+	_, name := zkpath.Split(req.Path)
+	_, contends := seqnode.Parse(name)
+	poll := req.Op == wire.OpExists && contends && !req.Watch
 	if !beat {
 		j.w.count(requestsCounted)
 	}
 	if req.Op == wire.OpCreate && req.Flags&wire.FlagSequence != 0 {
 		j.w.count(createsCounted)
 	}
-	if j.quiet && !beat && !bare && !tidies && len(j.w.ensemble.unreadable) == 0 {
+	if j.quiet && !beat && !poll && !bare && !tidies && len(j.w.ensemble.unreadable) == 0 {
 		j.w.failf("Clean: op %d on %q is sent at rest", req.Op, short(req.Path))
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -53,15 +54,39 @@ func (e *ensemble) dropsWatchEvent(c *conn, n wire.WatchEvent) bool {
 	return e.hides(n.Path, c) || n.Change == wire.ChildrenChanged && n.Path != groupPath && e.w.now < c.client.untoldUntil
 }
 
-// hideNode makes a contender's node unreadable. Only one in each line is, since a
-// waiter that is told of neither of the two nodes ahead never learns that it is next.
+// hideNode makes a contender's node unreadable.
 func (w *world) hideNode() {
-	e, dir := &w.ensemble, pick(w, lineDirs...)
-	if names := e.tree.Children(dir); len(names) > 0 && !e.hasUnreadable[dir] {
-		node := dir + "/" + pick(w, names...)
-		stat, _ := e.tree.Stat(node)
-		w.logf("%s is unreadable", short(node))
-		e.hasUnreadable[dir], e.unreadable[node] = true, stat.EphemeralOwner
+	dir := pick(w, lineDirs...)
+	names := w.ensemble.tree.Children(dir)
+	if len(names) > 0 {
+		w.hide(dir, pick(w, names...))
+	}
+}
+
+func (w *world) hide(dir, name string) {
+	e, node := &w.ensemble, dir+"/"+name
+	stat, _ := e.tree.Stat(node)
+	w.logf("%s is unreadable", short(node))
+	e.unreadable[node] = stat.EphemeralOwner
+	if e.hasUnreadable[dir] {
+		w.pollWait = 2 * w.timeout
+	}
+	e.hasUnreadable[dir] = true
+}
+
+// hideBlockers makes the first two nodes of each long line unreadable, and later evicts them.
+// So the third is told of neither.
+func (w *world) hideBlockers(until core.Time) {
+	for _, dir := range lineDirs {
+		line := seqnode.Line(w.ensemble.tree.Children(dir))
+		if len(line) < 3 {
+			continue
+		}
+		w.count("waiters whose two blockers went unseen")
+		for _, n := range line[:2] {
+			w.hide(dir, n.Name)
+			w.at(until, func() { w.evict(dir + "/" + n.Name) })
+		}
 	}
 }
 

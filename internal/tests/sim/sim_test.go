@@ -34,7 +34,8 @@ func TestHistoriesKeepEveryPromise(t *testing.T) {
 	want := []string{"grants", "expiries", "losses", "lost replies", "revocations", "guarded writes", "re-entries and downgrades",
 		"waiters passed", "preemptions", "transfers", "member IDs found taken", "containers deleted by their makers", "MultiLocks made in one transaction",
 		"late writes that took effect", "reapings that spared a user's data",
-		"grants beside a smaller count", "sieges", "watch events dropped", "replies that overtook others", "calls that choked a link twice", "sessions closed by a client that gave up",
+		"grants beside a smaller count", "paths made again", "waiters whose two blockers went unseen",
+		"sieges", "watch events dropped", "replies that overtook others", "calls that choked a link twice", "sessions closed by a client that gave up",
 	}
 	for _, f := range faults {
 		want = append(want, f.name)
@@ -86,7 +87,7 @@ func play(seed uint64, counts *tally, tracing bool) *world {
 	}
 	// Somebody leads within 2 T of healing, unless a term is just being handed on.
 	leaders := len(w.judge.all)
-	w.runFor(2 * w.timeout)
+	w.runFor(2*w.timeout + w.pollWait)
 	leads := func(t *term) bool { return t.claim.spec.Parts[0].Path == electionPath }
 	justLed := func(t *term) bool { return leads(t) && t.released && w.now-t.releasedAt < 10*w.latency }
 	if !slices.ContainsFunc(w.judge.all[leaders:], leads) && !slices.ContainsFunc(w.judge.all, justLed) {
@@ -172,7 +173,7 @@ func (w *world) drain() {
 	}
 	for left := waiting(); left > 0 && w.failure == ""; left = waiting() {
 		grants := len(w.judge.all)
-		w.runFor(w.timeout)
+		w.runFor(w.timeout + w.pollWait)
 		if waiting() >= left && len(w.judge.all) == grants {
 			w.failf("Live: %d claims wait, and none has moved for a whole session timeout", left)
 		}
@@ -180,7 +181,7 @@ func (w *world) drain() {
 	// Let the last handover finish. A revoked candidate resigns at its grant.
 	for grants := -1; grants != len(w.judge.all) && w.failure == ""; {
 		grants = len(w.judge.all)
-		w.runFor(w.timeout / 2)
+		w.runFor(w.timeout/2 + w.pollWait)
 	}
 }
 

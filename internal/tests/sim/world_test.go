@@ -18,6 +18,7 @@ type world struct {
 
 	timeout     time.Duration // T
 	latency     time.Duration // the most that a message usually takes
+	pollWait    time.Duration // how much longer a handover may take, once a line has two unreadable nodes
 	paths       []string      // that users contend on
 	permits     int           // of the semaphore
 	mixedCounts bool          // its users give other counts too
