@@ -87,7 +87,7 @@ func (l *look) mayBeContainer(path string) bool {
 	}
 	content := l.read(wire.OpGetData, path)
 	if content.Code != wire.OK {
-		return false
+		return content.Code == wire.NoNode // it has just been deleted, and may come back, as a container does
 	}
 	return content.Data == nil || l.hasSignsOfALock(path)
 }
