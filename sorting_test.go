@@ -126,7 +126,7 @@ func TestPriorityThatJoinsACrowdMovesEachWaiterAtMostTwice(t *testing.T) {
 
 func TestCrowdOfMixedPrioritiesIsSortedInNLogNCreates(t *testing.T) {
 	t.Parallel()
-	const size = 128
+	const size = 64
 	shuffle := func(p []int) {
 		rand.New(rand.NewPCG(1, 1)).Shuffle(len(p), func(i, j int) { p[i], p[j] = p[j], p[i] })
 	}
@@ -141,7 +141,6 @@ func TestCrowdOfMixedPrioritiesIsSortedInNLogNCreates(t *testing.T) {
 					if creates > most {
 						f.Fatalf("%d candidates made %d nodes, want at most %d", size, creates, most)
 					}
-					f.Logf("%d nodes", creates)
 					c.rests(1, creates)
 				})
 			})

@@ -68,7 +68,7 @@ with its status and the next candidate takes over. CMD finds the fencing token
 in TENURE_TOKEN, and the leader's node in TENURE_NODE. If tenure itself is
 killed, a guard process kills CMD and all its descendants, and then hands over.
 
-Candidates wait in order of priority, and then of arrival. Priority alone never
+Candidates wait in order of priority, the highest first. Priority alone never
 unseats a leader; --preempt does.
 
 Examples:
