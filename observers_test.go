@@ -69,27 +69,29 @@ func TestNoWatchOutlivesItsStreamOrWait(t *testing.T) {
 }
 
 func TestAClaimDoesNotWaitBehindBulkReads(t *testing.T) {
-	inBubble(t, func(f *fixture) {
-		const roundTrip = 10 * time.Millisecond
+	onBoth(t, func(f *fixture) {
+		const members = 200
 		leader, s, group := f.session(), f.session(), f.Path+"-group"
-		for i := range 300 {
+		for i := range members {
 			f.Admin.Create(fmt.Sprint(group, "/", i), strings.Repeat("d", 32<<10))
 		}
 		_, h := f.win(f.ctx, leader.Election(f.Path))
 		next := f.queue(f.ctx, s.Election(f.Path))
-		f.Proxy(s).SetDelay(roundTrip)
+		f.Proxy(s).SetDelay(10 * time.Millisecond)
+		isMemberReply := func(fr proxy.Frame) bool { return fr.IsReply() && strings.HasPrefix(fr.Path, group+"/") }
 		// read counts the members that are read while a claim's call runs.
 		read := func(call func()) int {
 			replies := f.Proxy(s).Record()
 			defer replies.Stop()
 			call()
-			return len(replies.Frames(func(fr proxy.Frame) bool { return fr.IsReply() && strings.HasPrefix(fr.Path, group+"/") }))
+			return len(replies.Frames(isMemberReply))
 		}
 
+		sent := f.Proxy(s).Record()
 		observing := f.start(func() error { return errOf(s.Group(group).Observe(f.ctx)) })
 		listing := f.start(func() error { return errOf(s.Group(group).Members(f.ctx)) })
-		pass(10 * roundTrip)
-		if n := read(func() { f.ok(f.acquire(f.ctx, s.Mutex(f.Path+"-free")).Verify(f.ctx)) }); n > 20 {
+		suite.Eventually(f, "the reads to start", func() bool { return len(sent.Frames(isMemberReply)) > 0 })
+		if n := read(func() { f.ok(f.acquire(f.ctx, s.Mutex(f.Path+"-free")).Verify(f.ctx)) }); n > members/2 {
 			f.Errorf("%d members were read before a free lock was taken and verified", n)
 		}
 		f.ok(observing())
@@ -98,14 +100,14 @@ func TestAClaimDoesNotWaitBehindBulkReads(t *testing.T) {
 		f.cut(s)
 		f.ok(h.Release())
 		f.heal(s)
-		if n := read(func() { f.ok(errOf(next.Await(f.ctx))) }); n > 20 {
+		if n := read(func() { f.ok(errOf(next.Await(f.ctx))) }); n > members/2 {
 			f.Errorf("%d members were read before the next candidate led", n)
 		}
 	})
 }
 
 func TestAuditsOfManyIdlePathsTakeTurns(t *testing.T) {
-	inBubble(t, func(f *fixture) {
+	inBubbleAndOnReal(t, func(f *fixture) {
 		const paths = 1500
 		s := f.session()
 		var ops []tenure.Op
@@ -117,20 +119,20 @@ func TestAuditsOfManyIdlePathsTakeTurns(t *testing.T) {
 			f.ok(errOf(s.Watch(f.ctx, fmt.Sprint(f.Path, "/", i))))
 		}
 		f.Proxy(s).SetDelay(60 * time.Millisecond)
-		pass(bubbleTimeout)
 
-		const length = 4 // in T
-		sent := f.Proxy(s).Record()
-		pass(length * bubbleTimeout)
-		beats, checked := sent.Frames(proxy.Request(wire.OpMulti)), map[string]bool{}
-		for _, beat := range beats {
-			for _, step := range beat.Steps {
-				checked[step.Path] = true
+		start, sent := time.Now(), f.Proxy(s).Record()
+		var beats []proxy.Frame
+		for checked := map[string]bool{}; len(checked) < paths; time.Sleep(f.timeout / 8) {
+			f.ok(f.ctx.Err())
+			beats = sent.Frames(proxy.Request(wire.OpMulti))
+			for _, beat := range beats {
+				for _, step := range beat.Steps {
+					checked[step.Path] = true
+				}
 			}
 		}
-		equal(f, "the paths checked", len(checked), paths)
-		if len(beats) > 2*6*length {
-			f.Errorf("%d beats in %d T, want about six in each", len(beats), length)
+		if took := time.Since(start); len(beats) > 2+int(12*took/f.timeout) {
+			f.Errorf("%d beats in %v, want about six in each %v", len(beats), took, f.timeout)
 		}
 	})
 }

@@ -205,6 +205,27 @@ func TestJoinGivesGrantsAndEnds(t *testing.T) {
 	})
 }
 
+func TestTheNextOwnerWaitsForAStreamsReleaseHoweverLongItTakes(t *testing.T) {
+	virtually(t, func(f *fleet) {
+		f.count = 1
+		ctx, leave := context.WithCancel(f.Context())
+		ms, err := shard.New(f.session(), f.Path, f.count).Join(ctx)
+		suite.Must(f, err)
+		hold := suite.Receive(f, "the grant", ms.Events()).Hold
+		stop := f.own("stream", 0, hold.Token())
+		f.start("other")
+		leave()
+		time.Sleep(3 * timeout)
+		if owned := f.owned()["other"]; len(owned) > 0 {
+			f.Errorf("the other member owns %v before the release", owned)
+		}
+		stop()
+		suite.Must(f, hold.Release())
+		suite.Eventually(f, "the next owner", func() bool { return len(f.owned()["other"]) == 1 })
+		suite.Must(f, ms.Close())
+	})
+}
+
 func TestUnreadStreamHoldsUpNeitherAMoveNorClose(t *testing.T) {
 	virtually(t, func(f *fleet) {
 		ms, err := shard.New(f.session(), f.Path, f.count).Join(f.Context())

@@ -44,6 +44,7 @@ func TestRequestsRepliesAndWatchEventsKeepTheirOrder(t *testing.T) {
 					want.Path = result.Path
 				case op == wire.OpMulti:
 					want.Paths = []string{"", result.Path, "", ""} // only the second step is a create
+					want.Stats = []wire.Stat{2: result.Stat, 3: {}}
 				case op == wire.OpChildren:
 					want.Children, want.Stat = result.Children, result.Stat
 				case op == wire.OpGetData:
