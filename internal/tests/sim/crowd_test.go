@@ -95,7 +95,7 @@ func (c *crowd) costs(what string, mostCreates int, start func()) {
 	w.judge.atRest()
 }
 
-// load is what has reached the servers, beats aside.
+// load is what has reached the servers, apart from what a line sends at rest.
 type load struct{ requests, creates int }
 
 func (c *crowd) load() load {

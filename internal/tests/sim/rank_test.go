@@ -89,7 +89,7 @@ func (j *judge) checkQuiet() {
 
 // The names in the tally of what noteRequest counts.
 const (
-	requestsCounted = "requests other than beats"
+	requestsCounted = "requests other than beats and polls"
 	createsCounted  = "creates of contenders' nodes"
 )
 
@@ -102,7 +102,7 @@ func (j *judge) noteRequest(req wire.Request) {
 	_, name := zkpath.Split(req.Path)
 	_, contends := seqnode.Parse(name)
 	poll := req.Op == wire.OpExists && contends && !req.Watch
-	if !beat {
+	if !beat && !poll {
 		j.w.count(requestsCounted)
 	}
 	if req.Op == wire.OpCreate && req.Flags&wire.FlagSequence != 0 {
