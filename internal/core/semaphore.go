@@ -221,7 +221,7 @@ func (m *Machine) onSemaphoreListing(q *queue) {
 		}
 	}
 	path, isPermits := strings.CutSuffix(q.view.path, seqnode.PermitDir)
-	if !isPermits || m.views[path+seqnode.GateDir] == nil || m.health.ailing || m.isSpent(q) {
+	if !isPermits || m.views[path+seqnode.GateDir] == nil || m.health.ailing {
 		return
 	}
 	gate, taken := &m.views[path+seqnode.GateDir].queue, len(q.line)
