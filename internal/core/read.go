@@ -98,6 +98,10 @@ func (m *Machine) watchForPath(v *view) {
 		// Others may have counted on this request, so a proper read takes its place. That
 		// meets any refusal too.
 		m.watches.Fail(key)
+		if r.Code == wire.OK {
+			m.watches.NoteOnServer(key)
+			m.unwatchSoon()
+		}
 		v.absent = false
 		m.watchNode(v.path)
 	})

@@ -99,6 +99,10 @@ func (t *Table) Forget(path string) {
 	t.forget(Children(path))
 }
 
+// NoteOnServer records a watch that a read has left, although we do not rely on it. The read
+// must have been asked for since the last Reset.
+func (t *Table) NoteOnServer(k Key) { t.onServer[k] = true }
+
 // OnServer returns how many watches the server may have.
 func (t *Table) OnServer() int { return len(t.onServer) }
 
