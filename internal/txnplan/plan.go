@@ -31,7 +31,7 @@ type Planner struct {
 	// Plan sets these anew each time.
 	steps   []wire.Request
 	expects []wire.Code     // for each step, the failure which shows that the plan is out of date
-	assumed map[int]int64   // by step: the czxid of the node that we remember, and did not read
+	assumed map[int]int64   // by step: the czxid of the node that we take a write to be for
 	exists  map[string]bool // the nodes that the steps so far create or delete
 }
 
@@ -85,17 +85,17 @@ func (p *Planner) Outdated(r wire.Reply) bool {
 }
 
 // Succeeded takes in the reply to steps that have taken effect. It returns the creates of any
-// keepers that are still needed, because a node that we remembered has been replaced since, and
+// keepers that are still needed, because a node that we knew has been replaced since, and
 // the new one has had children as a container does.
 func (p *Planner) Succeeded(r wire.Reply) (keepers []wire.Request) {
 	for i, step := range p.steps {
-		assumed, unread := p.assumed[i]
+		assumed := p.assumed[i] // zero if we may not read the node
 		switch {
 		case step.Op == wire.OpCreate:
 			p.memory.note(step.Path, r.Zxid)
 		case step.Op == wire.OpDelete:
 			p.memory.note(step.Path, 0)
-		case unread && r.Stats[i].Czxid != assumed && r.Stats[i].Cversion > 0:
+		case assumed != 0 && r.Stats[i].Czxid != assumed && r.Stats[i].Cversion > 0:
 			keepers = append(keepers, createKeeper(step.Path))
 		case step.Op == wire.OpSetData:
 			p.memory.note(step.Path, r.Stats[i].Czxid)
@@ -172,6 +172,7 @@ func (p *Planner) set(op Op) {
 		op.Version = noVersion // it must not succeed on a container that is made meanwhile
 		p.add(op.Request, wire.BadVersion)
 	default:
+		p.assumed[len(p.steps)] = p.look.read(wire.OpExists, op.Path).Stat.Czxid
 		p.add(op.Request, outdatedBy)
 		if p.look.mayBeContainer(op.Path) && p.isMissing(keeperOf(op.Path)) {
 			p.add(createKeeper(op.Path), wire.NodeExists)

@@ -26,6 +26,8 @@ func (cl *client) follow(planner *txnplan.Planner) {
 		cl.call(wire.Request{Op: wire.OpMulti, Ops: steps}, func(r wire.Reply) {
 			if planner.Outdated(r) {
 				cl.follow(planner)
+			} else if r.Code == wire.OK {
+				cl.finishPut(planner, r)
 			}
 		})
 		return
@@ -40,6 +42,22 @@ func (cl *client) follow(planner *txnplan.Planner) {
 			}
 		})
 	}
+}
+
+// finishPut tells the judge of a write once Session.Txn would return nil for it.
+func (cl *client) finishPut(planner *txnplan.Planner, r wire.Reply) {
+	// Nothing shows that a node is a container once another client has written to it.
+	acknowledge := func() { cl.w.judge.acknowledged[r.Stats[0].Czxid] = r.Stats[0].Version == 1 }
+	keepers := planner.Succeeded(r)
+	if len(keepers) == 0 {
+		acknowledge()
+		return
+	}
+	cl.call(keepers[0], func(kept wire.Reply) {
+		if kept.Code == wire.OK {
+			acknowledge()
+		}
+	})
 }
 
 // call sends a request, and calls answered unless that is refused or the link breaks.
@@ -62,8 +80,7 @@ func (w *world) reap() {
 	var written []string
 	for _, dir := range lineDirs {
 		for path := dir; path != ""; path, _ = zkpath.Split(path) {
-			// Nothing shows that a node is a container once another client has written to it.
-			if value := w.read(path); value.Data == userData && !w.judge.meddled[value.Czxid] {
+			if value := w.read(path); value.Data == userData && w.judge.acknowledged[value.Czxid] && !w.judge.restored {
 				written = append(written, path)
 			}
 		}

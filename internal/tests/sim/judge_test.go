@@ -14,29 +14,29 @@ import (
 // judge checks the promises. It knows only what users and the server see. Each
 // client checks its own machine's invariants, after every step.
 type judge struct {
-	w           *world
-	all         []*term
-	working     []*term // granted and not released
-	evicted     map[string]bool
-	revived     map[string]bool // evicted or passed, and then brought back by a restore
-	revoked     map[string]bool // asked to let go, and not overwritten by the operator since
-	written     map[string]bool // written to at any time, even if a restore has undone the write
-	evictedAt   map[string]core.Time
-	highest     map[string]core.Held // by path: the last exclusive grant
-	passed      map[string]bool      // deleted by a better candidate or a transfer
-	containers  map[int64]*client    // by czxid: who made each
-	meddled     map[int64]bool       // by czxid: the parents that the operator has written to
-	spent       map[int64]bool       // by czxid: the paths whose numbers a fault has used up
-	treeChanged bool
-	restored    bool // the servers have gone back to a backup
-	quiet       bool // nothing is left to happen
+	w            *world
+	all          []*term
+	working      []*term // granted and not released
+	evicted      map[string]bool
+	revived      map[string]bool // evicted or passed, and then brought back by a restore
+	revoked      map[string]bool // asked to let go, and not overwritten by the operator since
+	written      map[string]bool // written to at any time, even if a restore has undone the write
+	evictedAt    map[string]core.Time
+	highest      map[string]core.Held // by path: the last exclusive grant
+	passed       map[string]bool      // deleted by a better candidate or a transfer
+	containers   map[int64]*client    // by czxid: who made each
+	acknowledged map[int64]bool       // by czxid: the nodes whose first write was a put that returned nil
+	spent        map[int64]bool       // by czxid: the paths whose numbers a fault has used up
+	treeChanged  bool
+	restored     bool // the servers have gone back to a backup
+	quiet        bool // nothing is left to happen
 }
 
 func (j *judge) init(w *world) {
 	j.spent = make(map[int64]bool)
 	j.w, j.evicted, j.highest = w, make(map[string]bool), make(map[string]core.Held)
 	j.passed, j.written, j.containers = make(map[string]bool), make(map[string]bool), make(map[int64]*client)
-	j.meddled = make(map[int64]bool)
+	j.acknowledged = make(map[int64]bool)
 	j.evictedAt, j.revived, j.revoked = make(map[string]core.Time), make(map[string]bool), make(map[string]bool)
 }
 

@@ -12,7 +12,6 @@ func (w *world) meddleWithParent() {
 		path = above
 	}
 	if w.oneIn(3) {
-		w.judge.meddled[w.read(path).Czxid] = true
 		w.ensemble.apply(operator, wire.Request{Op: wire.OpSetData, Path: path, Data: []byte("kept"), Version: wire.AnyVersion})
 		return
 	}
