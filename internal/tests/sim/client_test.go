@@ -121,6 +121,14 @@ func (cl *client) step() {
 	cl.setAlarm()
 }
 
+func describeRequest(req wire.Request) string {
+	text := fmt.Sprintf("op %d %s v%d f%d %t %dB", req.Op, short(req.Path), req.Version, req.Flags, req.Watch, len(req.Data))
+	for _, step := range req.Ops {
+		text += "; " + describeRequest(step)
+	}
+	return text
+}
+
 // describe leaves out addresses, which differ from run to run.
 func describe(e core.Effect) string {
 	if o, ok := e.(core.Observed); ok && o.Members != nil {
@@ -169,6 +177,9 @@ func (cl *client) apply(e core.Effect) {
 		w.ensemble.dial(cl, e.Link)
 	case core.Send:
 		for _, req := range e.Requests {
+			if w.tracing {
+				w.logf("%s -> %s", cl.name, describeRequest(*req))
+			}
 			w.ensemble.send(cl.conn, *req)
 		}
 	case core.Connected:
