@@ -13,7 +13,7 @@ FUZZTIME  ?= 5m
 # What compat runs. A release is a version that scripts/jars.sh can fetch, or "own"
 # for the one in ZOOKEEPER_HOME.
 RELEASES  ?= $(if $(ZOOKEEPER_HOME),own,3.6.3 3.9.4)
-PACKAGES  ?= . ./internal/tests/scenario ./internal/tests/interop ./internal/testkit/zkserver
+PACKAGES  ?= ./internal/tests/api ./internal/tests/scenario ./internal/tests/interop ./internal/testkit/zkserver
 TESTFLAGS ?=
 
 # The go command stops at a nested module, so test and lint visit each module in turn.

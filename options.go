@@ -13,6 +13,7 @@ import (
 
 	"github.com/tenure-go/tenure/internal/clock"
 	"github.com/tenure-go/tenure/internal/driver"
+	"github.com/tenure-go/tenure/internal/private"
 	"github.com/tenure-go/tenure/internal/wire"
 	"github.com/tenure-go/tenure/internal/zkpath"
 )
@@ -22,8 +23,8 @@ type Option func(*sessionConfig) error
 
 type sessionConfig struct {
 	driver.Config
+	private.Settings
 	chroot      string
-	clock       clock.Source
 	logger      *slog.Logger
 	sessionFile string
 	traces      []Trace
@@ -37,7 +38,7 @@ func newSessionConfig(servers string, opts []Option) (sessionConfig, error) {
 	if err != nil {
 		return sessionConfig{}, fmt.Errorf("%w: %w", ErrInvalidOption, err)
 	}
-	cfg := sessionConfig{chroot: ensemble.Chroot, clock: clock.System(), Config: driver.Config{
+	cfg := sessionConfig{chroot: ensemble.Chroot, Settings: private.Settings{Clock: clock.System()}, Config: driver.Config{
 		Servers: ensemble.Servers,
 		Timeout: 10 * time.Second,
 		ACL:     []wire.ACL{{Scheme: "world", ID: "anyone", Perms: PermAll}},

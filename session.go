@@ -79,7 +79,7 @@ func Connect(ctx context.Context, servers string, opts ...Option) (*Session, err
 		return nil, fmt.Errorf("tenure: connect: %w", contextError(ctx))
 	}
 	s := &Session{
-		chroot: cfg.chroot, aclSize: wire.ACLSize(cfg.ACL), clock: clock.New(cfg.clock), log: startLogger(cfg.logger),
+		chroot: cfg.chroot, aclSize: wire.ACLSize(cfg.ACL), clock: clock.New(cfg.Clock), log: startLogger(cfg.logger),
 		mailbox: mailbox{wake: make(chan struct{}, 1)}, callSlots: newCallSlots(),
 		streams: newStreamHub(), linkChanged: make(chan struct{}), drained: make(chan struct{}), stopped: make(chan struct{}),
 	}
