@@ -174,6 +174,6 @@ func WithSASL(m Mechanism) Option {
 // notRenewed is silent between connections, when the failed dials tell of the same trouble.
 func (s *Session) notRenewed(err error) {
 	if up, _ := s.link(); up {
-		s.log.log(slog.LevelWarn, "cannot renew the SASL credentials, which a reconnect will need", slog.Any("err", err))
+		s.log.Log(slog.LevelWarn, "cannot renew the SASL credentials, which a reconnect will need", slog.Any("err", err))
 	}
 }

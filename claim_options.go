@@ -3,9 +3,7 @@ package tenure
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/tenure-go/tenure/internal/seqnode"
@@ -15,65 +13,6 @@ import (
 // does not apply to that kind of lock, the first method that can return an error
 // reports it.
 type ClaimOption func(*recipe) error
-
-// family is a kind of recipe, as its errors name it.
-type family string
-
-const (
-	electionFamily  family = "an election"
-	mutexFamily     family = "a mutex"
-	rwMutexFamily   family = "a read-write lock"
-	semaphoreFamily family = "a semaphore"
-	groupFamily     family = "a group"
-	onceFamily      family = "a once-job"
-)
-
-// recipe says how to contend on one path.
-type recipe struct {
-	family  family
-	kind    seqnode.Kind
-	path    string
-	permits int
-
-	id             string
-	grace, maxWait time.Duration
-	reentrant      bool
-	singleTerm     bool
-	tolerate       bool
-	persistent     bool
-	yield          bool
-	atMostOnce     bool
-
-	preempt      bool
-	priority     int
-	preemptAfter time.Duration
-
-	traceAs *traceLabel // nil unless TraceAs is in use
-}
-
-var defaultID = sync.OnceValue(func() string {
-	host, _ := os.Hostname()
-	return fmt.Sprintf("%s:%d", cmp.Or(host, "localhost"), os.Getpid())
-})
-
-func newRecipe(f family, kind seqnode.Kind, path string, opts []ClaimOption) (recipe, error) {
-	r := recipe{family: f, kind: kind, path: path, id: defaultID()}
-	if err := checkPath(path); err != nil {
-		return r, err
-	}
-	for _, opt := range opts {
-		if opt == nil {
-			return r, invalid("a ClaimOption is nil")
-		}
-		if err := opt(&r); err != nil {
-			return r, err
-		}
-	}
-	if r.kind == seqnode.Latch && r.preempt {
-		return r, errLatch("Preempt")
-	}
-	return r, nil
-}
 
 func (r *recipe) only(option string, families ...family) error {
 	if !slices.Contains(families, r.family) {

@@ -2,9 +2,12 @@ package tenure
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tenure-go/tenure/internal/core"
@@ -75,4 +78,168 @@ func (g *Group) memberPath() (string, error) {
 		return "", fmt.Errorf("%w; the member's ID is part of that path, so use EscapeKey", err)
 	}
 	return path, nil
+}
+
+// A Membership keeps one member in a [Group]. Its node goes when the ZooKeeper session
+// expires, and comes back by itself with the latest data. It is safe for concurrent use.
+type Membership struct {
+	s            *Session
+	id           core.MemberID
+	path         string // of the group
+	scope        context.Context
+	stream       *eventStream
+	unwatchScope func() bool   // only the session goroutine uses it
+	revision     atomic.Uint64 // of the latest data
+	closed       atomic.Bool   // Close has been called
+	done         chan struct{}
+	undeleted    error // what Close returns; set before done is closed
+
+	mu      sync.Mutex
+	state   core.MemberState // zero until the server has shown anything
+	changed chan struct{}    // closed and replaced when state changes
+	err     error
+}
+
+// Join adds a member with the given data. ctx scopes the membership.
+//
+// While the session is connected, Join waits for the server's answer, so the member is in
+// the group when it returns, or else the error says why not. There is one exception. If
+// another member has the ID, Join logs a warning and returns, and the membership waits for
+// that member's node to go. During a suspension Join returns at once.
+func (g *Group) Join(ctx context.Context, data []byte) (*Membership, error) {
+	if err := g.set.check(ctx); err != nil {
+		return nil, err
+	}
+	path, err := g.memberPath()
+	if err == nil {
+		err = checkMemberData(ctx, data)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s := g.set.s
+	m := &Membership{
+		s: s, id: core.MemberID(s.ids.Add(1)), path: g.set.path(), scope: ctx,
+		stream: s.streams.Open(), done: make(chan struct{}), changed: make(chan struct{}),
+	}
+	m.revision.Store(1)
+	up, linkChanged := s.link()
+	answered := m.changed
+	if s.draining.Load() || !s.send(addMembership{m}, core.JoinGroup{Member: m.id, Path: s.chroot + path, Data: string(data), Persistent: g.set.recipes[0].persistent}) {
+		return nil, ErrClosed
+	}
+	if !up {
+		return m, nil
+	}
+	select {
+	case <-answered:
+		return m, nil
+	case <-linkChanged:
+		s.awaitStep() // a refusal can come with the broken link
+	case <-m.done:
+	case <-ctx.Done():
+		return nil, s.waitError(ctx)
+	}
+	if err := m.Err(); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// Update replaces the member's data, and waits until the server has that or later data.
+// If ctx ends during that wait, the data is still published when that becomes possible. If
+// it has ended before the call, nothing is.
+func (m *Membership) Update(ctx context.Context, data []byte) error {
+	m.requireMade()
+	if err := checkMemberData(ctx, data); err != nil {
+		return err
+	}
+	revision := m.revision.Add(1)
+	m.s.post(core.SetMemberData{Member: m.id, Data: string(data), Revision: revision})
+	for {
+		m.mu.Lock()
+		stored, changed := m.state.Revision, m.changed
+		m.mu.Unlock()
+		if stored >= revision {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-m.done:
+			if err := m.Err(); err != nil {
+				return err
+			}
+			return ErrClosed
+		case <-ctx.Done():
+			return m.s.waitError(ctx)
+		}
+	}
+}
+
+// Events returns the membership's stream. It carries the session's events, and a [Queued]
+// each time that the member's node is made. It is the same channel on each call, and is
+// closed when the membership is done.
+func (m *Membership) Events() <-chan Event {
+	m.requireMade()
+	return m.stream.Channel()
+}
+
+// Close leaves the group, and waits for Done. It is idempotent. It fails only if the server
+// refuses to delete the member's node, which the session then keeps trying.
+func (m *Membership) Close() error {
+	m.requireMade()
+	m.closed.Store(true)
+	m.reportScopeEnd()
+	m.s.post(core.LeaveGroup{Member: m.id, Cause: errClaimClosed})
+	<-m.done
+	return m.undeleted
+}
+
+// Done is closed when the membership has ended, and its node is gone or is left to the
+// session to remove.
+func (m *Membership) Done() <-chan struct{} {
+	m.requireMade()
+	return m.done
+}
+
+// Err says why the membership ended. It is nil while it runs, and after Close.
+func (m *Membership) Err() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.err
+}
+
+func (m *Membership) reportScopeEnd() {
+	if m.scope.Err() != nil {
+		m.s.post(core.LeaveGroup{Member: m.id, Cause: context.Cause(m.scope)})
+	}
+}
+
+// The methods below run on the session goroutine.
+
+func (m *Membership) emit(kind Kind) {
+	m.stream.Push(Event{Kind: kind, Time: time.Now(), Path: m.path})
+}
+
+func (m *Membership) setState(state core.MemberState) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !state.Taken && state.Created != m.state.Created {
+		m.emit(Queued)
+	}
+	state.Revision = max(state.Revision, m.state.Revision)
+	close(m.changed)
+	m.state, m.changed = state, make(chan struct{})
+}
+
+func (m *Membership) finish(e core.MemberDone) {
+	m.unwatchScope()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.closed.Load() || !errors.Is(e.Err, errClaimClosed) { // the cause alone may be an outer claim's
+		m.err = e.Err
+	}
+	m.undeleted = e.Undeleted
+	close(m.done)
+	m.stream.Close()
 }

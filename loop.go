@@ -49,7 +49,7 @@ func (lp *loop) init(ctx context.Context, s *Session, traces []Trace) {
 	*lp = loop{
 		s:           s,
 		health:      LinkHealthy,
-		listeners:   []func(core.Effect){s.log.onEffect},
+		listeners:   []func(core.Effect){s.log.OnEffect},
 		machine:     core.New(core.Config{Chroot: s.chroot, Rand: rand.NewChaCha8(seed)}),
 		claims:      make(map[core.ClaimID]*Claim),
 		terms:       make(map[core.TermID]*term),

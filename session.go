@@ -13,6 +13,7 @@ import (
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/crash"
 	"github.com/tenure-go/tenure/internal/driver"
+	"github.com/tenure-go/tenure/internal/logger"
 	"github.com/tenure-go/tenure/internal/stream"
 	"github.com/tenure-go/tenure/internal/txnplan"
 	"github.com/tenure-go/tenure/internal/wire"
@@ -39,7 +40,7 @@ type Session struct {
 	client    *driver.Client
 	file      *crash.File     // nil unless WithSessionFile is in use
 	recorder  *crash.Recorder // nil unless a session file or the command's guard is in use
-	log       *logger
+	log       *logger.Logger
 	mailbox   mailbox
 	streams   *stream.Hub[Event]
 	callSlots callSlots
@@ -79,24 +80,24 @@ func Connect(ctx context.Context, servers string, opts ...Option) (*Session, err
 		return nil, fmt.Errorf("tenure: connect: %w", contextError(ctx))
 	}
 	s := &Session{
-		chroot: cfg.chroot, aclSize: wire.ACLSize(cfg.ACL), clock: clock.New(cfg.Clock), log: startLogger(cfg.logger),
+		chroot: cfg.chroot, aclSize: wire.ACLSize(cfg.ACL), clock: clock.New(cfg.Clock), log: logger.Start(cfg.logger),
 		mailbox: mailbox{wake: make(chan struct{}, 1)}, callSlots: newCallSlots(),
 		streams: newStreamHub(), linkChanged: make(chan struct{}), drained: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	if java := zkpath.JavaChroot(servers); java != "" {
-		s.log.log(slog.LevelWarn, "Java clients read another chroot from this connect string, and so take other locks; write the chroot once, at the end",
+		s.log.Log(slog.LevelWarn, "Java clients read another chroot from this connect string, and so take other locks; write the chroot once, at the end",
 			slog.String("chroot", cfg.chroot), slog.String("java_chroot", java))
 	}
 	dead, err := s.openFile(ctx, &cfg)
 	if err != nil {
-		s.log.stop(minCloseWait)
+		s.log.Stop(minCloseWait)
 		return nil, fmt.Errorf("tenure: connect: %w", err)
 	}
 	connected := s.linkChanged
 	refused := make(chan error, 1)
 	cfg.Now, cfg.Post, cfg.NotRenewed = s.now, s.post, s.notRenewed
 	cfg.Unreachable = func(err error) {
-		s.log.unreachable(err)
+		s.log.Unreachable(err)
 		if errors.Is(err, ErrNoAuth) && len(refused) == 0 {
 			refused <- err
 		}
@@ -207,7 +208,7 @@ func (s *Session) close(wait time.Duration) {
 		ctx, cancel := context.WithTimeout(context.Background(), wait)
 		defer cancel()
 		if s.stopping.hasFunctions() {
-			s.log.log(slog.LevelWarn, "a function under Run or Do has not returned, so the session is left to expire")
+			s.log.Log(slog.LevelWarn, "a function under Run or Do has not returned, so the session is left to expire")
 			s.client.Abandon()
 			s.closeFile(true) // the next Connect must not close the session either
 		} else {
@@ -219,7 +220,7 @@ func (s *Session) close(wait time.Duration) {
 			case <-ctx.Done():
 			}
 		}
-		s.log.stop(wait)
+		s.log.Stop(wait)
 	})
 }
 
@@ -265,3 +266,34 @@ func (s *Session) link() (up bool, changed <-chan struct{}) {
 
 // userPath takes the chroot off a server's path. One at or above the chroot stays whole.
 func (s *Session) userPath(path string) string { return core.UserPath(s.chroot, path) }
+
+// Stats is a snapshot of a [Session]. Its counters start at [Connect].
+type Stats struct {
+	Connected bool   // false while suspended, lost or closed
+	SessionID int64  // of the ZooKeeper session; zero between a loss and the next
+	Server    string // the host:port connected to, or empty
+	Ailing    bool   // the connection is too slow or unsteady; see [Session.ObserveLink]
+
+	Suspensions   int64         // broken connections and lapsed leases
+	Expiries      int64         // ZooKeeper sessions lost
+	Grants        int64         // holds granted
+	WaitTime      time.Duration // spent in line, summed over the waits that have ended
+	DroppedEvents int64         // lost by streams whose readers fell behind
+
+	Holds   int // live now
+	Waiters int // claims in line now
+	// LeaseRemaining is how long a hold would last if no write succeeded from
+	// now on. A session renews its lease only while it holds or is next in line,
+	// and otherwise lets this run down to zero.
+	LeaseRemaining time.Duration
+}
+
+// Stats returns the session's state, counters and gauges. It does no I/O.
+func (s *Session) Stats() Stats {
+	s.mu.Lock()
+	stats := s.stats
+	s.mu.Unlock()
+	stats.DroppedEvents = s.streams.Dropped()
+	stats.LeaseRemaining = max(0, time.Duration(s.leaseUntil.Load())-s.now())
+	return stats
+}

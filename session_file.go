@@ -51,7 +51,7 @@ func (s *Session) openFile(ctx context.Context, cfg *sessionConfig) (dead crash.
 	}
 	warn := func(text string, err error) {
 		if err != nil {
-			s.log.log(slog.LevelWarn, text, slog.String("path", cfg.sessionFile), slog.Any("err", err))
+			s.log.Log(slog.LevelWarn, text, slog.String("path", cfg.sessionFile), slog.Any("err", err))
 		}
 	}
 	s.file, err = crash.Open(ctx, cfg.sessionFile, cfg.Servers)
@@ -87,11 +87,11 @@ func (s *Session) closeDead(ctx context.Context, cfg driver.Config, dead crash.R
 	}
 	switch {
 	case err != nil:
-		s.log.log(slog.LevelWarn, "cannot close the last process's session; its locks stay taken until it expires", id, slog.Any("err", err))
+		s.log.Log(slog.LevelWarn, "cannot close the last process's session; its locks stay taken until it expires", id, slog.Any("err", err))
 	case same:
-		s.log.log(slog.LevelInfo, "the last process's session is closed", id)
+		s.log.Log(slog.LevelInfo, "the last process's session is closed", id)
 	default:
-		s.log.log(slog.LevelInfo, "the last process's session has left no node", id)
+		s.log.Log(slog.LevelInfo, "the last process's session has left no node", id)
 	}
 }
 

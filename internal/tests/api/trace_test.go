@@ -516,7 +516,7 @@ func allocationsForTracing() (count int64) {
 		for frames, more := runtime.CallersFrames(record.Stack()), true; more; {
 			var frame runtime.Frame
 			frame, more = frames.Next()
-			if strings.Contains(frame.Function, "tenure") && slices.Contains([]string{"trace.go", "tracer.go", "backlog.go"}, path.Base(frame.File)) {
+			if strings.Contains(frame.Function, "tenure") && slices.Contains([]string{"trace.go", "backlog.go"}, path.Base(frame.File)) {
 				count += record.AllocObjects
 				break
 			}

@@ -1,4 +1,6 @@
-package tenure
+// Package logger writes a session's log. It runs the handler, which is user code, on a goroutine
+// of its own, and drops records if the handler falls behind.
+package logger
 
 import (
 	"context"
@@ -19,9 +21,8 @@ const (
 	nextComplaint  = time.Minute
 )
 
-// logger runs the handler, which is user code, on a goroutine of its own. If
-// the handler falls behind, records are dropped.
-type logger struct {
+// Logger is the log of one session.
+type Logger struct {
 	to      *slog.Logger // if nil, only warnings are logged, to slog.Default
 	records chan slog.Record
 	done    chan struct{}
@@ -29,8 +30,9 @@ type logger struct {
 	session string                    // only the session goroutine uses it
 }
 
-func startLogger(to *slog.Logger) *logger {
-	l := &logger{to: to, records: make(chan slog.Record, logBacklog), done: make(chan struct{})}
+// Start returns a Logger that logs to the given one, which may be nil.
+func Start(to *slog.Logger) *Logger {
+	l := &Logger{to: to, records: make(chan slog.Record, logBacklog), done: make(chan struct{})}
 	l.hush(firstComplaint)
 	go l.run()
 	return l
@@ -39,9 +41,9 @@ func startLogger(to *slog.Logger) *logger {
 // takesDebug reports whether a Debug record should be queued. The handler's
 // level can change at any time, and asking for it runs user code, so only the
 // logger's own goroutine does that.
-func (l *logger) takesDebug() bool { return l.to != nil && len(l.records) < debugBacklog }
+func (l *Logger) takesDebug() bool { return l.to != nil && len(l.records) < debugBacklog }
 
-func (l *logger) run() {
+func (l *Logger) run() {
 	defer close(l.done)
 	ctx := context.Background()
 	for r := range l.records {
@@ -55,9 +57,9 @@ func (l *logger) run() {
 	}
 }
 
-// stop waits for the last records, but not for a handler that is stuck. No
+// Stop waits for the last records, but not for a handler that is stuck. No
 // record may follow it.
-func (l *logger) stop(wait time.Duration) {
+func (l *Logger) Stop(wait time.Duration) {
 	close(l.records)
 	t := time.NewTimer(wait)
 	defer t.Stop()
@@ -67,7 +69,8 @@ func (l *logger) stop(wait time.Duration) {
 	}
 }
 
-func (l *logger) log(level slog.Level, text string, attrs ...slog.Attr) {
+// Log queues a record, and never blocks.
+func (l *Logger) Log(level slog.Level, text string, attrs ...slog.Attr) {
 	if l.to == nil && level < slog.LevelWarn {
 		return
 	}
@@ -79,42 +82,43 @@ func (l *logger) log(level slog.Level, text string, attrs ...slog.Attr) {
 	}
 }
 
-func (l *logger) hush(d time.Duration) {
+func (l *Logger) hush(d time.Duration) {
 	until := time.Now().Add(d)
 	l.quiet.Store(&until)
 }
 
-func (l *logger) unreachable(err error) {
+// Unreachable hears of each round of failed dials, and logs only a few of them.
+func (l *Logger) Unreachable(err error) {
 	if time.Now().After(*l.quiet.Load()) {
 		l.hush(nextComplaint)
-		l.log(slog.LevelWarn, "no server can be reached; still trying", slog.Any("err", err))
+		l.Log(slog.LevelWarn, "no server can be reached; still trying", slog.Any("err", err))
 	}
 }
 
-// onEffect is the logger's listener, and runs on the session goroutine.
-func (l *logger) onEffect(e core.Effect) {
+// OnEffect logs what the state machine has done. It runs on the session goroutine.
+func (l *Logger) OnEffect(e core.Effect) {
 	session := slog.String("session", l.session)
 	switch e := e.(type) {
 	case core.Connected:
 		l.session = "0x" + strconv.FormatUint(uint64(e.Session), 16) // as the server's log has it
-		l.log(slog.LevelInfo, "connected", slog.String("session", l.session), slog.String("server", e.Server))
+		l.Log(slog.LevelInfo, "connected", slog.String("session", l.session), slog.String("server", e.Server))
 	case core.Suspended:
 		l.hush(firstComplaint)
-		l.log(slog.LevelWarn, "suspended", session, slog.Any("err", e.Err))
+		l.Log(slog.LevelWarn, "suspended", session, slog.Any("err", e.Err))
 	case core.Lost:
-		l.log(slog.LevelWarn, "session lost", session, slog.Any("err", e.Err))
+		l.Log(slog.LevelWarn, "session lost", session, slog.Any("err", e.Err))
 	case core.HealthChanged:
 		if e.Ailing {
-			l.log(slog.LevelWarn, "the link is ailing, so holds may not start or last", session)
+			l.Log(slog.LevelWarn, "the link is ailing, so holds may not start or last", session)
 		} else {
-			l.log(slog.LevelInfo, "the link has recovered", session)
+			l.Log(slog.LevelInfo, "the link has recovered", session)
 		}
 	case core.Warning:
 		attrs := []slog.Attr{session, slog.String("path", e.Path)}
 		if e.Err != nil {
 			attrs = append(attrs, slog.Any("err", e.Err))
 		}
-		l.log(slog.LevelWarn, e.Text, attrs...)
+		l.Log(slog.LevelWarn, e.Text, attrs...)
 	case core.Granted:
 		l.logNodes("granted", e.Nodes)
 	case core.Ended:
@@ -123,9 +127,9 @@ func (l *logger) onEffect(e core.Effect) {
 }
 
 // logNodes logs a Debug record for each node.
-func (l *logger) logNodes(text string, nodes []core.Held, more ...slog.Attr) {
+func (l *Logger) logNodes(text string, nodes []core.Held, more ...slog.Attr) {
 	for i := 0; i < len(nodes) && l.takesDebug(); i++ {
 		attrs := []slog.Attr{slog.String("session", l.session), slog.String("path", nodes[i].Path), slog.Int64("token", nodes[i].Token)}
-		l.log(slog.LevelDebug, text, append(attrs, more...)...)
+		l.Log(slog.LevelDebug, text, append(attrs, more...)...)
 	}
 }

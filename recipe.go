@@ -4,10 +4,74 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
+	"os"
+	"slices"
+	"sync"
+	"time"
 
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/seqnode"
 )
+
+// family is a kind of recipe, as its errors name it.
+type family string
+
+const (
+	electionFamily  family = "an election"
+	mutexFamily     family = "a mutex"
+	rwMutexFamily   family = "a read-write lock"
+	semaphoreFamily family = "a semaphore"
+	groupFamily     family = "a group"
+	onceFamily      family = "a once-job"
+)
+
+// recipe says how to contend on one path.
+type recipe struct {
+	family  family
+	kind    seqnode.Kind
+	path    string
+	permits int
+
+	id             string
+	grace, maxWait time.Duration
+	reentrant      bool
+	singleTerm     bool
+	tolerate       bool
+	persistent     bool
+	yield          bool
+	atMostOnce     bool
+
+	preempt      bool
+	priority     int
+	preemptAfter time.Duration
+
+	traceAs *traceLabel // nil unless TraceAs is in use
+}
+
+var defaultID = sync.OnceValue(func() string {
+	host, _ := os.Hostname()
+	return fmt.Sprintf("%s:%d", cmp.Or(host, "localhost"), os.Getpid())
+})
+
+func newRecipe(f family, kind seqnode.Kind, path string, opts []ClaimOption) (recipe, error) {
+	r := recipe{family: f, kind: kind, path: path, id: defaultID()}
+	if err := checkPath(path); err != nil {
+		return r, err
+	}
+	for _, opt := range opts {
+		if opt == nil {
+			return r, invalid("a ClaimOption is nil")
+		}
+		if err := opt(&r); err != nil {
+			return r, err
+		}
+	}
+	if r.kind == seqnode.Latch && r.preempt {
+		return r, errLatch("Preempt")
+	}
+	return r, nil
+}
 
 // recipeSet is what a Lock or an Election describes: one recipe, or several for a
 // MultiLock. Join, Acquire, Do and Run are all built here, on the one method join.
@@ -141,4 +205,85 @@ func interrupted(doubt, workErr error) error {
 		return fmt.Errorf("%w: %w", ErrInterrupted, doubt)
 	}
 	return fmt.Errorf("%w: %w; the work returned: %w", ErrInterrupted, doubt, workErr)
+}
+
+// ownHolds yields the unreleased terms that ctx owns on path, the innermost
+// first, each with its recipe there. Go has no thread identity, so the owner of
+// a hold is any context that descends from it.
+func (s *Session) ownHolds(ctx context.Context, path string) iter.Seq2[*term, *recipe] {
+	return func(yield func(*term, *recipe) bool) {
+		for h, _ := HoldFrom(ctx); h != nil; h, _ = HoldFrom(h.term.claim.scope) {
+			c := h.term.claim
+			i, found := slices.BinarySearchFunc(c.recipes, path, func(r recipe, path string) int { return cmp.Compare(r.path, path) })
+			if found && c.s == s && !h.term.released.Load() && !yield(h.term, &c.recipes[i]) {
+				return
+			}
+		}
+	}
+}
+
+// heldBy returns the claim of ctx's own hold, if r may share its node or downgrade from
+// it, and otherwise zero. It fails if r would wait for that hold.
+func (s *Session) heldBy(ctx context.Context, r *recipe) (core.ClaimID, error) {
+	if r.family == semaphoreFamily {
+		return 0, nil // it just takes another permit
+	}
+	var same, other *term
+	for t, held := range s.ownHolds(ctx, r.path) {
+		switch {
+		case held.family != r.family:
+		case held.kind == r.kind || r.family != rwMutexFamily:
+			same = cmp.Or(same, t)
+		default:
+			other = cmp.Or(other, t)
+		}
+	}
+	t := cmp.Or(same, other)
+	switch {
+	case t == nil:
+		return 0, nil
+	case t.err() != nil:
+		return 0, t.err()
+	case same != nil && !r.reentrant:
+		return 0, fmt.Errorf("%w: %q", ErrAlreadyHeld, r.path)
+	case same == nil && r.kind == seqnode.Write:
+		return 0, fmt.Errorf("%w: %q", ErrUpgrade, r.path)
+	}
+	return t.claim.id, nil
+}
+
+// holdsPermit reports whether r is a semaphore of which ctx owns a permit.
+func (s *Session) holdsPermit(ctx context.Context, r *recipe) bool {
+	if r.family != semaphoreFamily {
+		return false
+	}
+	for _, held := range s.ownHolds(ctx, r.path) {
+		if held.family == semaphoreFamily {
+			return true
+		}
+	}
+	return false
+}
+
+// checkDeadlock returns an error if a new node for r would wait for the holds
+// of ctx itself. A path has two lines: one for a semaphore's permits, and one that
+// all other recipes share. In the second, any hold blocks a different recipe.
+func (s *Session) checkDeadlock(ctx context.Context, r *recipe) error {
+	owned, limit := 0, max(r.permits, 1)
+	for t, held := range s.ownHolds(ctx, r.path) {
+		select {
+		case <-t.settled:
+			continue // its node is gone, as after an eviction
+		default:
+		}
+		if (held.family == semaphoreFamily) != (r.family == semaphoreFamily) {
+			continue
+		}
+		owned++
+		limit = min(limit, max(held.permits, 1)) // the smallest count rules
+		if owned >= limit {
+			return cmp.Or(t.err(), fmt.Errorf("%w: %q, as %s", ErrAlreadyHeld, r.path, held.family))
+		}
+	}
+	return nil
 }
