@@ -112,10 +112,11 @@ func Connect(ctx context.Context, servers string, opts ...Option) (*Session, err
 		return s, nil
 	case err = <-refused:
 	case <-ctx.Done():
-		err = fmt.Errorf("%w: %w", contextError(ctx), s.client.Failures())
+		reasons := s.client.Failures()
 		if advice := zkpath.BracketAdvice(servers); advice != "" {
-			err = fmt.Errorf("%w; %s", err, advice)
+			reasons = fmt.Errorf("%w; %s", reasons, advice)
 		}
+		err = &driver.ConnectError{Ended: contextError(ctx), Reasons: reasons}
 	}
 	s.close(minCloseWait)
 	return nil, fmt.Errorf("tenure: connect: %w", err)

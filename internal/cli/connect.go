@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/driver"
 	"github.com/tenure-go/tenure/internal/supervise"
 )
 
@@ -65,12 +66,11 @@ func (inv *invocation) connect(ctx context.Context, level slog.Level) (*tenure.S
 }
 
 func (inv *invocation) dial(ctx context.Context, servers string, opts []tenure.Option) (*tenure.Session, error) {
-	ctx, cancel := context.WithTimeout(ctx, inv.patience())
+	ctx, cancel := inv.bound(ctx)
 	defer cancel()
 	s, err := tenure.Connect(ctx, servers, opts...)
-	if errors.Is(err, context.DeadlineExceeded) {
-		reasons := strings.TrimPrefix(err.Error(), "tenure: connect: "+context.DeadlineExceeded.Error()+": ")
-		return nil, failf(exitUnreachable, "%v: %s", inv.unreachable(), reasons)
+	if failure, ok := errors.AsType[*driver.ConnectError](err); ok {
+		return nil, failf(exitUnreachable, "%v: %v", context.Cause(ctx), failure.Reasons)
 	}
 	return s, err
 }
