@@ -18,6 +18,12 @@
 //
 //	go run ./bench/cmd/report -rows 'acquire,.*key' -clients tenure -rtt 2 -servers 1
 //
+// The report also judges each target, as a ratio within one run where it can. Three things
+// limit what a saved round trip gains. With no added delay the clients, the proxy and the server
+// compete for the processor. On three servers every handoff needs a write, so only the read
+// after it is saved, and each releaser's next request is a second write to commit. And the five
+// trips of a transfer carry more work than the bare creates that it is measured in.
+//
 // The package's tests pin the requests and round trips of each operation, which
 // don't depend on the machine.
 package bench

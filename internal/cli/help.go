@@ -20,6 +20,10 @@ Usage:
   tenure version
   tenure help     [COMMAND]
 
+Flags may come before or after PATH, and the -- is optional. A duration is a
+number of seconds, or has units, as in 500ms or 1h30m. Results go to stdout and
+messages to stderr, with control characters escaped.
+
 Examples:
   tenure demo
   export TENURE_SERVERS=zk1:2181,zk2:2181,zk3:2181
@@ -41,16 +45,33 @@ fencing token in TENURE_TOKEN, and the lock's node in TENURE_NODE.
 
 If the lock is about to be lost, CMD and all its descendants get TERM and then
 KILL before anyone else can be granted, and tenure exits with 76. If tenure
-itself is killed, a guard process kills them and then frees the lock. A busy
-lock gives 75. A wait for a lock that an enclosing tenure holds would never end,
-and gives 70.
+itself is killed, a guard process kills them and then frees the lock.
+
+A busy lock gives 75. With -E 0 it gives 0, and no message. The time of -w
+counts from when tenure has connected, and -w 0 is -n. If no server answers for
+the session timeout (at least 2s), tenure exits with 69, even under -n or -w.
+
+A wait for a lock that an enclosing tenure holds would never end, and gives 70;
+with -n or -w the lock is just busy. -s inside -s runs unless a writer waits
+between them, and --leases waits unless the enclosing commands hold every
+permit. A daemon that should wait for its turn can unset TENURE_HELD to skip
+this check.
 
 For cron on several machines use --once-per, since with -n alone a machine whose
 clock is late runs a short job again. Give the period at which cron fires, and
 each firing runs once, also when the clocks change. CMD finds the period's start
 in TENURE_TICK. That tick is recorded if CMD exits with 0; otherwise the next
 caller runs it. If it has run already, tenure says who ran it, unless you give
--E 0, and exits with 0. A caller that has waited for a whole period gives up.
+-E 0, and exits with 0. A caller that has waited for a whole period gives up,
+and says so even with -E 0. One that gives up under -n or -w cannot stand in for
+a run that fails.
+
+A PERIOD of 1s or more starts at each multiple of it in UTC: 24h at midnight,
+and 168h on Monday. From when the clocks go forward until they go back, it may
+start that much earlier. A month starts in the machine's time zone, and runs
+once even among several zones. A caller that is early by at most 5s and a
+quarter of a period waits for it. A tick over 5m ahead of the servers' clock
+gives 70.
 
 Examples:
   tenure lock --once-per 1h -E 0 /jobs/sync -- ./sync.sh    # from cron
@@ -69,7 +90,9 @@ in TENURE_TOKEN, and the leader's node in TENURE_NODE. If tenure itself is
 killed, a guard process kills CMD and all its descendants, and then hands over.
 
 Candidates wait in order of priority, the highest first. Priority alone never
-unseats a leader; --preempt does.
+unseats a leader; --preempt does, once this candidate has been next in line for
+so long on an unbroken connection. With 0 it does so at once. A leader that
+loses its term stands again behind those of its priority.
 
 Examples:
   tenure elect --id "$(hostname)" /scheduler -- ./scheduler --port 8080
@@ -80,12 +103,20 @@ Examples:
 const statusHelp = `Usage: tenure status [flags] PATH
 
 Shows who holds the lock, election or semaphore at PATH and who waits, in order.
-Curator's, kazoo's and zk.Lock's contenders are shown too, and the nodes of other
-clients as "unknown". A node marked "persistent" stays until it is evicted.
-There is a PRIORITY column if some candidate's priority is not 0.
+Curator's, kazoo's and zk.Lock's contenders are shown too, and the nodes of
+other clients as "unknown". A node marked "persistent" stays until it is
+evicted. There is a PRIORITY column if some candidate's priority is not 0. AGE
+is the time in line, and compares the server's clock with yours. A PATH that
+does not exist is a free lock. If a part cannot be read, tenure shows the rest
+and exits with 70.
 
-A shard set is shown as a table of its members and the shards that they own. For
-a job of lock --once-per, it also shows the last tick and who ran it.
+For a job of lock --once-per, it also shows the last tick and who ran it.
+
+A shard set is shown as a table of its members, the oldest first, and the shards
+that they own. A dead member stays until its session expires. Moving shards are
+in their owner's row too, unless it has left; with no arrow, nobody is to get
+them. The table of a set that is changing may be inexact. To see the shards' own
+locks and tokens, run status -r PATH/_shards.
 
 Examples:
   tenure status /jobs/backup
@@ -94,10 +125,18 @@ Examples:
 
 const watchHelp = `Usage: tenure watch [flags] PATH
 
-Prints the leader at PATH, and then a line at each change, until interrupted.
+Prints the leader at PATH, and then a line at each change, until interrupted. It
+follows the first in line of an election or a lock, but not of a semaphore, and
+may miss a leader that lasts only briefly.
+
 With -r it follows every lock and election below PATH too, including those that
 appear later, and names the path on each line. It then reads and watches every
-node below PATH, so give it the narrowest path that you can.
+node below PATH, so give it the narrowest path that you can. A semaphore shows
+as its gate, PATH/locks, and a shard as PATH/_shards/N.
+
+At /, and at a path with over 20,000 children or with one that it cannot read,
+-r says that it will miss new children, though it finds deeper ones. It skips a
+path that it may not list, or exits with 70 if that is PATH itself.
 
 Examples:
   tenure watch --json /scheduler | jq -r .leader.id
@@ -107,9 +146,13 @@ Examples:
 const transferHelp = `Usage: tenure transfer [flags] PATH ID
 
 Makes the candidate with that ID next in the election at PATH, asks the leader
-to let go, and waits until the candidate leads. If the wait runs out, tenure says
-who still holds and exits with 75; the request stands. If no candidate has the
-ID, or several do, nothing changes and it exits with 70.
+to let go, and waits until the candidate leads. If the wait runs out, tenure
+says who still holds and exits with 75, or with 69 if no server answers; the
+request stands. -w 0 makes the request and looks once.
+
+Nothing changes, and tenure exits with 70, if no candidate has the ID or several
+do, if a waiter of zk.Lock or kazoo is in the way, or if the election is
+Curator's LeaderLatch. Put -- before an ID that starts with a dash.
 
 Examples:
   tenure transfer /db db2
@@ -120,7 +163,8 @@ const revokeHelp = `Usage: tenure revoke [flags] PATH
 
 Asks the holder at PATH to let go, which it is free to ignore. A command under
 tenure lock or elect gets TERM. To pick one of several holders, give its NODE
-from tenure status as PATH.
+from tenure status as PATH. If PATH has no holder, or several, nothing changes
+and tenure exits with 70. A persistent node cannot be asked, and gives 64.
 
 With --wait, tenure waits until the holder has let go. If the wait runs out, it
 says who still holds and exits with 75; the request stands.
@@ -134,7 +178,11 @@ const evictHelp = `Usage: tenure evict [flags] PATH
 
 Deletes the node of the holder at PATH. The next in line starts at once, perhaps
 before the holder has stopped, so try revoke first. To pick a waiter or one of
-several holders, give its NODE from tenure status as PATH.
+several holders, give its NODE from tenure status as PATH. If PATH has no
+holder, or several, nothing changes and tenure exits with 70.
+
+It also deletes a persistent node with a contender's name, or exits with 64 if
+that has children. It never touches the node of an unknown client.
 
 Example:
   tenure evict /jobs/backup
@@ -144,16 +192,26 @@ const demoHelp = `Usage: tenure demo [flags] [shards]
 
 Runs five candidates through a resignation, a brief cut and an expiry, within 15
 seconds. It uses a server in this process unless you give --servers; it ignores
-TENURE_SERVERS. On your servers it works under a path of its own, removes that
-afterwards, and breaks only its own connections.
+TENURE_SERVERS. On your servers it works under /tenure-demo- and a random
+suffix, removes that afterwards, and breaks only its own connections. It leaves
+out the expiry if the session timeout is over about 6s.
 
 With "shards" it draws a fleet that shares 12 shards as it grows, loses a member
-and evens out. That always uses the server in this process.
+and evens out. That always uses the server in this process, and takes no flag
+but --verbose.
 
 Examples:
   tenure demo
   tenure demo shards
   tenure demo --servers zk1:2181
+`
+
+// connectionHelp follows the flags of every command.
+const connectionHelp = `
+Write an IPv6 server as [::1]:2181. Certificates and keys are in PEM; decrypt a
+key first, with openssl pkey. A password file has one line, in UTF-8 or in
+UTF-16 with a byte order mark. Files are read again for each connection, and a
+pipe only once. Kerberos uses $KRB5_CONFIG and $KRB5CCNAME, as kinit does.
 `
 
 func (c command) manual() string {
@@ -164,5 +222,5 @@ func (c command) manual() string {
 		fmt.Fprintf(table, "  %v %s\t%s\n", f, f.value, f.help)
 	}
 	_ = table.Flush() // a Builder takes everything
-	return b.String()
+	return b.String() + connectionHelp
 }
