@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/tenure-go/tenure/internal/args"
 	"github.com/tenure-go/tenure/internal/digestmd5"
 	"github.com/tenure-go/tenure/internal/driver"
 )
@@ -32,7 +33,7 @@ func WithDigestAuth(user, password string) Option {
 func WithDigestAuthFunc(credentials func() (user, password string)) Option {
 	return func(c *sessionConfig) error {
 		if credentials == nil {
-			return invalid("WithDigestAuthFunc(nil)")
+			return args.Invalid("WithDigestAuthFunc(nil)")
 		}
 		c.Auth.Digest = func() (driver.Credential, error) {
 			auth, err := digest(credentials())
@@ -48,7 +49,7 @@ func WithDigestAuthFunc(credentials func() (user, password string)) Option {
 // digest checks a user and a password, and returns them as the digest scheme takes them.
 func digest(user, password string) (driver.Credential, error) {
 	if user == "" || strings.Contains(user, ":") {
-		return driver.Credential{}, invalid("WithDigestAuth: the user must not be empty or contain a colon")
+		return driver.Credential{}, args.Invalid("WithDigestAuth: the user must not be empty or contain a colon")
 	}
 	if len(user)+1+len(password) > maxACL {
 		return driver.Credential{}, fmt.Errorf("%w: WithDigestAuth: the credentials are over %d bytes", ErrTooLarge, maxACL)
@@ -65,9 +66,9 @@ func WithAuth(scheme string, credential []byte) Option {
 	return func(c *sessionConfig) error {
 		switch {
 		case scheme == "":
-			return invalid("WithAuth: the scheme is empty")
+			return args.Invalid("WithAuth: the scheme is empty")
 		case scheme == "sasl":
-			return invalid("WithAuth: the scheme sasl needs WithSASLDigest or WithSASL")
+			return args.Invalid("WithAuth: the scheme sasl needs WithSASLDigest or WithSASL")
 		case len(scheme)+len(credential) > maxACL:
 			return fmt.Errorf("%w: WithAuth: the credential is over %d bytes", ErrTooLarge, maxACL)
 		}
@@ -99,9 +100,9 @@ func WithSASLDigestFunc(credentials func() (user, password string)) Option {
 	return func(c *sessionConfig) error {
 		switch {
 		case credentials == nil:
-			return invalid("WithSASLDigestFunc(nil)")
+			return args.Invalid("WithSASLDigestFunc(nil)")
 		case fips140.Enforced():
-			return invalid("SASL with a password needs MD5, which GODEBUG=fips140=only forbids; use Kerberos or a client certificate")
+			return args.Invalid("SASL with a password needs MD5, which GODEBUG=fips140=only forbids; use Kerberos or a client certificate")
 		}
 		return WithSASL(saslDigest(credentials))(c)
 	}
@@ -120,11 +121,11 @@ func (credentials saslDigest) Start(context.Context, string) ([]byte, func([]byt
 func checkSASLDigest(user, password string) error {
 	switch {
 	case user == "" || password == "":
-		return invalid("WithSASLDigest: the user or the password is empty")
+		return args.Invalid("WithSASLDigest: the user or the password is empty")
 	case len(user) > digestmd5.MaxUser:
 		return fmt.Errorf("%w: WithSASLDigest: the user is over %d bytes", ErrTooLarge, digestmd5.MaxUser)
 	case !utf8.ValidString(user) || !utf8.ValidString(password):
-		return invalid("WithSASLDigest: the user or the password is not UTF-8")
+		return args.Invalid("WithSASLDigest: the user or the password is not UTF-8")
 	}
 	return nil
 }
@@ -161,7 +162,7 @@ type Renewer interface {
 func WithSASL(m Mechanism) Option {
 	return func(c *sessionConfig) error {
 		if m == nil {
-			return invalid("WithSASL(nil)")
+			return args.Invalid("WithSASL(nil)")
 		}
 		c.Auth.SASL, c.Renew = m.Start, nil
 		if r, ok := m.(Renewer); ok {

@@ -3,9 +3,6 @@ package tenure
 import (
 	"context"
 	"fmt"
-
-	"github.com/tenure-go/tenure/internal/seqnode"
-	"github.com/tenure-go/tenure/internal/zkpath"
 )
 
 // A nil context or a zero value is a mistake in the program. These checks make
@@ -48,26 +45,6 @@ const (
 	maxMemberData = 64 << 10
 	maxACL        = 16 << 10
 )
-
-func checkPath(path string) error {
-	if len(path) > zkpath.MaxLen {
-		return fmt.Errorf("%w: the path %.40q... has %d bytes; the limit is %d", ErrTooLarge, path, len(path), zkpath.MaxLen)
-	}
-	if err := zkpath.Check(path); err != nil {
-		return fmt.Errorf("%w %q: %w", ErrInvalidPath, path, err)
-	}
-	return nil
-}
-
-func checkID(id string) error {
-	if len(id) > maxID {
-		return fmt.Errorf("%w: the ID has %d bytes; the limit is %d", ErrTooLarge, len(id), maxID)
-	}
-	if id == seqnode.RevokeData {
-		return fmt.Errorf("%w: the ID %q is reserved for revocation", ErrInvalidOption, id)
-	}
-	return nil
-}
 
 // checkMemberData also checks ctx, so that nothing is published for a call that fails.
 func checkMemberData(ctx context.Context, data []byte) error {

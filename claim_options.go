@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure-go/tenure/internal/args"
 	"github.com/tenure-go/tenure/internal/seqnode"
 )
 
@@ -16,7 +17,7 @@ type ClaimOption func(*recipe) error
 
 func (r *recipe) only(option string, families ...family) error {
 	if !slices.Contains(families, r.family) {
-		return invalid(fmt.Sprintf("%s makes no sense for %s", option, r.family))
+		return args.Invalid(fmt.Sprintf("%s makes no sense for %s", option, r.family))
 	}
 	return nil
 }
@@ -31,7 +32,7 @@ func (r *recipe) onlyHolds(option string) error {
 func WithID(id string) ClaimOption {
 	return func(r *recipe) error {
 		r.id = id
-		return checkID(id)
+		return args.CheckID(id, maxID)
 	}
 }
 
@@ -111,7 +112,7 @@ func PersistentParents() ClaimOption {
 func WithPriority(p int) ClaimOption {
 	return func(r *recipe) error {
 		if r.priority = p; p < -seqnode.MaxPriority || p > seqnode.MaxPriority {
-			return invalid(fmt.Sprintf("WithPriority(%d): the priority must be from %d to %d", p, -seqnode.MaxPriority, seqnode.MaxPriority))
+			return args.Invalid(fmt.Sprintf("WithPriority(%d): the priority must be from %d to %d", p, -seqnode.MaxPriority, seqnode.MaxPriority))
 		}
 		return r.only("WithPriority", electionFamily)
 	}
@@ -125,7 +126,7 @@ func WithPriority(p int) ClaimOption {
 func Preempt(after time.Duration) ClaimOption {
 	return func(r *recipe) error {
 		if r.preempt, r.preemptAfter = true, after; after < 0 {
-			return invalid(fmt.Sprintf("Preempt(%v): the duration must not be negative", after))
+			return args.Invalid(fmt.Sprintf("Preempt(%v): the duration must not be negative", after))
 		}
 		return r.only("Preempt", electionFamily)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/tenure-go/tenure/internal/args"
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/seqnode"
 )
@@ -106,7 +107,7 @@ func (e *Election) Transfer(ctx context.Context, id string) error {
 	if err := e.set.check(ctx); err != nil {
 		return err
 	}
-	if err := checkID(id); err != nil {
+	if err := args.CheckID(id, maxID); err != nil {
 		return err
 	}
 	if e.set.recipes[0].kind == seqnode.Latch {

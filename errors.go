@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/tenure-go/tenure/internal/args"
 	"github.com/tenure-go/tenure/internal/core"
 )
 
@@ -45,9 +46,9 @@ var (
 	ErrNoCandidate = core.ErrNoCandidate
 	// ErrInvalidPath says that ZooKeeper would refuse the path, or that it names
 	// the wrong kind of node.
-	ErrInvalidPath = errors.New("tenure: invalid path")
+	ErrInvalidPath = args.ErrInvalidPath
 	// ErrInvalidOption says that an option or argument makes no sense.
-	ErrInvalidOption = errors.New("tenure: invalid option")
+	ErrInvalidOption = args.ErrInvalidOption
 	// ErrNoAuth says that the server refused our credentials or an ACL forbids the call.
 	ErrNoAuth = core.ErrNoAuth
 	// ErrTooLarge says that one of these limits was passed. A path may have 4 KiB, an

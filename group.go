@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tenure-go/tenure/internal/args"
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
@@ -71,10 +72,10 @@ func (g *Group) Observe(ctx context.Context) (<-chan Event, error) {
 func (g *Group) memberPath() (string, error) {
 	id := g.set.recipes[0].id
 	if id == "" || id == seqnode.Keeper || strings.Contains(id, "/") {
-		return "", invalid(fmt.Sprintf("the member's ID %.100q is empty, is reserved or has a slash; use EscapeKey", id))
+		return "", args.Invalid(fmt.Sprintf("the member's ID %.100q is empty, is reserved or has a slash; use EscapeKey", id))
 	}
 	path := g.set.path() + "/" + id
-	if err := checkPath(path); err != nil {
+	if err := args.CheckPath(path); err != nil {
 		return "", fmt.Errorf("%w; the member's ID is part of that path, so use EscapeKey", err)
 	}
 	return path, nil

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/tenure-go/tenure/internal/args"
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/zkpath"
@@ -173,7 +174,7 @@ func (t *term) settle(outcome core.Settled) {
 func (h *Hold) AwaitWaiter(ctx context.Context) error {
 	requireContext(ctx)
 	if h.requireMade(); h.parts != nil {
-		return invalid("AwaitWaiter: a MultiLock has several lines; ask one of its parts")
+		return args.Invalid("AwaitWaiter: a MultiLock has several lines; ask one of its parts")
 	}
 	if err := h.Err(); err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tenure-go/tenure/internal/args"
 	"github.com/tenure-go/tenure/internal/seqnode"
 )
 
@@ -34,7 +35,7 @@ func (s *Session) Mutex(path string, opts ...ClaimOption) *Lock {
 func (s *Session) Semaphore(path string, leases int, opts ...ClaimOption) *Lock {
 	rs := s.newRecipeSet(semaphoreFamily, seqnode.Permit, path, opts)
 	if rs.recipes[0].permits = leases; leases <= 0 && rs.invalid == nil {
-		rs.invalid = invalid(fmt.Sprintf("Semaphore: leases is %d; it must be positive", leases))
+		rs.invalid = args.Invalid(fmt.Sprintf("Semaphore: leases is %d; it must be positive", leases))
 	}
 	return &Lock{rs}
 }
@@ -77,26 +78,26 @@ func MultiLock(locks ...*Lock) *Lock {
 
 func combine(locks []*Lock) (recipeSet, error) {
 	if len(locks) == 0 {
-		return recipeSet{}, invalid("MultiLock needs at least one lock")
+		return recipeSet{}, args.Invalid("MultiLock needs at least one lock")
 	}
 	all := recipeSet{multi: true}
 	for i, l := range locks {
 		if l == nil {
-			return recipeSet{}, invalid(fmt.Sprintf("MultiLock: lock %d is nil", i))
+			return recipeSet{}, args.Invalid(fmt.Sprintf("MultiLock: lock %d is nil", i))
 		}
 		l.set.requireMade()
 		switch {
 		case l.set.invalid != nil:
 			return recipeSet{}, l.set.invalid
 		case i > 0 && l.set.s != all.s:
-			return recipeSet{}, invalid("MultiLock: the locks are of different sessions")
+			return recipeSet{}, args.Invalid("MultiLock: the locks are of different sessions")
 		}
 		all.s, all.recipes = l.set.s, append(all.recipes, l.set.recipes...)
 	}
 	slices.SortFunc(all.recipes, func(a, b recipe) int { return strings.Compare(a.path, b.path) })
 	for i, r := range all.recipes[1:] {
 		if r.path == all.recipes[i].path {
-			return recipeSet{}, invalid(fmt.Sprintf("MultiLock: two locks have the path %q", r.path))
+			return recipeSet{}, args.Invalid(fmt.Sprintf("MultiLock: two locks have the path %q", r.path))
 		}
 	}
 	return all, nil

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/tenure-go/tenure/internal/args"
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/peek"
 	"github.com/tenure-go/tenure/internal/seqnode"
@@ -17,7 +18,7 @@ import (
 // Get returns a node's data and version, or [ErrNoNode]. Use it to read what
 // [Hold.Txn] writes. During a suspension it waits until the session has reconnected.
 func (s *Session) Get(ctx context.Context, path string) (data []byte, version int32, err error) {
-	if err := checkPath(path); err != nil {
+	if err := args.CheckPath(path); err != nil {
 		return nil, 0, err
 	}
 	return s.get(ctx, path)
@@ -36,7 +37,7 @@ func (s *Session) get(ctx context.Context, path string) (data []byte, version in
 // for finding the locks under a path, which may be "/".
 func (s *Session) Children(ctx context.Context, path string) ([]string, error) {
 	if path != "/" {
-		if err := checkPath(path); err != nil {
+		if err := args.CheckPath(path); err != nil {
 			return nil, err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure-go/tenure/internal/args"
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
@@ -62,10 +63,10 @@ func (o *Once) Do(ctx context.Context, tick time.Time, work func(ctx context.Con
 		return false, err
 	}
 	if tick = tick.UTC(); tick.IsZero() || tick.Year() < 0 || tick.Year() > 9999 {
-		return false, invalid(fmt.Sprintf("Once: the tick is %v; give the time at which the job was due", tick))
+		return false, args.Invalid(fmt.Sprintf("Once: the tick is %v; give the time at which the job was due", tick))
 	}
 	if work == nil {
-		return false, invalid("the function is nil")
+		return false, args.Invalid("the function is nil")
 	}
 	call := describe(&o.set)
 	call.Start, call.Tick = time.Now(), tick

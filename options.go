@@ -11,6 +11,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/tenure-go/tenure/internal/args"
 	"github.com/tenure-go/tenure/internal/clock"
 	"github.com/tenure-go/tenure/internal/driver"
 	"github.com/tenure-go/tenure/internal/private"
@@ -45,7 +46,7 @@ func newSessionConfig(servers string, opts []Option) (sessionConfig, error) {
 	}}
 	for _, opt := range opts {
 		if opt == nil {
-			return sessionConfig{}, invalid("an Option is nil")
+			return sessionConfig{}, args.Invalid("an Option is nil")
 		}
 		if err := opt(&cfg); err != nil {
 			return sessionConfig{}, err
@@ -54,11 +55,9 @@ func newSessionConfig(servers string, opts []Option) (sessionConfig, error) {
 	return cfg, nil
 }
 
-func invalid(why string) error { return fmt.Errorf("%w: %s", ErrInvalidOption, why) }
-
 func positive(option string, d time.Duration) error {
 	if d <= 0 {
-		return invalid(fmt.Sprintf("%s(%v): the duration must be positive", option, d))
+		return args.Invalid(fmt.Sprintf("%s(%v): the duration must be positive", option, d))
 	}
 	return nil
 }
@@ -79,7 +78,7 @@ func WithSessionTimeout(d time.Duration) Option {
 func WithLogger(l *slog.Logger) Option {
 	return func(c *sessionConfig) error {
 		if c.logger = l; l == nil {
-			return invalid("WithLogger(nil)")
+			return args.Invalid("WithLogger(nil)")
 		}
 		return nil
 	}
@@ -90,7 +89,7 @@ func WithLogger(l *slog.Logger) Option {
 func WithDialer(dial func(ctx context.Context, network, addr string) (net.Conn, error)) Option {
 	return func(c *sessionConfig) error {
 		if c.Dial = dial; dial == nil {
-			return invalid("WithDialer(nil)")
+			return args.Invalid("WithDialer(nil)")
 		}
 		return nil
 	}
@@ -101,7 +100,7 @@ func WithDialer(dial func(ctx context.Context, network, addr string) (net.Conn, 
 func WithTLS(cfg *tls.Config) Option {
 	return func(c *sessionConfig) error {
 		if c.TLS = cfg.Clone().Clone; cfg == nil {
-			return invalid("WithTLS(nil)")
+			return args.Invalid("WithTLS(nil)")
 		}
 		return nil
 	}
@@ -113,7 +112,7 @@ func WithTLS(cfg *tls.Config) Option {
 func WithTLSFunc(config func() *tls.Config) Option {
 	return func(c *sessionConfig) error {
 		if config == nil {
-			return invalid("WithTLSFunc(nil)")
+			return args.Invalid("WithTLSFunc(nil)")
 		}
 		c.TLS = func() *tls.Config { return cmp.Or(config().Clone(), new(tls.Config)) }
 		return nil
@@ -144,12 +143,12 @@ const (
 func WithACL(acl ...ACL) Option {
 	return func(c *sessionConfig) error {
 		if len(acl) == 0 {
-			return invalid("WithACL: the list is empty")
+			return args.Invalid("WithACL: the list is empty")
 		}
 		c.ACL = nil
 		for i, a := range acl {
 			if a.Scheme == "" || a.Perms&^PermAll != 0 {
-				return invalid(fmt.Sprintf("WithACL: entry %d needs a scheme, and permissions within PermAll", i))
+				return args.Invalid(fmt.Sprintf("WithACL: entry %d needs a scheme, and permissions within PermAll", i))
 			}
 			if a.Scheme == "auth" {
 				a.ID = "" // the server ignores it, and then drops repeats before it expands them

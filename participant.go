@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure-go/tenure/internal/args"
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
@@ -168,7 +169,7 @@ func (s *Session) Revoke(ctx context.Context, node string) error {
 // errLatch refuses to set data on a latch's node, which would use up the watch
 // of a Curator LeaderLatch behind it and leave that waiting for ever.
 func errLatch(call string) error {
-	return invalid(call + " cannot change a node in LatchLayout, since that stalls Curator's LeaderLatch")
+	return args.Invalid(call + " cannot change a node in LatchLayout, since that stalls Curator's LeaderLatch")
 }
 
 // Evict deletes a contender's node, given as its [Participant.Node], and refuses
@@ -199,7 +200,7 @@ func (s *Session) findContender(ctx context.Context, node string) (seqnode.Node,
 	name, ok := seqnode.Parse(child)
 	// A contender's name does not count toward the limit on a path's length.
 	if !ok || len(parent) > zkpath.MaxLen+len(seqnode.PermitDir) || zkpath.Check(node) != nil {
-		if err := checkPath(node); err != nil {
+		if err := args.CheckPath(node); err != nil {
 			return name, wire.Stat{}, err
 		}
 		return name, wire.Stat{}, fmt.Errorf("%w %q: it is not a contender's node", ErrInvalidPath, node)

@@ -5,11 +5,10 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"os"
 	"slices"
-	"sync"
 	"time"
 
+	"github.com/tenure-go/tenure/internal/args"
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/seqnode"
 )
@@ -49,19 +48,14 @@ type recipe struct {
 	traceAs *traceLabel // nil unless TraceAs is in use
 }
 
-var defaultID = sync.OnceValue(func() string {
-	host, _ := os.Hostname()
-	return fmt.Sprintf("%s:%d", cmp.Or(host, "localhost"), os.Getpid())
-})
-
 func newRecipe(f family, kind seqnode.Kind, path string, opts []ClaimOption) (recipe, error) {
-	r := recipe{family: f, kind: kind, path: path, id: defaultID()}
-	if err := checkPath(path); err != nil {
+	r := recipe{family: f, kind: kind, path: path, id: args.DefaultID()}
+	if err := args.CheckPath(path); err != nil {
 		return r, err
 	}
 	for _, opt := range opts {
 		if opt == nil {
-			return r, invalid("a ClaimOption is nil")
+			return r, args.Invalid("a ClaimOption is nil")
 		}
 		if err := opt(&r); err != nil {
 			return r, err
@@ -183,7 +177,7 @@ func (rs *recipeSet) acquire(ctx context.Context, mode joinMode) (*Hold, error) 
 // do runs work under one hold.
 func (rs *recipeSet) do(ctx context.Context, work func(context.Context) error) (err error) {
 	if work == nil {
-		return invalid("the function is nil")
+		return args.Invalid("the function is nil")
 	}
 	h, err := rs.acquire(ctx, joinMode{runs: true})
 	if err != nil {

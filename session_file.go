@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tenure-go/tenure/internal/args"
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/crash"
 	"github.com/tenure-go/tenure/internal/driver"
@@ -33,7 +34,7 @@ import (
 func WithSessionFile(path string) Option {
 	return func(c *sessionConfig) error {
 		if c.sessionFile = path; path == "" {
-			return invalid("WithSessionFile: the path is empty")
+			return args.Invalid("WithSessionFile: the path is empty")
 		}
 		return nil
 	}

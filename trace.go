@@ -7,6 +7,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/tenure-go/tenure/internal/args"
 	"github.com/tenure-go/tenure/internal/backlog"
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/seqnode"
@@ -84,7 +85,7 @@ type TraceSpan struct {
 func WithTrace(t *Trace) Option {
 	return func(c *sessionConfig) error {
 		if t == nil {
-			return invalid("WithTrace(nil)")
+			return args.Invalid("WithTrace(nil)")
 		}
 		c.traces = append(c.traces, *t)
 		return nil
@@ -100,7 +101,7 @@ func TraceAs(recipeName, name string) ClaimOption {
 	label := &traceLabel{recipeName, name}
 	return func(r *recipe) error {
 		if r.traceAs = label; recipeName == "" || !utf8.ValidString(recipeName) || !utf8.ValidString(name) {
-			return invalid(fmt.Sprintf("TraceAs(%q, %q): the recipe must not be empty, and both must be valid UTF-8", recipeName, name))
+			return args.Invalid(fmt.Sprintf("TraceAs(%q, %q): the recipe must not be empty, and both must be valid UTF-8", recipeName, name))
 		}
 		return r.onlyHolds("TraceAs")
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tenure-go/tenure/internal/args"
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/txnplan"
@@ -71,9 +72,9 @@ func (s *Session) txn(ctx context.Context, guard *term, ops []Op) error {
 	planned, plain := make([]txnplan.Op, len(ops)), make([]wire.Request, len(ops))
 	for i, op := range ops {
 		if op.req.Op == 0 {
-			return invalid(fmt.Sprintf("Txn: op %d is the zero Op", i))
+			return args.Invalid(fmt.Sprintf("Txn: op %d is the zero Op", i))
 		}
-		if err := checkPath(op.req.Path); err != nil {
+		if err := args.CheckPath(op.req.Path); err != nil {
 			return err
 		}
 		op.req.Path = s.chroot + op.req.Path
@@ -147,7 +148,7 @@ func (h *Hold) Verify(ctx context.Context) error {
 // long as that node does. Proclaim is refused in [LatchLayout].
 func (h *Hold) Proclaim(ctx context.Context, id string) error {
 	h.requireMade()
-	if err := checkID(id); err != nil {
+	if err := args.CheckID(id, maxID); err != nil {
 		return err
 	}
 	if h.term.claim.recipes[0].kind == seqnode.Latch {

@@ -5,6 +5,7 @@ import (
 	"path"
 	"time"
 
+	"github.com/tenure-go/tenure/internal/args"
 	"github.com/tenure-go/tenure/internal/core"
 	"github.com/tenure-go/tenure/internal/seqnode"
 )
@@ -25,7 +26,7 @@ type Value struct {
 func (s *Session) Watch(ctx context.Context, path string) (<-chan Event, error) {
 	requireContext(ctx)
 	s.requireMade()
-	if err := checkPath(path); err != nil {
+	if err := args.CheckPath(path); err != nil {
 		return nil, err
 	}
 	return s.observe(ctx, path, core.Data)

@@ -29,11 +29,14 @@ func (f *fleet) is(err, want error) {
 	}
 }
 
-func TestUsesOnlyThePublicAPI(t *testing.T) {
+// Package shard shares a few rules with package tenure, but reaches a session only through the public API.
+func TestImportsNoneOfTheSessionsInternals(t *testing.T) {
+	shared := []string{"args", "life", "seqnode", "core/health"}
 	pkg, err := build.ImportDir(".", 0)
 	suite.Must(t, err)
 	for _, path := range pkg.Imports {
-		if strings.Contains(path, "/internal/") {
+		_, name, internal := strings.Cut(path, "/internal/")
+		if internal && !slices.Contains(shared, name) {
 			t.Errorf("package shard imports %s", path)
 		}
 	}

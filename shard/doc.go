@@ -19,5 +19,5 @@
 // plan has taken from it until the next owner is in line. Any member may write the plan, so
 // no member's death holds up the others.
 //
-// The package uses only tenure's public API.
+// The package reaches ZooKeeper only through tenure's public API.
 package shard

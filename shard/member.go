@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/args"
 )
 
 // member is one call of Run or Join.
@@ -43,7 +44,7 @@ type member struct {
 // retry can cure. It returns only once every call of own has.
 func (set *Set) Run(ctx context.Context, own func(ctx context.Context, shard int) error) error {
 	if own == nil {
-		return invalid("the function is nil")
+		return args.Invalid("the function is nil")
 	}
 	m, err := set.join(ctx, func(st *seat) error {
 		return set.lock(st.shard).Run(st.scope, func(ctx context.Context) error {

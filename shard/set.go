@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
-	"os"
 	"strconv"
 	"time"
 
 	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/args"
 )
 
 // The limits of a set. What is past them is refused with [tenure.ErrTooLarge].
@@ -53,9 +52,7 @@ type Option func(*Set) error
 // Members may differ in count, as during a deploy that adds shards. A shard goes only to a
 // member whose count includes it.
 func New(s *tenure.Session, path string, count int, opts ...Option) *Set {
-	host, _ := os.Hostname()
-	id := fmt.Sprintf("%s:%d", cmp.Or(host, "localhost"), os.Getpid())
-	set := &Set{s: s, path: path, self: profile{ID: id, Count: count, Weight: 1}, settle: time.Second}
+	set := &Set{s: s, path: path, self: profile{ID: args.DefaultID(), Count: count, Weight: 1}, settle: time.Second}
 	if set.invalid = set.configure(opts); set.invalid == nil {
 		set.traceAs = tenure.TraceAs("shard", s.Chroot()+path)
 	}
@@ -65,9 +62,9 @@ func New(s *tenure.Session, path string, count int, opts ...Option) *Set {
 func (set *Set) configure(opts []Option) error {
 	switch count := set.self.Count; {
 	case set.s == nil:
-		return invalid("the session is nil")
+		return args.Invalid("the session is nil")
 	case count < 1:
-		return invalid(fmt.Sprintf("the count of shards is %d; it must be positive", count))
+		return args.Invalid(fmt.Sprintf("the count of shards is %d; it must be positive", count))
 	case count > MaxShards:
 		return fmt.Errorf("%w: the set has %d shards; the limit is %d", tenure.ErrTooLarge, count, MaxShards)
 	case count*(len(set.s.Chroot()+set.shardPath(count-1))+nodeBytes) > sessionBytes:
@@ -75,26 +72,23 @@ func (set *Set) configure(opts []Option) error {
 	}
 	for _, opt := range opts {
 		if opt == nil {
-			return invalid("a shard.Option is nil")
+			return args.Invalid("a shard.Option is nil")
 		}
 		if err := opt(set); err != nil {
 			return err
 		}
 	}
-	return nil
+	longest := set.membersPath() + "/" + rand.Text()
+	return cmp.Or(args.CheckPath(set.path), args.CheckPath(longest))
 }
-
-func invalid(why string) error { return fmt.Errorf("%w: %s", tenure.ErrInvalidOption, why) }
 
 // WithID sets the name by which others see this member, such as its address. It may
 // have 1,024 bytes, and the default is "hostname:pid".
 // Members with the same ID are still separate members.
 func WithID(id string) Option {
 	return func(set *Set) error {
-		if set.self.ID = id; len(id) > maxID {
-			return fmt.Errorf("%w: the ID has %d bytes; the limit is %d", tenure.ErrTooLarge, len(id), maxID)
-		}
-		return nil
+		set.self.ID = id
+		return args.CheckID(id, maxID)
 	}
 }
 
@@ -103,7 +97,7 @@ func WithWeight(w int) Option {
 	return func(set *Set) error {
 		switch set.self.Weight = w; {
 		case w < 1:
-			return invalid(fmt.Sprintf("WithWeight(%d): the weight must be positive", w))
+			return args.Invalid(fmt.Sprintf("WithWeight(%d): the weight must be positive", w))
 		case w > MaxWeight:
 			return fmt.Errorf("%w: WithWeight(%d): the limit is %d", tenure.ErrTooLarge, w, MaxWeight)
 		}
@@ -119,7 +113,7 @@ func WithWeight(w int) Option {
 func WithSettle(d time.Duration) Option {
 	return func(set *Set) error {
 		if set.settle = d; d < 0 {
-			return invalid(fmt.Sprintf("WithSettle(%v): the duration must not be negative", d))
+			return args.Invalid(fmt.Sprintf("WithSettle(%v): the duration must not be negative", d))
 		}
 		return nil
 	}
@@ -134,15 +128,6 @@ func (set *Set) check(ctx context.Context) error {
 		return set.invalid
 	case set.s == nil:
 		panic("shard: a Set must come from New")
-	}
-	// tenure checks a description before it looks at the context, so this has it check the
-	// path and the ID with no request.
-	ended, cancel := context.WithCancel(context.Background())
-	cancel()
-	for _, path := range []string{set.path, set.membersPath() + "/" + rand.Text()} { // the second is the set's longest
-		if _, err := set.s.Election(path, tenure.WithID(set.self.ID)).Observe(ended); !errors.Is(err, context.Canceled) {
-			return err
-		}
 	}
 	return nil
 }
