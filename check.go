@@ -19,9 +19,9 @@ func requireContext(ctx context.Context) { require(ctx != nil, "nil Context") }
 
 func (s *Session) requireMade() { require(s.stopped != nil, "a Session must come from Connect") }
 
-func (c *Claim) requireMade() { require(c.done != nil, "a Claim must come from Join") }
+func (c *Claim) requireMade() { require(c.life.Done() != nil, "a Claim must come from Join") }
 
-func (m *Membership) requireMade() { require(m.done != nil, "a Membership must come from Join") }
+func (m *Membership) requireMade() { require(m.life.Done() != nil, "a Membership must come from Join") }
 
 func (h *Hold) requireMade() { require(h.term != nil, "a Hold must come from a grant") }
 

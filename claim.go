@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/life"
 )
 
 // A Claim is a place in line for a lock or for leadership. Its scope is the
@@ -23,21 +23,16 @@ import (
 // a claim never stops without saying so.
 type Claim struct {
 	recipeSet
-	id           core.ClaimID
-	scope        context.Context
-	rejoins      bool         // the end of a hold need not be the end of the claim
-	runs         bool         // a function is called for each hold, and its return is the release
-	stream       *eventStream // nil if the claim is never handed out
-	unwatchScope func() bool  // stops the call of reportScopeEnd; only the session goroutine uses it
-	closed       atomic.Bool  // Close has been called
-	done         chan struct{}
-	undeleted    error // what Close returns; set before done is closed
+	id      core.ClaimID
+	life    life.Life
+	rejoins bool         // the end of a hold need not be the end of the claim
+	runs    bool         // a function is called for each hold, and its return is the release
+	stream  *eventStream // nil if the claim is never handed out
 
 	mu      sync.Mutex
 	live    *term         // set by granted and cleared by ended
 	noMore  error         // why no further hold will come; nil while one may
 	changed chan struct{} // made by a waiter; closed when live or noMore is set
-	err     error         // what Err returns; set by finish
 }
 
 // Events returns the claim's stream, which carries its own events and the
@@ -61,8 +56,8 @@ func (c *Claim) Await(ctx context.Context) (*Hold, error) {
 		}
 		select {
 		case <-changed:
-		case <-c.scope.Done():
-			return nil, c.s.waitError(c.scope)
+		case <-c.life.Scope().Done():
+			return nil, c.s.waitError(c.life.Scope())
 		case <-ctx.Done():
 			return nil, c.s.waitError(ctx)
 		}
@@ -76,8 +71,8 @@ func (c *Claim) receive() (*Hold, <-chan struct{}, error) {
 		t.received = true
 		return &t.hold, nil, nil
 	}
-	if c.noMore != nil && c.scope.Err() != nil {
-		return nil, nil, c.s.waitError(c.scope)
+	if c.noMore != nil && c.life.Scope().Err() != nil {
+		return nil, nil, c.s.waitError(c.life.Scope())
 	}
 	if c.changed == nil {
 		c.changed = make(chan struct{})
@@ -105,39 +100,21 @@ func (c *Claim) Hold() (*Hold, bool) {
 // refuses to delete the claim's node, as [Hold.Release] does.
 func (c *Claim) Close() error {
 	c.requireMade()
-	c.closed.Store(true)
-	c.leave(errClaimClosed)
-	<-c.done
-	return c.undeleted
+	return c.life.Close()
 }
 
 // Done returns a channel that is closed when the claim has ended. By then its node
 // has been deleted, or the session will delete it when it can.
 func (c *Claim) Done() <-chan struct{} {
 	c.requireMade()
-	return c.done
+	return c.life.Done()
 }
 
 // Err says why the claim ended. It is nil while the claim runs, after Close,
 // and after a plain release.
-func (c *Claim) Err() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.err
-}
+func (c *Claim) Err() error { return c.life.Err() }
 
-func (c *Claim) leave(cause error) {
-	c.reportScopeEnd()
-	c.s.post(core.Leave{Claim: c.id, Cause: cause})
-}
-
-// reportScopeEnd tells the machine if the scope has ended. A caller that reacts to the
-// end of the scope calls it first, so that the machine hears of the two in that order.
-func (c *Claim) reportScopeEnd() {
-	if c.scope.Err() != nil {
-		c.s.post(core.Leave{Claim: c.id, Cause: context.Cause(c.scope)})
-	}
-}
+func (c *Claim) postLeave(cause error) { c.s.post(core.Leave{Claim: c.id, Cause: cause}) }
 
 // The methods below run on the session goroutine.
 
@@ -167,7 +144,7 @@ func (c *Claim) ended(t *term, cause error) {
 		received := t.received || c.stream != nil && c.stream.LastTaken().Hold == &t.hold
 		t.released.CompareAndSwap(false, !received)
 		c.s.stopping.add(t, cause)
-		c.reportScopeEnd()
+		c.life.ReportScopeEnd()
 		c.s.post(core.Receipt{Claim: c.id, Term: t.id, Received: received})
 	}
 	c.live = nil
@@ -179,22 +156,13 @@ func (c *Claim) ended(t *term, cause error) {
 }
 
 func (c *Claim) finish(e core.Done) {
-	err := e.Err
-	c.undeleted = e.Undeleted
-	if c.unwatchScope != nil {
-		c.unwatchScope()
-	}
 	c.s.openClaims.Add(-1)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.closed.Load() || !errors.Is(err, errClaimClosed) { // an outer claim's Close gives the same cause
-		c.err = err
-	}
 	if c.noMore == nil {
-		c.noMore = err
+		c.noMore = e.Err
 	}
-	// Done is closed first, so that a reader who sees the stream end can rely on Err.
-	close(c.done)
+	c.life.End(e.Err, e.Undeleted)
 	if c.stream != nil {
 		c.stream.Close()
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tenure-go/tenure/internal/args"
 	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/life"
 	"github.com/tenure-go/tenure/internal/seqnode"
 )
 
@@ -70,11 +71,11 @@ func runTerm(h *Hold, lead func(context.Context) error) (failure error) {
 	c, stay := h.term.claim, false
 	defer func() {
 		if !stay { // lead has failed or panicked
-			c.leave(errClaimClosed)
+			c.life.Leave(life.ErrClosed)
 		}
 		// Run carries on whether or not the term was in doubt, but not with a node that blocks everyone.
 		if undeleted := h.term.release().Undeleted; undeleted != nil {
-			c.leave(errClaimClosed)
+			c.life.Leave(life.ErrClosed)
 			failure = alsoFailed(failure, undeleted)
 		}
 	}()

@@ -72,10 +72,6 @@ var (
 	ErrUnknownOutcome = errors.New("tenure: outcome unknown")
 )
 
-// errClaimClosed is the cause after Claim.Close, which is both a close and a
-// cancellation of the claim's scope.
-var errClaimClosed = fmt.Errorf("%w: %w", ErrClosed, context.Canceled)
-
 // contextError returns an error that matches both ctx.Err() and its cause.
 func contextError(ctx context.Context) error {
 	err, cause := ctx.Err(), context.Cause(ctx)

@@ -2,7 +2,6 @@ package tenure
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/tenure-go/tenure/internal/args"
 	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/life"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
 )
@@ -84,21 +84,16 @@ func (g *Group) memberPath() (string, error) {
 // A Membership keeps one member in a [Group]. Its node goes when the ZooKeeper session
 // expires, and comes back by itself with the latest data. It is safe for concurrent use.
 type Membership struct {
-	s            *Session
-	id           core.MemberID
-	path         string // of the group
-	scope        context.Context
-	stream       *eventStream
-	unwatchScope func() bool   // only the session goroutine uses it
-	revision     atomic.Uint64 // of the latest data
-	closed       atomic.Bool   // Close has been called
-	done         chan struct{}
-	undeleted    error // what Close returns; set before done is closed
+	s        *Session
+	id       core.MemberID
+	path     string // of the group
+	life     life.Life
+	stream   *eventStream
+	revision atomic.Uint64 // of the latest data
 
 	mu      sync.Mutex
 	state   core.MemberState // zero until the server has shown anything
 	changed chan struct{}    // closed and replaced when state changes
-	err     error
 }
 
 // Join adds a member with the given data. ctx scopes the membership.
@@ -119,10 +114,8 @@ func (g *Group) Join(ctx context.Context, data []byte) (*Membership, error) {
 		return nil, err
 	}
 	s := g.set.s
-	m := &Membership{
-		s: s, id: core.MemberID(s.ids.Add(1)), path: g.set.path(), scope: ctx,
-		stream: s.streams.Open(), done: make(chan struct{}), changed: make(chan struct{}),
-	}
+	m := &Membership{s: s, id: core.MemberID(s.ids.Add(1)), path: g.set.path(), stream: s.streams.Open(), changed: make(chan struct{})}
+	m.life.Begin(ctx, m.postLeave)
 	m.revision.Store(1)
 	up, linkChanged := s.link()
 	answered := m.changed
@@ -137,7 +130,7 @@ func (g *Group) Join(ctx context.Context, data []byte) (*Membership, error) {
 		return m, nil
 	case <-linkChanged:
 		s.awaitStep() // a refusal can come with the broken link
-	case <-m.done:
+	case <-m.life.Done():
 	case <-ctx.Done():
 		return nil, s.waitError(ctx)
 	}
@@ -166,7 +159,7 @@ func (m *Membership) Update(ctx context.Context, data []byte) error {
 		}
 		select {
 		case <-changed:
-		case <-m.done:
+		case <-m.life.Done():
 			if err := m.Err(); err != nil {
 				return err
 			}
@@ -189,32 +182,20 @@ func (m *Membership) Events() <-chan Event {
 // refuses to delete the member's node, which the session then keeps trying.
 func (m *Membership) Close() error {
 	m.requireMade()
-	m.closed.Store(true)
-	m.reportScopeEnd()
-	m.s.post(core.LeaveGroup{Member: m.id, Cause: errClaimClosed})
-	<-m.done
-	return m.undeleted
+	return m.life.Close()
 }
 
 // Done is closed when the membership has ended, and its node is gone or is left to the
 // session to remove.
 func (m *Membership) Done() <-chan struct{} {
 	m.requireMade()
-	return m.done
+	return m.life.Done()
 }
 
 // Err says why the membership ended. It is nil while it runs, and after Close.
-func (m *Membership) Err() error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.err
-}
+func (m *Membership) Err() error { return m.life.Err() }
 
-func (m *Membership) reportScopeEnd() {
-	if m.scope.Err() != nil {
-		m.s.post(core.LeaveGroup{Member: m.id, Cause: context.Cause(m.scope)})
-	}
-}
+func (m *Membership) postLeave(cause error) { m.s.post(core.LeaveGroup{Member: m.id, Cause: cause}) }
 
 // The methods below run on the session goroutine.
 
@@ -234,13 +215,6 @@ func (m *Membership) setState(state core.MemberState) {
 }
 
 func (m *Membership) finish(e core.MemberDone) {
-	m.unwatchScope()
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if !m.closed.Load() || !errors.Is(e.Err, errClaimClosed) { // the cause alone may be an outer claim's
-		m.err = e.Err
-	}
-	m.undeleted = e.Undeleted
-	close(m.done)
+	m.life.End(e.Err, e.Undeleted)
 	m.stream.Close()
 }

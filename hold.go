@@ -50,7 +50,7 @@ func newTerm(c *Claim, g core.Granted) *term {
 	} else {
 		t.hold.node = g.Nodes[0]
 	}
-	t.ctx, t.cancel = context.WithCancelCause(context.WithValue(c.scope, holdKey{}, &t.hold))
+	t.ctx, t.cancel = context.WithCancelCause(context.WithValue(c.life.Scope(), holdKey{}, &t.hold))
 	return t
 }
 
@@ -147,7 +147,7 @@ func (t *term) release() core.Settled {
 		if t.err() == nil {
 			t.cancel(ErrReleased)
 		}
-		t.claim.reportScopeEnd()
+		t.claim.life.ReportScopeEnd()
 		t.claim.s.post(core.Release{Claim: t.claim.id, Term: t.id})
 		t.claim.s.stopping.remove(t) // only now, so that a Close which waits for this comes after the release
 	}

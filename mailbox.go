@@ -87,9 +87,8 @@ type (
 
 func (cmd addClaim) run(lp *loop) {
 	c := cmd.claim
-	if lp.claims[c.id] = c; c.scope.Done() != nil {
-		c.unwatchScope = context.AfterFunc(c.scope, c.reportScopeEnd)
-	}
+	lp.claims[c.id] = c
+	c.life.Watch()
 	if lp.state != Connected {
 		c.emit(Event{Kind: lp.state})
 	}
@@ -99,7 +98,8 @@ func (cmd addCall) run(lp *loop) { lp.calls[cmd.id] = cmd.pending }
 
 func (cmd addMembership) run(lp *loop) {
 	m := cmd.membership
-	lp.memberships[m.id], m.unwatchScope = m, context.AfterFunc(m.scope, m.reportScopeEnd)
+	lp.memberships[m.id] = m
+	m.life.Watch()
 	if lp.state != Connected {
 		m.emit(lp.state)
 	}

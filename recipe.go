@@ -109,10 +109,11 @@ func (rs *recipeSet) join(ctx context.Context, mode joinMode) (*Claim, error) {
 		return nil, contextError(ctx)
 	}
 	s := rs.s
-	c := &Claim{recipeSet: *rs, id: core.ClaimID(s.ids.Add(1)), scope: ctx, rejoins: spec.Requeue || spec.Retry, runs: mode.runs, done: make(chan struct{})}
+	c := &Claim{recipeSet: *rs, id: core.ClaimID(s.ids.Add(1)), rejoins: spec.Requeue || spec.Retry, runs: mode.runs}
 	if mode.detached {
-		c.scope = context.WithoutCancel(ctx)
+		ctx = context.WithoutCancel(ctx)
 	}
+	c.life.Begin(ctx, c.postLeave)
 	if mode.public {
 		c.stream = s.streams.Open()
 	}
@@ -167,9 +168,9 @@ func (rs *recipeSet) acquire(ctx context.Context, mode joinMode) (*Hold, error) 
 	}
 	h, err := c.Await(ctx)
 	if err != nil && ctx.Err() != nil {
-		c.leave(contextError(ctx)) // an outage is not the cause, though err may tell of one
+		c.life.Leave(contextError(ctx)) // an outage is not the cause, though err may tell of one
 	} else if err != nil {
-		c.leave(err)
+		c.life.Leave(err)
 	}
 	return h, err
 }
@@ -206,7 +207,7 @@ func interrupted(doubt, workErr error) error {
 // a hold is any context that descends from it.
 func (s *Session) ownHolds(ctx context.Context, path string) iter.Seq2[*term, *recipe] {
 	return func(yield func(*term, *recipe) bool) {
-		for h, _ := HoldFrom(ctx); h != nil; h, _ = HoldFrom(h.term.claim.scope) {
+		for h, _ := HoldFrom(ctx); h != nil; h, _ = HoldFrom(h.term.claim.life.Scope()) {
 			c := h.term.claim
 			i, found := slices.BinarySearchFunc(c.recipes, path, func(r recipe, path string) int { return cmp.Compare(r.path, path) })
 			if found && c.s == s && !h.term.released.Load() && !yield(h.term, &c.recipes[i]) {

@@ -210,7 +210,7 @@ func (tr *tracer) onEffect(e core.Effect) {
 	case core.Ended:
 		tc := tr.claims[tr.lp.terms[e.Term].claim.id]
 		tr.end(tc, tr.HoldEnd, e.Cause)
-		if tc.left = tc.left || tc.claim.scope.Err() != nil || errors.Is(e.Cause, ErrClosed); tc.requeue && !tc.left {
+		if tc.left = tc.left || tc.claim.life.Scope().Err() != nil || errors.Is(e.Cause, ErrClosed); tc.requeue && !tc.left {
 			tr.start(tc, nil)
 		}
 	case core.Done:
@@ -263,7 +263,7 @@ func (tr *tracer) start(tc *tracedClaim, h *Hold) {
 	}
 	tr.lastID++
 	tc.span.ID, tc.span.Hold, tc.span.Start = tr.lastID, h, time.Now()
-	tc.open = tr.calls.Begin(bind(tc.claim.scope, hook, tc.span))
+	tc.open = tr.calls.Begin(bind(tc.claim.life.Scope(), hook, tc.span))
 }
 
 func (tr *tracer) endWait(tc *tracedClaim, err error) {
@@ -274,8 +274,8 @@ func (tr *tracer) endWait(tc *tracedClaim, err error) {
 
 func (tr *tracer) end(tc *tracedClaim, hook func(context.Context, TraceSpan), err error) {
 	span := tc.span
-	span.Duration, span.Err, span.Outcome = time.Since(span.Start), err, outcome(tc.claim.scope, err)
-	tr.calls.Finish(tc.open, bind(tc.claim.scope, hook, span))
+	span.Duration, span.Err, span.Outcome = time.Since(span.Start), err, outcome(tc.claim.life.Scope(), err)
+	tr.calls.Finish(tc.open, bind(tc.claim.life.Scope(), hook, span))
 	tc.open = nil
 }
 

@@ -2,10 +2,9 @@ package shard
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
 	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/life"
 )
 
 // An Event is news of one shard. The events of each shard come in order.
@@ -16,28 +15,21 @@ type Event struct {
 
 // A Membership is a member that was started by [Set.Join]. It is safe for concurrent use.
 type Membership struct {
-	stop   context.CancelCauseFunc
+	life   life.Life
 	events chan Event
-	done   chan struct{}
-	err    error // set before done is closed
 }
-
-var errClosed = fmt.Errorf("%w: %w", tenure.ErrClosed, context.Canceled)
 
 // Join is [Set.Run] for a program that wants a stream. It makes this process a member until
 // ctx ends. It returns once the server has the member, so during a suspension it waits.
 func (set *Set) Join(ctx context.Context) (*Membership, error) {
-	ms := &Membership{events: make(chan Event), done: make(chan struct{})}
+	ms := &Membership{events: make(chan Event)}
 	m, err := set.join(ctx, ms.serve)
 	if err != nil {
 		return nil, err
 	}
-	ms.stop = m.stop
+	ms.life.Begin(ctx, m.stop)
 	go func() {
-		if err := m.wait(); !errors.Is(err, errClosed) {
-			ms.err = err
-		}
-		close(ms.done)
+		ms.life.End(m.wait(), nil)
 		close(ms.events)
 	}()
 	return ms, nil
@@ -89,21 +81,10 @@ func (ms *Membership) send(ev Event, giveUp <-chan struct{}) bool {
 func (ms *Membership) Events() <-chan Event { return ms.events }
 
 // Close leaves the set, and waits for Done. It is idempotent, and returns nil.
-func (ms *Membership) Close() error {
-	ms.stop(errClosed)
-	<-ms.done
-	return nil
-}
+func (ms *Membership) Close() error { return ms.life.Close() }
 
 // Done is closed when the member has left, and each of its holds has been released.
-func (ms *Membership) Done() <-chan struct{} { return ms.done }
+func (ms *Membership) Done() <-chan struct{} { return ms.life.Done() }
 
 // Err says why the member has left. It is nil until then, and after Close.
-func (ms *Membership) Err() error {
-	select {
-	case <-ms.done:
-		return ms.err
-	default:
-		return nil
-	}
-}
+func (ms *Membership) Err() error { return ms.life.Err() }
