@@ -39,14 +39,15 @@ func (s *Session) call(ctx context.Context, n int, input func(i int, id core.Cal
 }
 
 func (s *Session) callWith(ctx context.Context, slots *semaphore.Weighted, n int, input func(i int, id core.CallID) core.Input) ([]core.Answer, error) {
-	if slots.Acquire(ctx, int64(n)) != nil {
+	if err := slots.Acquire(ctx, int64(n)); err != nil {
 		return nil, s.waitError(ctx)
 	}
 	first := core.CallID(s.ids.Add(uint64(n))) - core.CallID(n) + 1
 	answered := make(chan core.Answer, n)
 	for i := range n {
 		id := first + core.CallID(i)
-		if !s.send(addCall{id, pendingCall{answered, slots}}, input(i, id)) {
+		sent := s.send(addCall{id, pendingCall{answered, slots}}, input(i, id))
+		if !sent {
 			slots.Release(int64(n - i))
 			return nil, ErrClosed
 		}
@@ -97,7 +98,8 @@ func (s *Session) askUnder(ctx context.Context, guard *term, requests []wire.Req
 // read sends one read behind a sync. Without the sync, a follower could answer from a
 // state that is older than one which another client has already seen.
 func (s *Session) read(ctx context.Context, op wire.Op, path string) (wire.Reply, error) {
-	if path = s.chroot + path; len(path) > 1 && path[len(path)-1] == '/' {
+	path = s.chroot + path
+	if len(path) > 1 && path[len(path)-1] == '/' {
 		path = s.chroot // the chroot's root
 	}
 	answers, err := s.ask(ctx, wire.Request{Op: wire.OpSync, Path: path}, wire.Request{Op: op, Path: path})

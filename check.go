@@ -32,7 +32,8 @@ func (rs *recipeSet) requireMade() {
 // check returns what is wrong with the description of rs, if anything.
 func (rs *recipeSet) check(ctx context.Context) error {
 	requireContext(ctx)
-	if rs.requireMade(); rs.invalid == nil {
+	rs.requireMade()
+	if rs.invalid == nil {
 		rs.s.requireMade()
 	}
 	return rs.invalid
@@ -48,7 +49,8 @@ const (
 
 // checkMemberData also checks ctx, so that nothing is published for a call that fails.
 func checkMemberData(ctx context.Context, data []byte) error {
-	if requireContext(ctx); len(data) > maxMemberData {
+	requireContext(ctx)
+	if len(data) > maxMemberData {
 		return fmt.Errorf("%w: the member's data has %d bytes; the limit is %d", ErrTooLarge, len(data), maxMemberData)
 	}
 	if ctx.Err() != nil {

@@ -111,7 +111,8 @@ func PersistentParents() ClaimOption {
 // Priority alone never unseats a leader; see [Preempt].
 func WithPriority(p int) ClaimOption {
 	return func(r *recipe) error {
-		if r.priority = p; p < -seqnode.MaxPriority || p > seqnode.MaxPriority {
+		r.priority = p
+		if p < -seqnode.MaxPriority || p > seqnode.MaxPriority {
 			return args.Invalid(fmt.Sprintf("WithPriority(%d): the priority must be from %d to %d", p, -seqnode.MaxPriority, seqnode.MaxPriority))
 		}
 		return r.only("WithPriority", electionFamily)
@@ -125,7 +126,8 @@ func WithPriority(p int) ClaimOption {
 // soon, even if its process restarts. It is refused in [LatchLayout].
 func Preempt(after time.Duration) ClaimOption {
 	return func(r *recipe) error {
-		if r.preempt, r.preemptAfter = true, after; after < 0 {
+		r.preempt, r.preemptAfter = true, after
+		if after < 0 {
 			return args.Invalid(fmt.Sprintf("Preempt(%v): the duration must not be negative", after))
 		}
 		return r.only("Preempt", electionFamily)

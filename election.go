@@ -53,10 +53,12 @@ func (e *Election) Run(ctx context.Context, lead func(ctx context.Context) error
 	c, err := e.set.join(ctx, joinMode{runs: true})
 	for err == nil {
 		var h *Hold
-		if h, err = c.Await(ctx); err == nil {
-			if err := runTerm(h, lead); err != nil {
-				return err
-			}
+		h, err = c.Await(ctx)
+		if err != nil {
+			break
+		}
+		if err := runTerm(h, lead); err != nil {
+			return err
 		}
 	}
 	timedOutInOutage := errors.Is(err, context.DeadlineExceeded) && errors.Is(err, ErrSuspended)
@@ -74,7 +76,8 @@ func runTerm(h *Hold, lead func(context.Context) error) (failure error) {
 			c.life.Leave(life.ErrClosed)
 		}
 		// Run carries on whether or not the term was in doubt, but not with a node that blocks everyone.
-		if undeleted := h.term.release().Undeleted; undeleted != nil {
+		undeleted := h.term.release().Undeleted
+		if undeleted != nil {
 			c.life.Leave(life.ErrClosed)
 			failure = alsoFailed(failure, undeleted)
 		}
@@ -92,8 +95,12 @@ func runTerm(h *Hold, lead func(context.Context) error) (failure error) {
 	return nil
 }
 
-// maxRejoinWait keeps a mistyped ID from costing Transfer long if the session timeout is long.
-const maxRejoinWait = 2 * time.Second
+const (
+	// maxRejoinWait keeps a mistyped ID from costing Transfer long if the session timeout is long.
+	maxRejoinWait = 2 * time.Second
+	// rejoinLooks is the least number of times that Transfer looks for the candidate in that wait.
+	rejoinLooks = 8
+)
 
 // Transfer makes the candidate with that ID next in line, and revokes the leader. It does
 // not wait for the leader to let go, which one with [YieldOnRevoke] does by itself. Any
@@ -156,7 +163,7 @@ func (e *Election) Transfer(ctx context.Context, id string) error {
 		}
 		missed := time.Since(missedAt)
 		select {
-		case <-time.After(min(missed+time.Millisecond, rejoinWait/8, rejoinWait-missed)):
+		case <-time.After(min(missed+time.Millisecond, rejoinWait/rejoinLooks, rejoinWait-missed)):
 		case <-ctx.Done():
 			return a.Err
 		}

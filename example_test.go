@@ -82,7 +82,8 @@ func ExampleElection_Join() {
 		case <-ticker.C:
 			if term != nil && term.Err() == nil {
 				fmt.Println("sending a report")
-				if reports++; reports == 2 {
+				reports++
+				if reports == 2 {
 					stop()
 				}
 			}

@@ -119,8 +119,9 @@ func (g *Group) Join(ctx context.Context, data []byte) (*Membership, error) {
 	m.revision.Store(1)
 	up, linkChanged := s.link()
 	answered := m.changed
-	if s.draining.Load() || !s.send(addMembership{m}, core.JoinGroup{Member: m.id, Path: s.chroot + path, Data: string(data), Persistent: g.set.recipes[0].persistent}) {
-		return nil, ErrClosed
+	join := core.JoinGroup{Member: m.id, Path: s.chroot + path, Data: string(data), Persistent: g.set.recipes[0].persistent}
+	if err := s.admit(addMembership{m}, join); err != nil {
+		return nil, err
 	}
 	if !up {
 		return m, nil

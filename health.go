@@ -122,7 +122,8 @@ func (sh *stoppingHolds) overdue(now core.Time) (first stoppingHold, count int) 
 		if now <= h.due {
 			continue
 		}
-		if count++; count == 1 || h.ended < first.ended {
+		count++
+		if count == 1 || h.ended < first.ended {
 			first = h
 		}
 	}

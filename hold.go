@@ -143,7 +143,8 @@ func (h *Hold) Release() error {
 }
 
 func (t *term) release() core.Settled {
-	if !t.released.Swap(true) {
+	already := t.released.Swap(true)
+	if !already {
 		if t.err() == nil {
 			t.cancel(ErrReleased)
 		}
@@ -173,7 +174,8 @@ func (t *term) settle(outcome core.Settled) {
 // the error is its cause. For a MultiLock, ask one of its [Hold.Parts].
 func (h *Hold) AwaitWaiter(ctx context.Context) error {
 	requireContext(ctx)
-	if h.requireMade(); h.parts != nil {
+	h.requireMade()
+	if h.parts != nil {
 		return args.Invalid("AwaitWaiter: a MultiLock has several lines; ask one of its parts")
 	}
 	if err := h.Err(); err != nil {

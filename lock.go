@@ -34,7 +34,8 @@ func (s *Session) Mutex(path string, opts ...ClaimOption) *Lock {
 // contends with Curator's InterProcessSemaphoreV2, which goes by its own number alone.
 func (s *Session) Semaphore(path string, leases int, opts ...ClaimOption) *Lock {
 	rs := s.newRecipeSet(semaphoreFamily, seqnode.Permit, path, opts)
-	if rs.recipes[0].permits = leases; leases <= 0 && rs.invalid == nil {
+	rs.recipes[0].permits = leases
+	if leases <= 0 && rs.invalid == nil {
 		rs.invalid = args.Invalid(fmt.Sprintf("Semaphore: leases is %d; it must be positive", leases))
 	}
 	return &Lock{rs}

@@ -104,13 +104,16 @@ func (lp *loop) run() {
 	}
 }
 
-// wake returns when to step again. A timer stops while the machine sleeps, so a session that
-// holds looks at the clock at least every T/6.
+// A timer stops while the machine sleeps, so a session that holds looks at the clock at least
+// this many times in each session timeout.
+const looksPerTimeout = 6
+
+// wake returns when to step again.
 func (lp *loop) wake(now core.Time) core.Time {
 	if lp.machine.Stats().Holds == 0 {
 		return lp.machine.Wake()
 	}
-	return min(lp.machine.Wake(), now+lp.s.timeout/6) // only this goroutine sets the timeout
+	return min(lp.machine.Wake(), now+lp.s.timeout/looksPerTimeout) // only this goroutine sets the timeout
 }
 
 func (lp *loop) carryOut(effects []core.Effect) {
@@ -192,7 +195,8 @@ func (lp *loop) apply(e core.Effect) {
 		s.leaseUntil.Store(int64(e.Until))
 
 	case core.Connected:
-		if lp.state = Connected; !e.First {
+		lp.state = Connected
+		if !e.First {
 			lp.announce(Reconnected)
 		}
 	case core.Suspended:
@@ -202,7 +206,8 @@ func (lp *loop) apply(e core.Effect) {
 		lp.state = Lost
 		lp.announce(Lost)
 	case core.HealthChanged:
-		if lp.health = LinkHealthy; e.Ailing {
+		lp.health = LinkHealthy
+		if e.Ailing {
 			lp.health = LinkAiling
 		}
 		lp.tellSubscribers(healthTopic, Event{Kind: lp.health, Time: time.Now()})

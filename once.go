@@ -62,7 +62,8 @@ func (o *Once) Do(ctx context.Context, tick time.Time, work func(ctx context.Con
 	if err := o.set.check(ctx); err != nil {
 		return false, err
 	}
-	if tick = tick.UTC(); tick.IsZero() || tick.Year() < 0 || tick.Year() > 9999 {
+	tick = tick.UTC()
+	if tick.IsZero() || tick.Year() < 0 || tick.Year() > 9999 {
 		return false, args.Invalid(fmt.Sprintf("Once: the tick is %v; give the time at which the job was due", tick))
 	}
 	if work == nil {
@@ -100,7 +101,8 @@ func (o *Once) runTick(ctx context.Context, tick time.Time, work func(context.Co
 // could start.
 func (o *Once) attempt(ctx context.Context, h *Hold, tick time.Time, tokens []int64, work func(context.Context) error) (ran, again bool, err error) {
 	defer func() { // a doubt that arises after the work has returned does not matter
-		if undeleted := h.term.release().Undeleted; undeleted != nil {
+		undeleted := h.term.release().Undeleted
+		if undeleted != nil {
 			again, err = false, alsoFailed(err, undeleted)
 		}
 	}()

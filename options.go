@@ -77,7 +77,8 @@ func WithSessionTimeout(d time.Duration) Option {
 // warnings are logged, to [slog.Default]. A slow handler delays nothing.
 func WithLogger(l *slog.Logger) Option {
 	return func(c *sessionConfig) error {
-		if c.logger = l; l == nil {
+		c.logger = l
+		if l == nil {
 			return args.Invalid("WithLogger(nil)")
 		}
 		return nil
@@ -88,7 +89,8 @@ func WithLogger(l *slog.Logger) Option {
 // the name unresolved, and must return when its context ends.
 func WithDialer(dial func(ctx context.Context, network, addr string) (net.Conn, error)) Option {
 	return func(c *sessionConfig) error {
-		if c.Dial = dial; dial == nil {
+		c.Dial = dial
+		if dial == nil {
 			return args.Invalid("WithDialer(nil)")
 		}
 		return nil
@@ -99,7 +101,8 @@ func WithDialer(dial func(ctx context.Context, network, addr string) (net.Conn, 
 // certificate is checked against its name in the connect string.
 func WithTLS(cfg *tls.Config) Option {
 	return func(c *sessionConfig) error {
-		if c.TLS = cfg.Clone().Clone; cfg == nil {
+		c.TLS = cfg.Clone().Clone
+		if cfg == nil {
 			return args.Invalid("WithTLS(nil)")
 		}
 		return nil

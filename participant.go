@@ -73,7 +73,8 @@ func (s *Session) semaphoreLine(ctx context.Context, path string, permits int) (
 	}
 	for i, g := range gate {
 		hasPermit := i == 0 && slices.ContainsFunc(line, func(l contender) bool { return l.owner == g.owner && l.Token > g.Token })
-		if g.Holding = false; !hasPermit {
+		g.Holding = false
+		if !hasPermit {
 			line = append(line, g)
 		}
 	}

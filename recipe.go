@@ -118,9 +118,9 @@ func (rs *recipeSet) join(ctx context.Context, mode joinMode) (*Claim, error) {
 		c.stream = s.streams.Open()
 	}
 	s.openClaims.Add(1)
-	if s.draining.Load() || !s.send(addClaim{c}, core.Join{Claim: c.id, Spec: spec}) {
+	if err := s.admit(addClaim{c}, core.Join{Claim: c.id, Spec: spec}); err != nil {
 		s.openClaims.Add(-1)
-		return nil, ErrClosed
+		return nil, err
 	}
 	return c, nil
 }

@@ -152,7 +152,8 @@ func (s *Session) subscribe(ctx context.Context, to topic) <-chan Event {
 	s.requireMade()
 	st := s.streams.Open()
 	events := st.Channel()
-	if !s.send(subscribe{ctx, st, to}, nil) {
+	sent := s.send(subscribe{ctx, st, to}, nil)
+	if !sent {
 		st.Close()
 	}
 	return events
@@ -194,7 +195,8 @@ func (s *Session) Close() error {
 	s.requireMade()
 	s.draining.Store(true)
 	s.post(core.Shutdown{})
-	if s.awaitStep() { // every hold has ended, and no function can start
+	stepped := s.awaitStep()
+	if stepped { // every hold has ended, and no function can start
 		s.stopping.awaitFunctions(s.Timeout())
 	}
 	s.close(closeWait)
@@ -233,13 +235,26 @@ func (s *Session) send(cmd command, in core.Input) bool {
 	return s.mailbox.put(message{cmd, in}, false)
 }
 
+// admit is send for a new claim or membership, which a session that is shutting down refuses.
+func (s *Session) admit(cmd command, in core.Input) error {
+	if s.draining.Load() {
+		return ErrClosed
+	}
+	sent := s.send(cmd, in)
+	if !sent {
+		return ErrClosed
+	}
+	return nil
+}
+
 func (s *Session) post(in core.Input) { s.send(nil, in) }
 
 // awaitStep returns once the session goroutine has acted on all that it was sent before. It
 // reports false at once if that goroutine has been told to stop.
 func (s *Session) awaitStep() bool {
 	done := make(chan struct{})
-	if !s.send(afterStep{done}, nil) {
+	sent := s.send(afterStep{done}, nil)
+	if !sent {
 		return false
 	}
 	<-done

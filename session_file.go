@@ -33,7 +33,8 @@ import (
 // [errors.ErrUnsupported].
 func WithSessionFile(path string) Option {
 	return func(c *sessionConfig) error {
-		if c.sessionFile = path; path == "" {
+		c.sessionFile = path
+		if path == "" {
 			return args.Invalid("WithSessionFile: the path is empty")
 		}
 		return nil

@@ -100,7 +100,8 @@ type traceLabel struct{ recipe, name string }
 func TraceAs(recipeName, name string) ClaimOption {
 	label := &traceLabel{recipeName, name}
 	return func(r *recipe) error {
-		if r.traceAs = label; recipeName == "" || !utf8.ValidString(recipeName) || !utf8.ValidString(name) {
+		r.traceAs = label
+		if recipeName == "" || !utf8.ValidString(recipeName) || !utf8.ValidString(name) {
 			return args.Invalid(fmt.Sprintf("TraceAs(%q, %q): the recipe must not be empty, and both must be valid UTF-8", recipeName, name))
 		}
 		return r.onlyHolds("TraceAs")
@@ -210,7 +211,8 @@ func (tr *tracer) onEffect(e core.Effect) {
 	case core.Ended:
 		tc := tr.claims[tr.lp.terms[e.Term].claim.id]
 		tr.end(tc, tr.HoldEnd, e.Cause)
-		if tc.left = tc.left || tc.claim.life.Scope().Err() != nil || errors.Is(e.Cause, ErrClosed); tc.requeue && !tc.left {
+		tc.left = tc.left || tc.claim.life.Scope().Err() != nil || errors.Is(e.Cause, ErrClosed)
+		if tc.requeue && !tc.left {
 			tr.start(tc, nil)
 		}
 	case core.Done:

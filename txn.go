@@ -93,10 +93,12 @@ func (s *Session) txn(ctx context.Context, guard *term, ops []Op) error {
 			continue
 		}
 		reply, err := s.transact(ctx, guard, steps, false, multiInput(guard, steps))
-		switch {
-		case err == nil:
+		if err == nil {
 			return s.keepWritten(ctx, planner, reply)
-		case planner.Outdated(reply):
+		}
+		outdated := planner.Failed(reply)
+		switch {
+		case outdated:
 		case reply.Code != wire.OK && txnplan.KeptBy(steps[reply.Failed]) != "":
 			container := s.userPath(txnplan.KeptBy(steps[reply.Failed]))
 			return fmt.Errorf("%w; without that child, the server may delete %q and its data as an empty container", err, container)

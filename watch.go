@@ -51,7 +51,8 @@ func (s *Session) observe(ctx context.Context, path string, subject core.Subject
 	}
 	events := o.stream.Channel()
 	up, changed := s.link()
-	if !s.send(addObserver{o}, o.Observe) {
+	sent := s.send(addObserver{o}, o.Observe)
+	if !sent {
 		return nil, ErrClosed
 	}
 	if !up {
@@ -63,7 +64,8 @@ func (s *Session) observe(ctx context.Context, path string, subject core.Subject
 	case err = <-o.first:
 	case <-changed:
 		// A refusal can come with the broken link, so let the session finish that step.
-		if s.awaitStep() && len(o.first) > 0 {
+		stepped := s.awaitStep()
+		if stepped && len(o.first) > 0 {
 			err = <-o.first
 		}
 	case <-ctx.Done():
@@ -98,11 +100,13 @@ func (lp *loop) tellObserver(e core.Observed) {
 	case o.Subject == core.Line:
 		ev.Kind, ev.line = MembersChanged, e.Line
 	case o.Subject == core.Data:
-		if ev.Kind = DataChanged; e.Value.Exists() {
+		ev.Kind = DataChanged
+		if e.Value.Exists() {
 			ev.Value = &Value{Data: []byte(e.Value.Data), Version: e.Value.Version}
 		}
 	default:
-		if ev.Kind = LeaderChanged; e.Node != "" {
+		ev.Kind = LeaderChanged
+		if e.Node != "" {
 			name, _ := seqnode.Parse(path.Base(e.Node))
 			ev.Leader = Participant{
 				ID: e.Value.Data, Node: lp.s.userPath(e.Node), Token: e.Value.Czxid, Holding: true,

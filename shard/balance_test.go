@@ -184,7 +184,8 @@ func TestMembersWithOneIDOrOneSessionAreSeparate(t *testing.T) {
 		for _, m := range members {
 			ids = append(ids, m.ID)
 		}
-		if slices.Sort(ids); !slices.Equal(ids, []string{"a", "a", "b"}) {
+		slices.Sort(ids)
+		if !slices.Equal(ids, []string{"a", "a", "b"}) {
 			f.Errorf("the members are %v", ids)
 		}
 	})
@@ -249,7 +250,8 @@ func requestsFor(t *testing.T, count int) (toSettle, toAbsorb int) {
 				want[to-1-i]++
 			}
 			for range 100 {
-				if time.Sleep(settle / 4); slices.Equal(f.shares(), want) {
+				time.Sleep(settle / 4)
+				if slices.Equal(f.shares(), want) {
 					break
 				}
 			}

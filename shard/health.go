@@ -94,7 +94,8 @@ func (m *member) reportHealth(ctx context.Context, membership *tenure.Membership
 		case <-trusted:
 		}
 		now := time.Now()
-		if h.see(ev.Kind, now, m.s.Timeout()); ev.Kind == tenure.Suspended || ev.Kind == tenure.Reconnected {
+		h.see(ev.Kind, now, m.s.Timeout())
+		if ev.Kind == tenure.Suspended || ev.Kind == tenure.Reconnected {
 			st.lastBreak = now
 		}
 		if c := h.condition(now); c != st.condition {

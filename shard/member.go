@@ -123,9 +123,14 @@ func (m *member) followPlan(ctx context.Context) error {
 		}
 		for shard, st := range seats {
 			switch wanted := p.owner(shard) == m.name; {
-			case wanted && (st == nil || !st.keep()):
-				seats[shard] = m.takeSeat(shard, st)
-			case !wanted && st != nil:
+			case wanted && st == nil:
+				seats[shard] = m.takeSeat(shard, nil)
+			case wanted:
+				kept := st.keep()
+				if !kept {
+					seats[shard] = m.takeSeat(shard, st)
+				}
+			case st != nil:
 				st.handOver()
 			}
 		}

@@ -44,17 +44,22 @@ func (ms *Membership) serve(st *seat) error {
 	}
 	var taken *tenure.Hold
 	for ev := range claim.Events() {
-		switch out := (Event{ev, st.shard}); {
+		out := Event{ev, st.shard}
+		switch {
 		case ev.Kind == tenure.Granted:
 			st.granted(ev.Hold)
-			if ms.send(out, ev.Hold.Context().Done()) {
+			sent := ms.send(out, ev.Hold.Context().Done())
+			if sent {
 				taken = ev.Hold
 			} else {
 				_ = ev.Hold.Release()
 			}
 		case ev.Hold != nil && ev.Hold == taken:
 			// A member that is leaving waits for its reader only while the claim waits for the release.
-			_ = ms.send(out, st.m.scope.Done()) || ms.send(out, claim.Done())
+			sent := ms.send(out, st.m.scope.Done())
+			if !sent {
+				ms.send(out, claim.Done())
+			}
 		}
 	}
 	return claim.Err()

@@ -18,7 +18,8 @@ func TestHealthNamesAShardWhoseWorkDoesNotStop(t *testing.T) {
 		f.count = 4
 		free := make(chan struct{})
 		m := f.startOn(f.session(), "a", func(ctx context.Context, n int) error {
-			if <-ctx.Done(); n == 2 {
+			<-ctx.Done()
+			if n == 2 {
 				<-free
 			}
 			return nil

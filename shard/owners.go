@@ -23,7 +23,8 @@ func (set *Set) Owners(ctx context.Context) ([]tenure.Participant, error) {
 	}
 	owners := make([]tenure.Participant, set.self.Count)
 	err := set.eachShard(func(shard int) (err error) {
-		if owners[shard], err = set.lock(shard).Leader(ctx); errors.Is(err, tenure.ErrNoLeader) {
+		owners[shard], err = set.lock(shard).Leader(ctx)
+		if errors.Is(err, tenure.ErrNoLeader) {
 			return nil
 		}
 		return err

@@ -130,7 +130,8 @@ func setQuotas(shares []*share, start int) {
 		s := shares[i]
 		s.quota = int(total * int64(s.weight) / weight)
 		taken += s.quota
-		if room[i] = s.end - taken; remainder(i) > 0 {
+		room[i] = s.end - taken
+		if remainder(i) > 0 {
 			inexact = append(inexact, i)
 		}
 	}

@@ -178,7 +178,8 @@ func TestPreferringFormerOwnersKeepsThePlanBalanced(t *testing.T) {
 		peers, last := randomPeers(r, 8, counts, 3), randomPlan(r, 12, r.IntN(60))
 		next := place(last, peers)
 		before := moves(last, next)
-		if preferFormer(next, last, randomPlan(r, 8, r.IntN(60)), peers); !balanced(next, peers, fairShares(peers)) || moves(last, next) > before {
+		preferFormer(next, last, randomPlan(r, 8, r.IntN(60)), peers)
+		if !balanced(next, peers, fairShares(peers)) || moves(last, next) > before {
 			t.Fatalf("seed %d: %v became %v", seed, last, next)
 		}
 	}

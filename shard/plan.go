@@ -44,7 +44,8 @@ func (p plan) encode() []byte {
 // decodePlan reports false for data that is no plan. The members then write a new one.
 func decodePlan(data []byte) (plan, bool) {
 	var stored storedPlan
-	if json.Unmarshal(data, &stored) != nil || stored.Owners == nil {
+	err := json.Unmarshal(data, &stored)
+	if err != nil || stored.Owners == nil {
 		return nil, false
 	}
 	var p plan
@@ -95,7 +96,8 @@ func decodePeers(nodes []tenure.Member) []peer {
 	var peers []peer
 	for _, node := range nodes {
 		p := peer{name: node.ID, joined: node.Joined}
-		if json.Unmarshal(node.Data, &p.profile) == nil && 0 < p.Count && p.Count <= MaxShards && 0 < p.Weight && p.Weight <= MaxWeight {
+		err := json.Unmarshal(node.Data, &p.profile)
+		if err == nil && 0 < p.Count && p.Count <= MaxShards && 0 < p.Weight && p.Weight <= MaxWeight {
 			p.Condition = min(max(p.Condition, healthy), ailing)
 			peers = append(peers, p)
 		}

@@ -18,6 +18,14 @@ const turnStep = 40 * time.Millisecond
 // maxSettles is how many times the settling time a stream of joins can put off a rebalance.
 const maxSettles = 10
 
+const (
+	// A member whose own connection has just broken judges the others all the same once
+	// they have been unfit for this many session timeouts.
+	unfitTimeouts = 2
+	// looksPerTimeout is how often a member asks itself whether it may judge, while some are unfit.
+	looksPerTimeout = 8
+)
+
 // planner is a member's part in keeping the plan right.
 type planner struct {
 	*member
@@ -62,7 +70,8 @@ func (m *member) keepPlan(ctx context.Context) error {
 			if err := streamError(ctx, ev, open); err != nil {
 				return err
 			}
-			if p.intact = false; ev.Value != nil {
+			p.intact = false
+			if ev.Value != nil {
 				p.seePlan(ev.Value.Data)
 			}
 		case <-lookAgain:
@@ -74,7 +83,8 @@ func (m *member) keepPlan(ctx context.Context) error {
 		}
 		lookAgain = p.nextChange() // first, so that no moment passes unseen between the two
 		if len(p.peers) == 0 || p.intact && slices.Equal(p.next(p.plan, p.peers), p.plan) {
-			if turn = nil; !time.Now().Before(p.settledAt) {
+			turn = nil
+			if !time.Now().Before(p.settledAt) {
 				p.burstStart = time.Time{}
 			}
 		} else if turn == nil {
@@ -93,7 +103,8 @@ func (p *planner) noteJoins(peers []peer) []peer {
 		before, known := was[peer.name]
 		return !known || peer.Condition < before
 	})
-	if now := time.Now(); joined {
+	if joined {
+		now := time.Now()
 		if p.burstStart.IsZero() {
 			p.burstStart = now
 		}
@@ -146,7 +157,7 @@ func (p *planner) mayJudge() bool {
 	if st.condition == ailing || time.Since(st.since) < timeout {
 		return false
 	}
-	return time.Since(st.lastBreak) >= timeout || !p.unfitSince.IsZero() && time.Since(p.unfitSince) >= 2*timeout
+	return time.Since(st.lastBreak) >= timeout || !p.unfitSince.IsZero() && time.Since(p.unfitSince) >= unfitTimeouts*timeout
 }
 
 // nextChange returns a channel that is ready when time alone may have changed next's result.
@@ -154,7 +165,7 @@ func (p *planner) nextChange() <-chan time.Time {
 	wait := time.Until(p.settledAt)
 	if !p.unfitSince.IsZero() {
 		// This only looks at the member's own link again, and sends nothing.
-		if step := p.s.Timeout() / 8; wait <= 0 || wait > step {
+		if step := p.s.Timeout() / looksPerTimeout; wait <= 0 || wait > step {
 			wait = step
 		}
 	}

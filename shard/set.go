@@ -53,7 +53,8 @@ type Option func(*Set) error
 // member whose count includes it.
 func New(s *tenure.Session, path string, count int, opts ...Option) *Set {
 	set := &Set{s: s, path: path, self: profile{ID: args.DefaultID(), Count: count, Weight: 1}, settle: time.Second}
-	if set.invalid = set.configure(opts); set.invalid == nil {
+	set.invalid = set.configure(opts)
+	if set.invalid == nil {
 		set.traceAs = tenure.TraceAs("shard", s.Chroot()+path)
 	}
 	return set
@@ -95,7 +96,8 @@ func WithID(id string) Option {
 // WithWeight makes the member's share proportional to w. The default is 1.
 func WithWeight(w int) Option {
 	return func(set *Set) error {
-		switch set.self.Weight = w; {
+		set.self.Weight = w
+		switch {
 		case w < 1:
 			return args.Invalid(fmt.Sprintf("WithWeight(%d): the weight must be positive", w))
 		case w > MaxWeight:
@@ -112,7 +114,8 @@ func WithWeight(w int) Option {
 // Give every member the same duration, since the shortest decides.
 func WithSettle(d time.Duration) Option {
 	return func(set *Set) error {
-		if set.settle = d; d < 0 {
+		set.settle = d
+		if d < 0 {
 			return args.Invalid(fmt.Sprintf("WithSettle(%v): the duration must not be negative", d))
 		}
 		return nil

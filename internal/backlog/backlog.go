@@ -112,7 +112,8 @@ func (q *Queue) take() (e *Entry, dropped int) {
 		q.changed.Wait()
 	}
 	e = q.waiting.Remove(q.waiting.Front()).(*Entry)
-	if e.at = nil; e.finished {
+	e.at = nil
+	if e.finished {
 		q.finished--
 	}
 	dropped, q.dropped = q.dropped, 0

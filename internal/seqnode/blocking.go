@@ -22,7 +22,8 @@ func (b *Blockers) add(place int, n Node) {
 
 // Add takes in the node at the given place. Nodes must be added in order.
 func (a *Ahead) Add(place int, n Node) {
-	if a.all.add(place, n); n.Kind != Read {
+	a.all.add(place, n)
+	if n.Kind != Read {
 		a.nonReaders.add(place, n)
 	}
 	if n.Kind == Permit && n.Count() > 0 {

@@ -138,7 +138,8 @@ func (st *Stream[E]) flush() {
 	n := 0
 	for ; n < len(st.backlog) && (st.closed || len(st.ch) < Room); n++ {
 		st.ch <- st.backlog[n]
-		if st.sent++; st.hub.Tracked(st.backlog[n]) {
+		st.sent++
+		if st.hub.Tracked(st.backlog[n]) {
 			st.tracked, st.trackedAt = new(st.backlog[n]), st.sent
 		}
 	}

@@ -22,11 +22,11 @@ const noVersion = -2
 
 // Planner plans one transaction.
 type Planner struct {
-	ops     []Op
-	memory  *Memory
-	doubts  bool // a plan has failed, so the memory may be out of date
-	look    look
-	keepers bool // a delete has found children, so each delete looks for a keeper
+	ops          []Op
+	memory       *Memory
+	doubts       bool // a plan has failed, so the memory may be out of date
+	look         look
+	seeksKeepers bool // a delete has found children, so each delete looks for a keeper
 
 	// Plan sets these anew each time.
 	steps   []wire.Request
@@ -67,14 +67,14 @@ func (p *Planner) Plan() (reads, steps []wire.Request) {
 // Learn takes in the reply to one of the reads.
 func (p *Planner) Learn(read wire.Request, reply wire.Reply) { p.look.learn(read, reply) }
 
-// Outdated reports whether a failure of the steps shows only that the plan is out of date.
-// If so, the caller starts again with Plan.
-func (p *Planner) Outdated(r wire.Reply) bool {
+// Failed takes in a failure of the steps, and reports whether it shows only that the plan is out
+// of date. If so, the caller starts again with Plan.
+func (p *Planner) Failed(r wire.Reply) (outdated bool) {
 	switch {
 	case r.Code == wire.OK:
 		return false
-	case r.Code == wire.NotEmpty && !p.keepers:
-		p.keepers = true
+	case r.Code == wire.NotEmpty && !p.seeksKeepers:
+		p.seeksKeepers = true
 	case r.Code == p.expects[r.Failed]:
 	case r.Code == wire.NoNode && p.expects[r.Failed] == wire.NodeExists: // a parent has gone
 	default:
@@ -183,7 +183,7 @@ func (p *Planner) set(op Op) {
 // delete deletes a node, and its keeper first.
 func (p *Planner) delete(req wire.Request) {
 	keeper := keeperOf(req.Path)
-	if p.exists[keeper] || p.keepers && !p.isMissing(keeper) {
+	if p.exists[keeper] || p.seeksKeepers && !p.isMissing(keeper) {
 		p.add(wire.Request{Op: wire.OpDelete, Path: keeper, Version: wire.AnyVersion}, wire.NoNode)
 	}
 	p.add(req, wire.OK)

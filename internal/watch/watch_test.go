@@ -27,7 +27,8 @@ func TestFailureAndResetLeaveNothing(t *testing.T) {
 	for name, forget := range map[string]func(*Table){"Fail": func(t *Table) { t.Fail(key) }, "Reset": (*Table).Reset} {
 		var table Table
 		table.Ask(key, 0)
-		if forget(&table); len(table.watches) != 0 || !table.Ask(key, 0) {
+		forget(&table)
+		if len(table.watches) != 0 || !table.Ask(key, 0) {
 			t.Errorf("%s left the watch", name)
 		}
 	}
@@ -52,7 +53,8 @@ func TestWatchEventSparesAReadOnItsWay(t *testing.T) {
 	var table Table
 	table.Ask(Node("/a"), 0)
 	table.Ask(Children("/a"), 0)
-	if table.Fire(wire.WatchEvent{Change: wire.Deleted, Path: "/a"}); len(table.watches) != 2 {
+	table.Fire(wire.WatchEvent{Change: wire.Deleted, Path: "/a"})
+	if len(table.watches) != 2 {
 		t.Errorf("left %+v", table)
 	}
 }
