@@ -46,7 +46,8 @@ type Server struct {
 
 // NewServer starts a server in this process, on a loopback port. It has sessions,
 // ephemeral, sequential and container nodes, one-time watches, transactions and
-// digest ACLs.
+// digest ACLs. It has no TLS, SASL, quotas, TTL nodes, persistent watches or ip ACLs.
+// One of tenure's tests compares its answers to random operations with a real server's.
 func NewServer(t TB) *Server {
 	t.Helper()
 	return &Server{t, fixture.InProcess(t, zkserver.Config{})}
@@ -81,11 +82,12 @@ func (srv *Server) Connect(t TB, opts ...tenure.Option) *tenure.Session {
 func (srv *Server) Cut(s *tenure.Session) { srv.fixture.Cut(s) }
 
 // Blackhole leaves the connection of s open, but passes nothing until Heal. The
-// session has only its own clock to tell it so.
+// session has only its own clock to tell it so, and is suspended once it notices.
 func (srv *Server) Blackhole(s *tenure.Session) { srv.fixture.Blackhole(s) }
 
 // Delay adds roundTrip to every round trip of s until Heal, half of it each way.
 // It replaces any earlier delay. Requests that are sent together still arrive together.
+// As with Throttle, the session is suspended only if answers come too late to renew its lease.
 func (srv *Server) Delay(s *tenure.Session, roundTrip time.Duration) {
 	srv.fixture.Proxy(s).SetDelay(roundTrip)
 }

@@ -20,7 +20,8 @@ const (
 	marker = `"tenure_session_file"`
 )
 
-// A record is what a session file holds. It is a stored format, which docs/guide.md describes.
+// A record is what a session file holds, as one line of JSON. It is a stored format. A reader
+// skips fields that it does not know, and ignores a record of a later version.
 type record struct {
 	Version int `json:"tenure_session_file"`
 	identity

@@ -10,7 +10,7 @@ import (
 	"github.com/tenure-go/tenure/internal/testkit/suite"
 )
 
-// These tests grant only the rights that docs/guide.md lists for each call.
+// These tests grant only the rights that docs/security.md lists for each call.
 
 const (
 	readRight     = tenure.PermRead
