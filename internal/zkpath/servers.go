@@ -25,26 +25,25 @@ type Ensemble struct {
 
 // ParseServers reads a connect string such as "zk1:2181,zk2:2181/app".
 func ParseServers(s string) (Ensemble, error) {
-	e, err := parseServers(s)
-	if unquoted, ok := errors.AsType[chrootError](err); ok {
-		return Ensemble{}, unquoted.error
+	quoting := func(format string, args ...any) error {
+		if strings.Contains(s, "@") { // the bad part may be a password
+			return errors.New("the server list is not host:port,host:port/chroot; a user and password do not belong in it")
+		}
+		return fmt.Errorf(format, args...)
 	}
-	if err != nil && strings.Contains(s, "@") {
-		// The bad part may be a password, so it is not quoted.
-		return Ensemble{}, errors.New("the server list is not host:port,host:port/chroot; a user and password do not belong in it")
-	}
-	return e, err
-}
-
-func parseServers(s string) (Ensemble, error) {
 	var e Ensemble
 	for _, item := range items(s) {
-		server, chroot, err := parseItem(item)
-		if err != nil {
-			return Ensemble{}, fmt.Errorf("server %.*q: %w", maxQuoted, item, err)
+		scheme, addr, chroot := splitItem(item)
+		if err := checkChroot(chroot); err != nil {
+			return Ensemble{}, err
 		}
-		if e.Chroot = cmp.Or(e.Chroot, chroot); chroot != "" && chroot != e.Chroot {
-			return Ensemble{}, fmt.Errorf("the servers have two different chroots, %.*q and %.*q", maxQuoted, e.Chroot, maxQuoted, chroot)
+		server, err := parseServer(scheme, addr)
+		if err != nil {
+			return Ensemble{}, quoting("server %.*q: %w", maxQuoted, item, err)
+		}
+		e.Chroot = cmp.Or(e.Chroot, chroot)
+		if chroot != "" && chroot != e.Chroot {
+			return Ensemble{}, quoting("the servers have two different chroots, %.*q and %.*q", maxQuoted, e.Chroot, maxQuoted, chroot)
 		}
 		if !slices.Contains(e.Servers, server) {
 			e.Servers = append(e.Servers, server)
@@ -59,7 +58,8 @@ func parseServers(s string) (Ensemble, error) {
 // items returns what stands between the commas, without the space around it.
 func items(s string) (all []string) {
 	for item := range strings.SplitSeq(s, ",") {
-		if item = strings.TrimFunc(item, func(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' }); item != "" {
+		item = strings.TrimFunc(item, func(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' })
+		if item != "" {
 			all = append(all, item)
 		}
 	}
@@ -72,20 +72,6 @@ func splitItem(item string) (scheme, addr, chroot string) {
 	}
 	addr, chroot, _ = strings.Cut(item, "/")
 	return scheme, addr, strings.TrimSuffix("/"+chroot, "/")
-}
-
-func parseItem(item string) (server, chroot string, err error) {
-	scheme, addr, chroot := splitItem(item)
-	if scheme != "" && !strings.EqualFold(scheme, "zk://") && !strings.EqualFold(scheme, "zookeeper://") {
-		return "", "", fmt.Errorf("the scheme %.*q is not ZooKeeper's; use zk:// or none", maxQuoted, scheme)
-	}
-	if chroot != "" {
-		if err := checkChroot(chroot); err != nil {
-			return "", "", err
-		}
-	}
-	server, err = parseAddr(addr)
-	return server, chroot, err
 }
 
 // BracketAdvice returns advice if a server such as "::1:2181" could be an IPv6
@@ -103,7 +89,10 @@ func BracketAdvice(servers string) string {
 	return ""
 }
 
-func parseAddr(addr string) (string, error) {
+func parseServer(scheme, addr string) (string, error) {
+	if scheme != "" && !strings.EqualFold(scheme, "zk://") && !strings.EqualFold(scheme, "zookeeper://") {
+		return "", fmt.Errorf("the scheme %.*q is not ZooKeeper's; use zk:// or none", maxQuoted, scheme)
+	}
 	bare := addr
 	if strings.HasPrefix(addr, "[") && strings.HasSuffix(addr, "]") {
 		bare = addr[1 : len(addr)-1]
@@ -113,7 +102,8 @@ func parseAddr(addr string) (string, error) {
 		host = bare
 	} else if strings.Contains(addr, ":") {
 		var err error
-		if host, port, err = net.SplitHostPort(addr); err != nil {
+		host, port, err = net.SplitHostPort(addr)
+		if err != nil {
 			return "", errors.New(cmp.Or(BracketAdvice(addr), "want host or host:port, with commas between servers"))
 		}
 	}

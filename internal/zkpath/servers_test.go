@@ -61,26 +61,27 @@ var refused = map[string]string{
 	"a/zookeeper":   "reserved",
 	"::1:21810":     "[::1]:21810",
 
-	"a/app;b/app":                            "semicolon",
-	"a/app;":                                 "semicolon",
-	"a,b/app;serviceDiscoveryMode=zooKeeper": "semicolon",
-	"a,b/;principal=hive/_HOST@EXAMPLE.COM":  "semicolon",
-	"a/app，b/app":                            "，",
-	"a/app b/app":                            "another server",
-	"a/app/ b/app/ c/app/":                   "another server",
-	"a/app\u00a0b/app":                       "another server",
-	"a/app\nb/app":                           "another server",
-	"a/app b:2181":                           "another server",
-	"a/app zk://b/app":                       "another server",
-	"a/app?timeout=5":                        "?",
-	"a/app # production":                     "comment",
-	"a/app timeout=5":                        "key=value",
-	"a/app&timeout=5":                        "key=value",
-	"a/app --topic x":                        "flag",
-	"a/app|b/app":                            "|",
-	`a/app \`:                                `\`,
-	`a/app"`:                                 `"`,
-	"a/app\u200b":                            "invisible",
+	"a/app;b/app":                            `from ";" on`,
+	"a/app;":                                 `from ";" on`,
+	"a,b/app;serviceDiscoveryMode=zooKeeper": `from ";" on`,
+	"a,b/;principal=hive/_HOST@EXAMPLE.COM":  `from ";" on`,
+	"a/app，b/app":                            `from "，" on`,
+	"a/app b/app":                            `from " b" on`,
+	"a/app/ b/app/ c/app/":                   `from " b" on`,
+	"a/app\u00a0b/app":                       `from "\u00a0b" on`,
+	"a/app\nb/app":                           `from "\nb" on`,
+	"a/app b:2181":                           `from " b" on`,
+	"a/app zk://b/app":                       `from " z" on`,
+	"a/app?timeout=5":                        `from "?" on`,
+	"a/app # production":                     `from " #" on`,
+	"a/app timeout=5":                        `from " t" on`,
+	"a/app&timeout=5":                        `from "&t" on`,
+	"a/app --topic x":                        `from " -" on`,
+	"a/app|b/app":                            `from "|" on`,
+	`a/app \`:                                `from "\\" on`,
+	`a/app"`:                                 `from "\"" on`,
+	"a/app`":                                 "from \"`\" on",
+	"a/app\u200b":                            `from "\u200b" on`,
 }
 
 func plain(e zkpath.Ensemble) string { return strings.Join(e.Servers, ",") + e.Chroot }
@@ -105,7 +106,7 @@ func TestBadConnectStringsErrorQuotesTheBadPart(t *testing.T) {
 }
 
 func TestPasswordInAConnectStringIsNeverQuoted(t *testing.T) {
-	for _, typed := range []string{"zk://app:hunter2@a:2181", "app:hunter2@a", "app:hunter2,x@a", "app:hunter2/x@a", "a/app;password=hunter2", "a/app?password=hunter2", "a/app&password=hunter2", "a/app --password hunter2"} {
+	for _, typed := range []string{"zk://app:hunter2@a:2181", "app:hunter2@a", "app:hunter2,x@a", "app:hunter2/x@a", "a/app;password=hunter2", "a/app?password=hunter2", "a/app&password=hunter2", "a/app --password hunter2", "http://a/app;password=hunter2"} {
 		if _, err := zkpath.ParseServers(typed); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v", typed, err)
 		}

@@ -42,7 +42,7 @@ func TestConnectRefusesBadArgumentsAtOnce(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		for servers, text := range map[string]string{
 			"": "empty", "a:x": `"x"`, "a:99999": `"99999"`, "http://a:2181": `"http://"`, "a/x,b/y": "two different chroots",
-			"a/app;b/app": "semicolon", "a/app b/app": "another server", "a,b/app;serviceDiscoveryMode=zooKeeper": "semicolon",
+			"a/app;b/app": `";"`, "a/app b/app": `" b"`, "a,b/app;serviceDiscoveryMode=zooKeeper": `";"`,
 		} {
 			_, err := tenure.Connect(f.ctx, servers, noDial(f.T))
 			f.is(err, tenure.ErrInvalidOption)
