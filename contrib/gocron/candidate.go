@@ -84,7 +84,8 @@ func (c *candidate) lead(term *tenure.Hold) (err error) {
 				a.answer <- ErrTickTaken
 				continue
 			}
-			if err = term.Err(); err == nil && a.tick.After(last) {
+			err = term.Err()
+			if err == nil && a.tick.After(last) {
 				last, err = a.tick, c.write(term, servers, a.tick)
 			}
 			a.answer <- err

@@ -82,7 +82,8 @@ func (e *Elector) Run(ctx context.Context, addJobs func(gocron.Scheduler) error,
 		current := next
 		defer current.stop()
 		hold, _ := tenure.HoldFrom(term)
-		if err := current.lead(hold); hold.Err() == nil {
+		err := current.lead(hold)
+		if hold.Err() == nil {
 			fail(err)
 		}
 		if ctx.Err() != nil {

@@ -99,7 +99,8 @@ func (l *Locker) Lock(ctx context.Context, name string) (gocron.Lock, error) {
 			<-unlocked
 			return nil
 		})
-		switch r.err = err; {
+		r.err = err
+		switch {
 		case !ran && err == nil:
 			r.err = ErrTickTaken
 		case !ran && ctx.Err() == nil:

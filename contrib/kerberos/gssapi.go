@@ -64,7 +64,8 @@ func (x *exchange) next(reply []byte) ([]byte, error) {
 	if signed {
 		signed, _ = offer.Verify(x.ticket.key, keyusage.GSSAPI_ACCEPTOR_SEAL)
 	}
-	switch x.judged(signed); {
+	x.judged(signed)
+	switch {
 	case reply == nil:
 		return nil, fmt.Errorf("kerberos: the ticket of %s for %s was not accepted; check that this is the server's principal, and that the clocks agree", x.ticket.client, x.service)
 	case !signed:

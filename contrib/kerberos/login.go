@@ -132,7 +132,8 @@ func readFile(name, what string) (data []byte, err error) {
 	if err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", what)
 	}
-	if data, err = os.ReadFile(name); err == nil {
+	data, err = os.ReadFile(name)
+	if err == nil {
 		return data, nil
 	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {

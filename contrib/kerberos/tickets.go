@@ -122,7 +122,8 @@ func (ts *tickets) fetchIf(ctx context.Context, service principal, wanted func(s
 	ts.update(service, func(s *slot) {
 		s.tried, s.err, s.pause = time.Now(), err, min(max(2*s.pause, minPause), maxPause)
 		if err == nil {
-			if s.ticket = t; !s.refused {
+			s.ticket = t
+			if !s.refused {
 				s.pause = 0
 			}
 		}

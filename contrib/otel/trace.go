@@ -73,8 +73,11 @@ func record(ctx context.Context, tracer trace.Tracer, name string, s tenure.Trac
 	}
 	if s.Parts != nil {
 		attrs = append(attrs, attribute.StringSlice("tenure.parts", s.Parts))
-	} else if attrs = append(attrs, attribute.String("tenure.path", s.Path)); s.Hold != nil {
-		attrs = append(attrs, attribute.Int64("tenure.token", s.Hold.Token()))
+	} else {
+		attrs = append(attrs, attribute.String("tenure.path", s.Path))
+		if s.Hold != nil {
+			attrs = append(attrs, attribute.Int64("tenure.token", s.Hold.Token()))
+		}
 	}
 	ctx, span := tracer.Start(ctx, name, trace.WithTimestamp(s.Start), trace.WithAttributes(attrs...))
 	switch s.Outcome {

@@ -81,7 +81,8 @@ func run(servers string, args []string, m *member) error {
 	switch verb, name := args[0], args[1]; verb {
 	case "member":
 		m.session, m.name, m.log = s, name, m.log.With("member", name)
-		if err := m.run(ctx); ctx.Err() == nil {
+		err := m.run(ctx)
+		if ctx.Err() == nil {
 			return err
 		}
 		return nil

@@ -83,7 +83,8 @@ func (m *member) participate(ctx context.Context, g *errgroup.Group) error {
 			if err := membership.Update(ctx, encode(status{m.db, now})); err != nil {
 				return err
 			}
-			if last = now; now == up {
+			last = now
+			if now == up {
 				withdraw = start(ctx, g, m.stand)
 			}
 		}
@@ -188,7 +189,8 @@ func start(ctx context.Context, g *errgroup.Group, f func(context.Context) error
 	done := make(chan struct{})
 	g.Go(func() error {
 		defer close(done)
-		if err := f(ctx); ctx.Err() == nil {
+		err := f(ctx)
+		if ctx.Err() == nil {
 			return err
 		}
 		return nil

@@ -50,6 +50,7 @@ type candidate struct {
 type candidateEvent struct {
 	who *candidate
 	tenure.Event
+	over error // why the claim has no more events; if set, the Event is zero
 }
 
 func runDemo(inv *invocation) error {
@@ -78,7 +79,8 @@ func runDemo(inv *invocation) error {
 		if servers == "" {
 			server := zkserver.New(zkserver.Config{})
 			defer server.Close()
-			if servers, err = server.Listen(); err != nil {
+			servers, err = server.Listen()
+			if err != nil {
 				return err
 			}
 			where = "a server in this process"
@@ -87,7 +89,8 @@ func runDemo(inv *invocation) error {
 		defer d.close()
 		for i := range demoCandidates {
 			c := &candidate{name: fmt.Sprint("worker-", i+1), network: proxy.New(nil), seen: map[tenure.Kind]int{}}
-			if c.session, err = inv.dial(ctx, servers, append(opts, tenure.WithDialer(c.network.Dial))); err != nil {
+			c.session, err = inv.dial(ctx, servers, append(opts, tenure.WithDialer(c.network.Dial)))
+			if err != nil {
 				c.network.Close()
 				return err
 			}
@@ -150,9 +153,10 @@ func (d *demo) briefCut(ctx context.Context) error {
 
 func (d *demo) longCut(ctx context.Context) error {
 	old := d.leader
-	// A server expires a session up to a tick late, and a tick is at most half of it.
-	if deadline, _ := ctx.Deadline(); time.Until(deadline) < old.session.Timeout()*3/2+time.Second {
-		fmt.Printf("\nAn expiry is left out, since too little time is left for a session of %v to end.\n", old.session.Timeout())
+	timeout := old.session.Timeout()
+	longestTick := timeout / 2 // a server expires a session up to a tick late
+	if deadline, _ := ctx.Deadline(); time.Until(deadline) < timeout+longestTick+time.Second {
+		fmt.Printf("\nAn expiry is left out, since too little time is left for a session of %v to end.\n", timeout)
 		return nil
 	}
 	fmt.Println("\nA long cut. The leader stops work at once; the next leads when its session expires.")
@@ -170,18 +174,19 @@ func (d *demo) longCut(ctx context.Context) error {
 // forwardEvents passes on a claim's events. The candidates do no work, so a term that has
 // ended is released at once.
 func (d *demo) forwardEvents(ctx context.Context, c *candidate, claim *tenure.Claim) {
-	pass := func(ev tenure.Event) {
+	pass := func(ev tenure.Event, over error) {
 		select {
-		case d.events <- candidateEvent{c, ev}:
+		case d.events <- candidateEvent{c, ev, over}:
 		case <-ctx.Done():
 		}
 	}
 	for ev := range claim.Events() {
-		if pass(ev); ev.Kind == tenure.Ended {
+		pass(ev, nil)
+		if ev.Kind == tenure.Ended {
 			_ = ev.Hold.Release() // it returns ev.Err again
 		}
 	}
-	pass(tenure.Event{Err: cmp.Or(claim.Err(), tenure.ErrClosed)})
+	pass(tenure.Event{}, cmp.Or(claim.Err(), tenure.ErrClosed))
 }
 
 // until prints events until done reports true.
@@ -211,7 +216,8 @@ func (d *demo) pause(ctx context.Context) error {
 
 func (d *demo) report(ev candidateEvent) error {
 	c := ev.who
-	switch c.seen[ev.Kind]++; ev.Kind {
+	c.seen[ev.Kind]++
+	switch ev.Kind {
 	case tenure.Queued:
 		d.print(c, "joins the line")
 	case tenure.Granted:
@@ -230,10 +236,8 @@ func (d *demo) report(ev candidateEvent) error {
 		d.print(c, "has lost its session")
 	case tenure.Reconnected:
 		d.print(c, "is reconnected")
-	default:
-		return ev.Err
 	}
-	return nil
+	return ev.over
 }
 
 func (d *demo) print(c *candidate, what string) {

@@ -43,10 +43,11 @@ type worker struct {
 
 // An ownership says that a worker has started or stopped work on a shard, or has failed.
 type ownership struct {
-	who   *worker
-	shard int
-	token int64 // zero if it has stopped
-	err   error
+	who     *worker
+	shard   int
+	token   int64
+	stopped bool
+	err     error
 }
 
 func runShardDemo(inv *invocation) error {
@@ -133,7 +134,7 @@ func (f *fleet) join(ctx context.Context) error {
 			hold, _ := tenure.HoldFrom(ctx)
 			tell(ownership{who: w, shard: n, token: hold.Token()})
 			<-ctx.Done()
-			tell(ownership{who: w, shard: n})
+			tell(ownership{who: w, shard: n, stopped: true})
 			return nil
 		})
 		if life.Err() == nil {
@@ -166,7 +167,7 @@ func (f *fleet) drawWhen(ctx context.Context, ready func() bool, story string) e
 			switch n := news.shard; {
 			case news.err != nil:
 				return news.err
-			case news.token == 0:
+			case news.stopped:
 				f.owners[n] = nil
 			case f.owners[n] != nil || news.token < f.tokens[n]: // a term that resumes repeats its token
 				return fmt.Errorf("%s was granted shard %d out of turn", news.who.name, n)

@@ -144,7 +144,8 @@ func parse(cmd command, args []string) (*invocation, error) {
 	for len(args) > 0 && args[0] != "--" {
 		if arg := args[0]; len(arg) > 1 && arg[0] == '-' {
 			var err error
-			if args, err = takeFlag(flags, arg, args[1:]); err != nil {
+			args, err = takeFlag(flags, arg, args[1:])
+			if err != nil {
 				return nil, err
 			}
 		} else if len(missing) == 0 {
@@ -154,11 +155,13 @@ func parse(cmd command, args []string) (*invocation, error) {
 		}
 	}
 	if len(args) > 0 && args[0] == "--" {
-		for args = args[1:]; cmd.operands != pathAndProgram && len(missing) > 0 && len(args) > 0; {
+		args = args[1:]
+		for cmd.operands != pathAndProgram && len(missing) > 0 && len(args) > 0 {
 			*missing[0].value, missing, args = args[0], missing[1:], args[1:]
 		}
 	}
-	switch inv.program = args; {
+	inv.program = args
+	switch {
 	case len(missing) > 0 && cmd.operands != optionalScene:
 		return nil, fmt.Errorf("%s is missing", missing[0].name)
 	case len(inv.path) > zkpath.MaxLen:
@@ -203,7 +206,8 @@ func takeFlag(flags []flag, arg string, rest []string) ([]string, error) {
 	}
 	i := find(name)
 	if i < 0 && arg[1] != '-' {
-		if i = find(word[:1]); i >= 0 && flags[i].value != "" {
+		i = find(word[:1])
+		if i >= 0 && flags[i].value != "" {
 			value, attached = word[1:], true // -w5
 		} else if i >= 0 && find(word[1:2]) >= 0 {
 			attached, rest = false, append([]string{"-" + word[1:]}, rest...) // -sn
@@ -233,7 +237,8 @@ func takeFlag(flags []flag, arg string, rest []string) ([]string, error) {
 
 func setBool(to *bool) func(string) error {
 	return func(s string) (err error) {
-		if *to, err = strconv.ParseBool(s); err != nil {
+		*to, err = strconv.ParseBool(s)
+		if err != nil {
 			return errors.New("it takes no value")
 		}
 		return nil
@@ -244,7 +249,8 @@ func setBool(to *bool) func(string) error {
 // is unset, and would quietly turn off TLS or pick other servers.
 func setString(to *string) func(string) error {
 	return func(s string) error {
-		if *to = s; s == "" {
+		*to = s
+		if s == "" {
 			return errors.New("it is empty")
 		}
 		return nil
@@ -253,7 +259,8 @@ func setString(to *string) func(string) error {
 
 func setInt(to *int, least, most int) func(string) error {
 	return func(s string) (err error) {
-		if *to, err = strconv.Atoi(strings.TrimSpace(s)); err != nil || *to < least || *to > most {
+		*to, err = strconv.Atoi(strings.TrimSpace(s))
+		if err != nil || *to < least || *to > most {
 			return fmt.Errorf("want a whole number from %d to %d", least, most)
 		}
 		return nil
@@ -264,10 +271,12 @@ var errNotADuration = errors.New("want seconds, or a duration such as 500ms, 90s
 
 func setDuration(to *time.Duration, least time.Duration) func(string) error {
 	return func(s string) (err error) {
-		if s = strings.TrimSpace(s); strings.Trim(s, "0123456789.") == "" {
+		s = strings.TrimSpace(s)
+		if strings.Trim(s, "0123456789.") == "" {
 			s += "s"
 		}
-		if *to, err = time.ParseDuration(s); err != nil {
+		*to, err = time.ParseDuration(s)
+		if err != nil {
 			return errNotADuration
 		}
 		if *to < least {

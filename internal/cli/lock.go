@@ -137,7 +137,8 @@ func (c *contender) campaign(ctx context.Context) (*tenure.Hold, error) {
 		if err != nil {
 			return nil, err
 		}
-		if hold, err := claim.Await(ctx); !endedUnseen(err) {
+		hold, err := claim.Await(ctx)
+		if !endedUnseen(err) {
 			return hold, err
 		}
 	}
@@ -154,9 +155,10 @@ func (c *contender) acquire(ctx context.Context, deadline time.Time) (*tenure.Ho
 	var opts []tenure.ClaimOption
 	take := (*tenure.Lock).Acquire
 	var insideReader bool
-	if !c.try && c.wait == noLimit { // a wait with a limit ends by itself, as busy
+	if c.waitsForEver() { // a wait with a limit ends by itself, as busy
 		var err error
-		if insideReader, err = c.checkNesting(ctx); err != nil {
+		insideReader, err = c.checkNesting(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -175,6 +177,8 @@ func (c *contender) acquire(ctx context.Context, deadline time.Time) (*tenure.Ho
 	}
 	return hold, c.explainWait(ctx, err)
 }
+
+func (c *contender) waitsForEver() bool { return !c.try && c.wait == noLimit }
 
 // waitUntil limits a wait. Even if deadline has passed, the claim takes a lock that is free.
 func waitUntil(deadline time.Time) tenure.ClaimOption {
@@ -216,7 +220,8 @@ func (c *contender) announce(ctx context.Context) {
 		return
 	}
 	time.Sleep(announceAfter)
-	if holder := c.heldBy(ctx); ctx.Err() == nil {
+	holder := c.heldBy(ctx)
+	if ctx.Err() == nil {
 		say("waiting for %s%s", c.path, holder)
 	}
 }

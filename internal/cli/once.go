@@ -36,7 +36,7 @@ func (c *contender) periodEnd() time.Time { return c.period.after(c.started) }
 // job returns the once-job, whose wait ends at deadline if the flags set one.
 func (c *contender) job(deadline time.Time) *tenure.Once {
 	giveUp := c.periodEnd()
-	if (c.try || c.wait != noLimit) && deadline.Before(giveUp) {
+	if !c.waitsForEver() && deadline.Before(giveUp) {
 		giveUp = deadline
 	}
 	opts := []tenure.ClaimOption{waitUntil(giveUp)}
@@ -103,7 +103,7 @@ func (c *contender) attemptTick(deadline time.Time) error {
 	var hold *tenure.Hold
 	err := interruptible(c.Signals, func(ctx context.Context) (err error) {
 		ctx = c.whileReachable(ctx, c.Session)
-		if !c.try && c.wait == noLimit {
+		if c.waitsForEver() {
 			if _, err := c.checkNesting(ctx); err != nil {
 				return err
 			}
@@ -142,7 +142,8 @@ func (c *contender) attemptTick(deadline time.Time) error {
 		err = c.exitAfter(out, err)
 	}
 	result <- err
-	if recordErr := <-done; err == nil && recordErr != nil {
+	recordErr := <-done
+	if err == nil && recordErr != nil {
 		return failf(exitLost, "%v", recordErr)
 	}
 	return err

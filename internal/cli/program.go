@@ -47,7 +47,8 @@ func cannotRun(file string, err error) error {
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err)
 	}
-	switch _, statErr := os.Stat(file); {
+	_, statErr := os.Stat(file)
+	switch {
 	case errors.Is(err, syscall.ENOEXEC):
 		return failf(exitCannotRun, "cannot run %q: %v; a script needs a #! line", file, err)
 	case !errors.Is(err, fs.ErrNotExist):

@@ -134,7 +134,8 @@ func (set *shardSet) addOwned(n int, id string, planned *share, awaited bool) {
 	}
 	for i := range set.Members {
 		if m := &set.Members[i]; m.ID == id && m != planned {
-			if m.Shards = append(m.Shards, n); planned == nil {
+			m.Shards = append(m.Shards, n)
+			if planned == nil {
 				return
 			}
 			break

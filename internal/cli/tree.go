@@ -132,7 +132,8 @@ func (t *tree) setChildren(ctx context.Context, b *branch, names []string, assum
 		if node, ok := seqnode.Parse(name); ok {
 			b.contended = b.contended || node.Kind != seqnode.Permit && b.path != "/"
 		} else if child != "/zookeeper" {
-			if b.children[child] = true; t.branches[child] == nil {
+			b.children[child] = true
+			if t.branches[child] == nil {
 				t.add(ctx, child)
 			}
 		}
@@ -149,7 +150,8 @@ func (t *tree) setChildren(ctx context.Context, b *branch, names []string, assum
 func (t *tree) showLeader(b *branch, ev tenure.Event) error {
 	defer t.prune(b)
 	wasLed := b.led
-	switch b.led = ev.Leader.Node != ""; {
+	b.led = ev.Leader.Node != ""
+	switch {
 	case ev.Kind == tenure.Ended:
 		return t.refused(b, ev.Err)
 	case b.led || wasLed:

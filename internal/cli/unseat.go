@@ -44,7 +44,8 @@ func (inv *invocation) findTarget(ctx context.Context, s *tenure.Session) (none 
 	case len(holders) > 1:
 		return none, fmt.Errorf("%s has %d holders; name one by its NODE from 'tenure status'", inv.path, len(holders))
 	}
-	if l, err = inv.readLine(ctx, s, path.Dir(inv.path)); exitCode(err) == exitUnreachable {
+	l, err = inv.readLine(ctx, s, path.Dir(inv.path))
+	if exitCode(err) == exitUnreachable {
 		return none, err
 	}
 	for _, p := range l.contenders {

@@ -46,7 +46,8 @@ func Open(ctx context.Context, path string, servers []string) (*File, error) {
 		return nil, err
 	}
 	f := &File{file: file, own: record{Version: version, identity: id, Servers: slices.Compact(slices.Sorted(slices.Values(servers)))}}
-	if err = f.lock(ctx); err == nil {
+	err = f.lock(ctx)
+	if err == nil {
 		err = f.load()
 	}
 	if err != nil {
@@ -57,10 +58,13 @@ func Open(ctx context.Context, path string, servers []string) (*File, error) {
 }
 
 func (f *File) lock(ctx context.Context) error {
-	for start := time.Now(); ; time.Sleep(lockPoll) {
-		if err := tryLock(f.file); !errors.Is(err, errLocked) || ctx.Err() != nil || time.Since(start) > lockWait {
+	start := time.Now()
+	for {
+		err := tryLock(f.file)
+		if !errors.Is(err, errLocked) || ctx.Err() != nil || time.Since(start) > lockWait {
 			return err
 		}
+		time.Sleep(lockPoll)
 	}
 }
 

@@ -18,15 +18,18 @@ func parse(list string) (map[string]string, error) {
 	}
 	directives := make(map[string]string)
 	for {
-		if list = strings.TrimLeft(list, space+","); list == "" {
+		list = strings.TrimLeft(list, space+",")
+		if list == "" {
 			return directives, nil
 		}
 		name, rest, found := strings.Cut(list, "=")
-		if name = strings.ToLower(strings.TrimRight(name, space)); !found || name == "" || strings.ContainsAny(name, space+`,"`) {
+		name = strings.ToLower(strings.TrimRight(name, space))
+		if !found || name == "" || strings.ContainsAny(name, space+`,"`) {
 			return nil, errors.New("has a directive that is not name=value")
 		}
 		value, rest, closed := cutValue(strings.TrimLeft(rest, space))
-		if list = strings.TrimLeft(rest, space); !closed || list != "" && list[0] != ',' {
+		list = strings.TrimLeft(rest, space)
+		if !closed || list != "" && list[0] != ',' {
 			return nil, errors.New("has a badly quoted value")
 		}
 		if _, repeated := directives[name]; !repeated {

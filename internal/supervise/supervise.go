@@ -24,8 +24,9 @@ import (
 // process. So the supervisor acts earlier, at these fractions of the session timeout T.
 // A healthy lease stays above T/3 less a round trip, and a new grant has at least T/4.
 const (
-	termAt = 6  // TERM when T/6 is left
-	killAt = 24 // KILL when T/24 is left
+	termAt      = 6  // TERM when T/6 is left
+	killAt      = 24 // KILL when T/24 is left
+	guardKillAt = 48 // the guard's KILL when T/48 is left, so that it acts only if we cannot
 )
 
 // Two things send no signal and must be polled: the lease, and the end of leftover
@@ -103,7 +104,7 @@ type state struct {
 // deadlines say when the program gets each signal, unless the lease is renewed.
 type deadlines struct {
 	term  instant
-	guard instant // of the guard's KILL, which is a little after ours so that it acts only if we cannot
+	guard instant // of the guard's KILL
 }
 
 // A supervisor is the state of one call of Run.
@@ -122,9 +123,10 @@ type supervisor struct {
 // It is an [*os/exec.Error] if the program could not be executed.
 func Run(job Job, hold *tenure.Hold) (Outcome, error) {
 	out, err := RunAndKeep(job, hold)
+	releaseErr := hold.Release()
 	// A delete that the server refuses is no loss. The session warns of it, and frees the lock when it ends.
-	if err := hold.Release(); !errors.Is(err, tenure.ErrNoAuth) || !errors.Is(hold.Err(), tenure.ErrReleased) {
-		out.Lost = cmp.Or(out.Lost, lossOf(err))
+	if !errors.Is(releaseErr, tenure.ErrNoAuth) || !errors.Is(hold.Err(), tenure.ErrReleased) {
+		out.Lost = cmp.Or(out.Lost, lossOf(releaseErr))
 	}
 	return out, err
 }
@@ -144,7 +146,7 @@ func (sv *supervisor) until(divisor time.Duration) time.Duration {
 
 func (sv *supervisor) deadlines() deadlines {
 	at := now() // first, so that a pause makes the deadlines early and not late
-	return deadlines{term: at.add(sv.until(termAt)), guard: at.add(sv.until(2 * killAt))}
+	return deadlines{term: at.add(sv.until(termAt)), guard: at.add(sv.until(guardKillAt))}
 }
 
 // stopsAll reports whether whatever outlives the program is to be stopped.

@@ -31,7 +31,9 @@ func (t *terminal) giveTo(group int) {
 }
 
 func (t *terminal) saveModes() {
-	if modes := new(syscall.Termios); t.modes == nil && ioctl(t.file, getModes, modes) {
+	modes := new(syscall.Termios)
+	ok := ioctl(t.file, getModes, modes)
+	if ok && t.modes == nil {
 		t.modes = modes
 	}
 }
