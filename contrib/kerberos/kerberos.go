@@ -3,7 +3,23 @@
 //
 // While a Session lives, it keeps a ticket for each of its servers and replaces it when half
 // of its life has gone. So a reconnect needs no KDC, and a connection that is up needs no
-// ticket. Only AES keys are used.
+// ticket. If one KDC is unavailable, or silent for a second, the next is asked. If all fail, the
+// Session warns, and asks again after a pause that grows from a second to a minute. A ticket
+// that a server refuses is replaced, in case the server's key has changed.
+//
+// Only AES keys are used, and under GODEBUG=fips140=only just the types aes256-sha2 and
+// aes128-sha2. The messages and ciphers are those of github.com/oiweiwei/gokrb5.fork/v9.
+//
+// # krb5.conf
+//
+// The file has MIT's format, with include and includedir. DNS is asked for the KDCs of a realm
+// that it lacks. These settings are used, and all others are ignored:
+//
+//   - in libdefaults: default_ccache_name, default_realm, dns_lookup_kdc, dns_fallback,
+//     realm_try_domains, ticket_lifetime and udp_preference_limit
+//   - in realms: kdc (an address, a Unix socket or an HTTPS proxy), primary_kdc, master_kdc
+//     and http_anchors
+//   - all of domain_realm and capaths
 package kerberos
 
 import (
@@ -24,6 +40,7 @@ import (
 // kinit has left. Set at most one of Keytab, KeytabFunc and Cache.
 type Config struct {
 	// Keytab names a keytab file. It is read again at each login, so it may be replaced.
+	// If it is then missing or damaged, the old keys are kept.
 	Keytab string
 	// KeytabFunc gives a keytab's contents at each login. It must return quickly.
 	KeytabFunc func() []byte

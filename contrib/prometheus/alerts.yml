@@ -1,9 +1,13 @@
 # Alert rules for the metrics of this module. docs/monitoring.md explains them.
 # They take an election to be all the candidates that share a job and a name.
+# Metrics may be scraped or pushed, so long as a sample comes at least once a minute.
+# Leave out, by its name, an election that is meant to have gaps or short terms.
+# After a change, run: promtool test rules alerts_test.yml
 groups:
   - name: tenure
     rules:
       # Looking back keeps an election in view when every candidate has died, and its series with it.
+      # So this also fires for an hour when you retire an election.
       #
       # This rule and the next count only samples of the last 90 seconds. Pushed metrics get no stale
       # mark, so the last sample of a leader that has crashed would otherwise count for five minutes.
@@ -44,6 +48,10 @@ groups:
 
       # Looking back keeps what a replica knew before it was restarted. A run may take a whole
       # interval, so the job is overdue only after two, and five minutes for the scrape.
+      #
+      # The interval is learnt from the ticks. So this is silent until one process has seen two, and
+      # fires at a job's first gap that is over twice as long as any before. It remembers a job for
+      # eight days, also one that you retire.
       - alert: TenureJobOverdue
         expr: |
           time() - max by (job, name) (max_over_time(tenure_once_last_success_timestamp_seconds[8d]))
