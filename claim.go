@@ -38,6 +38,13 @@ type Claim struct {
 // Events returns the claim's stream, which carries its own events and the
 // session's. Every call returns the same channel, which is closed when the claim
 // is done.
+//
+// A candidate that wins sees Queued and Granted. What follows depends on what happens to it:
+//
+//	the connection breaks and returns  Suspended, Ended, Reconnected, Granted with the same token
+//	the session expires                Suspended, Ended, Lost, Reconnected, Queued
+//	it is revoked                      RevokeRequested; with YieldOnRevoke, then Ended and Queued
+//	it is evicted                      Ended, Queued
 func (c *Claim) Events() <-chan Event {
 	c.requireMade()
 	return c.stream.Channel()

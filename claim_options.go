@@ -12,7 +12,7 @@ import (
 
 // A ClaimOption configures a [Lock], an [Election] or a [Once]. If an option is invalid or
 // does not apply to that kind of lock, the first method that can return an error
-// reports it.
+// reports it. The package's documentation has a table of which apply to which.
 type ClaimOption func(*recipe) error
 
 func (r *recipe) only(option string, families ...family) error {
@@ -38,8 +38,8 @@ func WithID(id string) ClaimOption {
 
 // WithGrace limits how long a claim waits for an ended hold to be released. After that
 // time a successor may start, even beside work that is still running. The limit applies
-// when the claim's scope has ended, and in an election before its next term. By default there
-// is none. Run and Do ignore the grace, and always wait for their function to return.
+// to a claim from Join: when its scope has ended, and in an election before its next term. By
+// default there is none. Run and Do always wait for their function to return.
 func WithGrace(d time.Duration) ClaimOption {
 	return func(r *recipe) error {
 		r.grace = d
@@ -67,7 +67,8 @@ func Reentrant() ClaimOption {
 	}
 }
 
-// SingleTerm makes an election's claim end with its first term.
+// SingleTerm makes an election's claim end with its first term. As for a lock, a
+// suspension ends that term for good, and the node is deleted at the release.
 func SingleTerm() ClaimOption {
 	return func(r *recipe) error {
 		r.singleTerm = true
@@ -108,6 +109,7 @@ func PersistentParents() ClaimOption {
 // WithPriority gives an election's candidate a priority from -1000 to 1000. The default is
 // 0, which is also that of other clients. Waiters stand in order of priority, the highest
 // first. Equals stand in order of arrival until they are passed, and then in any order.
+// A waiter is passed by deleting its node, so it rejoins and sees another [Queued].
 // Priority alone never unseats a leader; see [Preempt].
 func WithPriority(p int) ClaimOption {
 	return func(r *recipe) error {
@@ -121,9 +123,17 @@ func WithPriority(p int) ClaimOption {
 
 // Preempt makes an election's candidate revoke a leader of lower priority, once it has been
 // next in line for the given time on an unbroken connection. That only asks the leader to
-// let go; see [YieldOnRevoke]. A candidate whose link is ailing preempts nobody. One that
-// keeps losing its place waits longer each time, and so does one whose terms keep ending
-// soon, even if its process restarts. It is refused in [LatchLayout].
+// let go; see [YieldOnRevoke]. It is refused in [LatchLayout].
+//
+// A candidate whose link is ailing passes and preempts nobody. Two more rules keep an unfit
+// one from unseating a healthy leader again and again. T is the session timeout.
+//
+//   - From the second time that it loses its session or has to give way, it preempts nobody
+//     for T, and for twice as long each further time, up to 64 T. That is forgotten 64 T after
+//     the last such wait.
+//   - If the lead comes back within 6 T of a preemption, the next on that path waits T more,
+//     which also doubles up to 64 T, even if the candidate's process restarts. That is
+//     forgotten once a preemptor has led for 6 T, or nobody has been unseated for 128 T.
 func Preempt(after time.Duration) ClaimOption {
 	return func(r *recipe) error {
 		r.preempt, r.preemptAfter = true, after

@@ -53,15 +53,42 @@
 // contrib/otel turn that into metrics and spans. [Session.CheckHealth] tells a supervisor
 // when a holder's work will not stop.
 //
-// # The lease
+// # Options by recipe
 //
-// Being connected does not show that a session is alive, since a server that is
-// cut off from its quorum goes on answering pings. So a hold depends on a lease,
-// which is the time for which the session cannot have expired. Only a write that a
-// quorum has committed renews the lease, and by at most half the session timeout.
-// When the lease runs out or the connection breaks, the session is suspended, and
-// the hold's context ends with the cause [ErrSuspended]. That happens whether or
-// not anyone reads an event stream.
+// A recipe accepts the [ClaimOption] values that are marked here. With any other, its
+// methods return [ErrInvalidOption]. A [MultiLock] takes its options from its parts.
+//
+//	                    Election  Mutex  RWMutex  Semaphore  Once  Group
+//	WithID                 x        x       x         x       x      x
+//	PersistentParents      x        x       x         x       x      x
+//	TolerateReconnects     x        x       x         x       x      -
+//	YieldOnRevoke          x        x       x         x       x      -
+//	WithGrace              x        x       x         x       x      -
+//	TraceAs                x        x       x         x       x      -
+//	WithMaxWait            -        x       x         x       x      -
+//	Reentrant              -        x       x         -       -      -
+//	SingleTerm             x        -       -         -       -      -
+//	WithPriority           x        -       -         -       -      -
+//	Preempt                x        -       -         -       -      -
+//	LatchLayout            x        -       -         -       -      -
+//	AtMostOnce             -        -       -         -       x      -
+//
+// # Kinds by stream
+//
+// Each stream gives only these values of [Kind]:
+//
+//	Session.Subscribe    Connected (only at the start), Suspended, Lost, Reconnected
+//	Session.ObserveLink  LinkHealthy, LinkAiling
+//	Claim.Events         Queued, Granted, RevokeRequested, Ended, Suspended, Lost, Reconnected
+//	Membership.Events    Queued, Suspended, Lost, Reconnected
+//	Election.Observe     LeaderChanged, and a last Ended after a refusal
+//	Session.Watch        DataChanged, and a last Ended after a refusal
+//	Group.Observe        MembersChanged, and a last Ended after a refusal
+//
+// # More
+//
+// The manual starts at docs/guide.md. docs/guarantees.md has the promises in full, and
+// explains the lease, which is the time for which a session cannot have expired.
 //
 // Nodes are laid out as Apache Curator lays them out, so Go and Java processes
 // can contend on one path. Package zktest tests failover without a JVM.

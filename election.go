@@ -37,7 +37,7 @@ func (e *Election) Join(ctx context.Context) (*Claim, error) {
 // it has. What happens next depends on how lead returns:
 //
 //   - If it returns nil during its term, the candidate resigns and goes to the back
-//     of the line. If terms keep ending at once, it backs off first.
+//     of the line. If terms keep ending within 10 ms, it first waits up to 1 s.
 //   - If it returns an error during its term, the candidate leaves the election,
 //     and Run returns that error.
 //   - If it returns after its term has ended, the candidate stays in the election.

@@ -55,11 +55,17 @@ var (
 	// ID or a member's data 64 KiB, a transaction 1,000,000 bytes, a reply 16 MiB, and a
 	// group 10,000 members. The record that the server logs for a transaction, or for the
 	// paths of the session's nodes, may have 2,000,000 bytes. It also says that a request
-	// or its reply was so large that it broke a slow connection twice.
+	// or its reply was so large that it broke a slow connection twice. For a transaction,
+	// that error also matches [ErrUnknownOutcome].
 	ErrTooLarge = core.ErrTooLarge
 	// ErrSequenceExhausted says that the path has had 2³¹−1 contenders, so that
 	// the server can no longer order them, and that tenure cannot make the path again by
-	// itself, as when it has data. To cure it, delete the path and make it again.
+	// itself. To cure it, delete the path and make it again.
+	//
+	// tenure's own cure is to warn, keep new claims waiting until the line is empty, and
+	// replace the path with a persistent node that has the same ACL. It needs the rights to
+	// delete and create the path, and the admin right on it if the ACL names a digest. The
+	// path must not have been written to, or have other children.
 	ErrSequenceExhausted = core.ErrSequenceExhausted
 	// ErrNoNode says that a node does not exist.
 	ErrNoNode = core.ErrNoNode

@@ -13,8 +13,7 @@ import (
 // Kind says what an [Event] reports.
 type Kind int
 
-// The first four kinds are the session's, the next four a claim's, and the rest an
-// observer's.
+// The package's documentation says which kinds each stream gives.
 const (
 	// Connected is the first event of a subscription, if the session is connected.
 	Connected Kind = iota + 1
@@ -70,9 +69,9 @@ func (k Kind) String() string {
 //
 // Safety never depends on a stream being read. A reader that is slow or gone
 // blocks nothing, and costs only a bounded amount of memory. A reader that falls
-// more than 64 events behind loses older ones, but always gets the latest state.
-// The events of one hold stay consistent: a reader that loses its Granted loses
-// its other events too, and one that gets its Granted also gets its Ended.
+// more than 64 events behind loses older ones, but gets the latest state within 50 ms
+// of catching up. The events of one hold stay consistent: a reader that loses its Granted
+// loses its other events too, and one that gets its Granted also gets its Ended.
 type Event struct {
 	Kind   Kind
 	Time   time.Time

@@ -61,6 +61,9 @@ func (g *Group) Members(ctx context.Context) ([]Member, error) {
 // Observe follows the members without joining. The stream gives [MembersChanged] events,
 // starting with the present members, and otherwise behaves as that of [Session.Watch].
 // A change in one member costs the reading of only that member.
+//
+// It can follow the children of any path, whether or not they came from [Group.Join].
+// Each child then counts as a member, with its name as the ID.
 func (g *Group) Observe(ctx context.Context) (<-chan Event, error) {
 	if err := g.set.check(ctx); err != nil {
 		return nil, err
@@ -96,12 +99,14 @@ type Membership struct {
 	changed chan struct{}    // closed and replaced when state changes
 }
 
-// Join adds a member with the given data. ctx scopes the membership.
+// Join adds a member with the given data, which may have 64 KiB. The member leaves the
+// group when ctx ends.
 //
 // While the session is connected, Join waits for the server's answer, so the member is in
 // the group when it returns, or else the error says why not. There is one exception. If
-// another member has the ID, Join logs a warning and returns, and the membership waits for
-// that member's node to go. During a suspension Join returns at once.
+// another member has the ID, as after a crash and a quick restart, Join logs a warning and
+// returns. The membership, and any [Membership.Update], then waits for that member's node
+// to go. During a suspension Join returns at once.
 func (g *Group) Join(ctx context.Context, data []byte) (*Membership, error) {
 	if err := g.set.check(ctx); err != nil {
 		return nil, err

@@ -15,7 +15,10 @@ import (
 // and is safe for concurrent use.
 //
 // Whoever receives a hold must call [Hold.Release] once its work has stopped,
-// also after its context has ended. Successors wait for that.
+// also after its context has ended. Successors wait for that. A hold is received from
+// Acquire, TryAcquire, [Claim.Await] or a [Granted] event, and one that ends before
+// anyone has received it counts as released. If a suspension ends a lock's hold, and
+// it is not released within the session timeout, a warning is logged.
 type Hold struct {
 	term  *term
 	node  core.Held // zero for a MultiLock
@@ -54,7 +57,9 @@ func newTerm(c *Claim, g core.Granted) *term {
 	return t
 }
 
-// HoldFrom returns the hold that ctx descends from, as inside Run and Do.
+// HoldFrom returns the hold that ctx descends from, as inside Run and Do. Where holds are
+// nested, as for a lock that a leader takes, it returns the innermost. To use an outer hold
+// there, such as for its token, get it before you take the inner one.
 func HoldFrom(ctx context.Context) (*Hold, bool) {
 	h, ok := ctx.Value(holdKey{}).(*Hold)
 	return h, ok
@@ -62,7 +67,8 @@ func HoldFrom(ctx context.Context) (*Hold, bool) {
 
 // Context returns the context for the hold's work. It ends before anyone else
 // is granted, unless this process is paused or the node is evicted, and
-// [context.Cause] says why.
+// [context.Cause] says why. In the first 40 ms of a hold, news of an eviction
+// can take up to 40 ms longer.
 func (h *Hold) Context() context.Context {
 	h.requireMade()
 	return h.term.ctx
@@ -97,6 +103,7 @@ func (h *Hold) Parts() []*Hold { return slices.Clone(h.parts) }
 // Err returns nil while the hold is live, and afterwards the cause of its end. It
 // does no I/O, but it checks the lease against the clock. So it is right even just
 // after a pause of the process, when the context may not have been cancelled yet.
+// After the machine has slept, the context follows within a sixth of the session timeout.
 func (h *Hold) Err() error {
 	h.requireMade()
 	return h.term.err()

@@ -20,6 +20,8 @@ import (
 // returns [ErrAlreadyHeld] instead of deadlocking. That covers taking the same lock
 // again (but see [Reentrant]), waiting for another kind of lock or an election that
 // the hold blocks, and waiting for a semaphore whose every permit the context owns.
+// In the last two cases TryAcquire gives [ErrLocked]. If the hold has ended, the error
+// is its cause.
 type Lock struct{ set recipeSet }
 
 // Mutex returns the exclusive lock at path. It contends with Curator's
@@ -68,6 +70,9 @@ func (rw *RWMutex) Writer() *Lock { return &rw.writer }
 // MultiLocks cannot deadlock. If a part is lost before the grant, the MultiLock
 // lets the others go and starts again. If a part is lost after the grant, the whole
 // hold ends.
+//
+// Before it waits it tries all of its parts at once, so for that round trip even a
+// part that it must then give back looks taken.
 //
 // It waits as long as the part with the shortest [WithMaxWait], has the longest
 // grace of any part, and tolerates reconnects only if every part does.
@@ -120,6 +125,10 @@ func (l *Lock) Acquire(ctx context.Context) (*Hold, error) {
 // TryAcquire is like Acquire, but gives [ErrLocked] if it would have to wait for
 // another contender. It does wait for a server's answer, so during a suspension it
 // waits until the session has reconnected.
+//
+// On a semaphore it takes a permit that is free at that instant, even if a waiter was
+// about to. On a MultiLock it takes the parts one at a time, so that two tries cannot
+// make each other fail.
 func (l *Lock) TryAcquire(ctx context.Context) (*Hold, error) {
 	return l.set.acquire(ctx, joinMode{detached: true, try: true})
 }

@@ -17,6 +17,9 @@ import (
 
 // Get returns a node's data and version, or [ErrNoNode]. Use it to read what
 // [Hold.Txn] writes. During a suspension it waits until the session has reconnected.
+//
+// Get syncs first: it has its server catch up with the ensemble's leader, in the same round
+// trip. So it does not miss a write that another client finished through another server.
 func (s *Session) Get(ctx context.Context, path string) (data []byte, version int32, err error) {
 	if err := args.CheckPath(path); err != nil {
 		return nil, 0, err

@@ -57,7 +57,8 @@ func (r onceRecord) covers(tick time.Time) bool { return !r.Tick.IsZero() && !r.
 // The error is work's own. It matches [ErrInterrupted] if work's context ended before work
 // returned, or if the tick could not be recorded. Unless the job is AtMostOnce, another caller
 // may then run the tick again. A connection that breaks only after work has returned does not
-// prevent the record, so long as the session survives.
+// prevent the record, so long as the session survives. For a long job, consider
+// [TolerateReconnects].
 func (o *Once) Do(ctx context.Context, tick time.Time, work func(ctx context.Context) error) (ran bool, err error) {
 	if err := o.set.check(ctx); err != nil {
 		return false, err

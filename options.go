@@ -86,7 +86,9 @@ func WithLogger(l *slog.Logger) Option {
 }
 
 // WithDialer opens connections with dial. It is given each server's host:port with
-// the name unresolved, and must return when its context ends.
+// the name unresolved, and must return when its context ends. If dial does TLS itself,
+// tenure cannot see the client's certificate, and so does not count that identity in
+// the size of a transaction; see [ErrTooLarge].
 func WithDialer(dial func(ctx context.Context, network, addr string) (net.Conn, error)) Option {
 	return func(c *sessionConfig) error {
 		c.Dial = dial

@@ -33,6 +33,13 @@ const (
 // A Session reconnects by itself, and opens a new ZooKeeper session when the old
 // one expires. A broken connection gives the events [Suspended] and [Reconnected].
 // An expiry gives Suspended, [Lost] and then Reconnected.
+//
+// A ZooKeeper session whose nodes cannot be confirmed for the session timeout is given up
+// as lost, even if it connects briefly in between. The Session closes it so that its nodes
+// go, or leaves it to expire if a hold's work is still stopping.
+//
+// A call whose context ends returns that context's error, but a write that it has sent may
+// still take effect.
 type Session struct {
 	chroot    string
 	aclSize   int
@@ -70,6 +77,7 @@ type Session struct {
 //
 // Connect retries until it has a session or ctx ends; the error then names each
 // server and why it failed. As with [net.Dialer], ctx bounds only the connecting.
+// Host names are resolved again at each attempt.
 func Connect(ctx context.Context, servers string, opts ...Option) (*Session, error) {
 	requireContext(ctx)
 	cfg, err := newSessionConfig(servers, opts)
@@ -123,7 +131,8 @@ func Connect(ctx context.Context, servers string, opts ...Option) (*Session, err
 }
 
 // Timeout returns the session timeout that the server granted. If reconnects to the
-// same ZooKeeper session were granted different ones, it returns the smallest.
+// same ZooKeeper session were granted different ones, it returns the smallest, because
+// the servers go back to the first after a restart or a change of their leader.
 func (s *Session) Timeout() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -144,7 +153,8 @@ func (s *Session) Subscribe(ctx context.Context) <-chan Event { return s.subscri
 //
 // A link ails when it stays slow or keeps breaking, and never from a single outage. It is
 // healthy again after a session timeout without trouble. Meanwhile the session's claims
-// let others go first, and a program may want to hand over other work too.
+// let others go first, except those of TryAcquire, and a program may want to hand over
+// other work too.
 func (s *Session) ObserveLink(ctx context.Context) <-chan Event { return s.subscribe(ctx, healthTopic) }
 
 func (s *Session) subscribe(ctx context.Context, to topic) <-chan Event {

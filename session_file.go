@@ -23,10 +23,16 @@ import (
 // The Session locks the file at path until it is closed, and keeps its ZooKeeper session's
 // ID and password there, with mode 0600. The next [Connect] that gets the lock knows that
 // the last process is gone, and closes that process's session before it returns. If another
-// Session has the lock, Connect fails within a second. The directory must exist.
+// Session has the lock, Connect fails within a second. The directory must exist. If the old
+// session cannot be closed, Connect warns and leaves it to expire. A Close that reaches a
+// server empties the file, and one that does not leaves the session for the next Connect.
 //
-// A file that proves nothing is ignored with a warning: a copy, a damaged file, one from
-// another machine, boot or list of servers, and one on a network file system or bcachefs.
+// A file that proves nothing is overwritten with a warning: a copy, a damaged file, and one from
+// a later format or from another machine, boot or list of servers. On a file system that is not
+// known to be local, Connect warns and does without the file. On Linux the known ones are ext2
+// to ext4, XFS, Btrfs, ZFS, F2FS, tmpfs, ramfs and overlayfs. If the file holds something else,
+// belongs to another user or is not a regular file, Connect fails and leaves it as it is.
+// The file is not meant to be edited or backed up.
 //
 // The file says nothing about a program's child processes, so do not use it if they could
 // go on with the work. On systems other than Linux and macOS, Connect fails with

@@ -37,7 +37,8 @@ func (set *Set) Owners(ctx context.Context) ([]tenure.Participant, error) {
 
 // Observe follows the owners without joining, as a router would. The stream gives a
 // [tenure.LeaderChanged] event for each shard's present owner, and another whenever that
-// changes. The event's Leader is zero while the shard has no owner.
+// changes. The event's Leader is zero while the shard has no owner. It costs one watch for
+// each shard, and the Session checks them in turn for events that a server has dropped.
 //
 // A slow reader may miss an owner, but always gets each shard's latest. The stream is closed
 // when ctx ends or the session is closed, or after a [tenure.Ended] that says what was refused.

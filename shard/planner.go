@@ -151,7 +151,7 @@ func (p *planner) next(last plan, peers []peer) plan {
 // mayJudge reports whether this member may take shards from those that are less fit.
 //
 // When the servers are in trouble every link ails, and moving shards would not help. So a member
-// that has just had trouble itself gives the others time to recover as it has.
+// that has just had trouble itself gives the others up to two session timeouts to recover as it has.
 func (p *planner) mayJudge() bool {
 	st, timeout := p.standing.Load(), p.s.Timeout()
 	if st.condition == ailing || time.Since(st.since) < timeout {

@@ -18,7 +18,7 @@ const (
 	MaxShards = 16_384
 	// MaxMembers bounds the work of the servers, since every member watches every other.
 	MaxMembers = 256
-	// MaxWeight is the highest weight that a member may have.
+	// MaxWeight keeps the arithmetic of shares exact.
 	MaxWeight = 1_000_000
 )
 
@@ -50,7 +50,7 @@ type Option func(*Set) error
 // New returns the set at path, whose shards are numbered from 0 to count-1.
 //
 // Members may differ in count, as during a deploy that adds shards. A shard goes only to a
-// member whose count includes it.
+// member whose count includes it, and has no owner once no such member is left.
 func New(s *tenure.Session, path string, count int, opts ...Option) *Set {
 	set := &Set{s: s, path: path, self: profile{ID: args.DefaultID(), Count: count, Weight: 1}, settle: time.Second}
 	set.invalid = set.configure(opts)
@@ -85,7 +85,7 @@ func (set *Set) configure(opts []Option) error {
 
 // WithID sets the name by which others see this member, such as its address. It may
 // have 1,024 bytes, and the default is "hostname:pid".
-// Members with the same ID are still separate members.
+// Members with the same ID are still separate members, and a restarted process is a new one.
 func WithID(id string) Option {
 	return func(set *Set) error {
 		set.self.ID = id
