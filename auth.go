@@ -79,7 +79,8 @@ func WithAuth(scheme string, credential []byte) Option {
 
 // WithSASLDigest authenticates every connection with the SASL mechanism DIGEST-MD5, for
 // servers that have a DigestLoginModule. An ACL names the identity with the scheme "sasl"
-// and the user as its ID. It has nothing to do with the scheme of [WithDigestAuth].
+// and the user as its ID. Names and passwords may be any UTF-8 text. It has nothing to do
+// with the scheme of [WithDigestAuth].
 //
 // The password is never sent, and the server must prove that it knows it too. If it is
 // wrong, [Connect] fails with [ErrNoAuth], even where the server would let the client go
@@ -157,8 +158,10 @@ type Renewer interface {
 // WithSASL authenticates every connection with m, which may be a [Renewer]. A Session has
 // one mechanism, so the last of WithSASL and [WithSASLDigest] counts.
 //
-// If the servers refuse m when the Session reconnects, it stays suspended, warns, and keeps
-// trying. It gives up its nodes after the session timeout, as in any other outage.
+// If the servers refuse m when the Session reconnects, it stays suspended and keeps trying,
+// and warns after 3 s. It gives up its ZooKeeper session after the session timeout, as in any
+// other outage. The servers refuse its request to close that too, so the nodes go when it
+// expires: their shortest session timeout later, or a whole one if some work has not stopped.
 func WithSASL(m Mechanism) Option {
 	return func(c *sessionConfig) error {
 		if m == nil {

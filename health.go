@@ -15,7 +15,8 @@ import (
 // one, and only a restart of the process can end it. The error names the hold's path.
 //
 // Work has stopped when its hold is released, which Run and Do see to when their function
-// returns. A longer [WithGrace] does not give it more time.
+// returns. A longer [WithGrace] does not give it more time. A grant that nobody received
+// has no work, and does not count.
 //
 // The check suits a liveness probe. It passes on a standby and while no server can be reached,
 // since a restart would not help there. It does no I/O, waits for nothing, and still works

@@ -73,7 +73,8 @@ type TraceSpan struct {
 	Err      error // why the hold ended or the wait failed; nil for a wait that was granted
 	// Outcome is one word for Err: "granted" for nil, "released", "suspended", "lost", "evicted",
 	// "revoked", "closed" or "locked" for this package's errors of those names, "timeout" or
-	// "canceled" for the end of the caller's context, and otherwise "error".
+	// "canceled" for the end of the caller's context, and otherwise "error". A shard that is moved
+	// ends as "revoked", and a term whose function fails under Run as "closed".
 	//
 	// That of a call of Once.Do is "succeeded", "failed" or "interrupted" if it ran the work,
 	// "skipped" if the tick was recorded already, and otherwise the word for its error.

@@ -54,8 +54,8 @@ the session timeout (at least 2s), tenure exits with 69, even under -n or -w.
 A wait for a lock that an enclosing tenure holds would never end, and gives 70;
 with -n or -w the lock is just busy. -s inside -s runs unless a writer waits
 between them, and --leases waits unless the enclosing commands hold every
-permit. A daemon that should wait for its turn can unset TENURE_HELD to skip
-this check.
+permit. The check uses TENURE_HELD, whose format may change. A daemon that
+should wait for its turn can unset that.
 
 For cron on several machines use --once-per, since with -n alone a machine whose
 clock is late runs a short job again. Give the period at which cron fires, and
@@ -212,6 +212,7 @@ Write an IPv6 server as [::1]:2181. Certificates and keys are in PEM; decrypt a
 key first, with openssl pkey. A password file has one line, in UTF-8 or in
 UTF-16 with a byte order mark. Files are read again for each connection, and a
 pipe only once. Kerberos uses $KRB5_CONFIG and $KRB5CCNAME, as kinit does.
+The format of the log of --verbose may change.
 `
 
 func (c command) manual() string {
