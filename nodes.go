@@ -9,7 +9,6 @@ import (
 
 	"github.com/tenure-go/tenure/internal/args"
 	"github.com/tenure-go/tenure/internal/core"
-	"github.com/tenure-go/tenure/internal/peek"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
 	"github.com/tenure-go/tenure/internal/zkpath"
@@ -21,19 +20,19 @@ import (
 // Get syncs first: it has its server catch up with the ensemble's leader, in the same round
 // trip. So it does not miss a write that another client finished through another server.
 func (s *Session) Get(ctx context.Context, path string) (data []byte, version int32, err error) {
-	if err := args.CheckPath(path); err != nil {
-		return nil, 0, err
-	}
-	return s.get(ctx, path)
+	data, stat, err := s.getWithStat(ctx, path)
+	return data, stat.Version, err
 }
 
-func (s *Session) get(ctx context.Context, path string) (data []byte, version int32, err error) {
+func (s *Session) getWithStat(ctx context.Context, path string) ([]byte, wire.Stat, error) {
+	if err := args.CheckPath(path); err != nil {
+		return nil, wire.Stat{}, err
+	}
 	reply, err := s.read(ctx, wire.OpGetData, path)
 	if err == nil && reply.Code != wire.OK {
 		err = core.Refusal("get", path, reply.Code)
 	}
-	peek.Offer(ctx, reply.Stat)
-	return reply.Data, reply.Stat.Version, err
+	return reply.Data, reply.Stat, err
 }
 
 // Children returns the sorted names of a node's children, or [ErrNoNode]. It is

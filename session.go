@@ -14,6 +14,7 @@ import (
 	"github.com/tenure-go/tenure/internal/crash"
 	"github.com/tenure-go/tenure/internal/driver"
 	"github.com/tenure-go/tenure/internal/logger"
+	"github.com/tenure-go/tenure/internal/private"
 	"github.com/tenure-go/tenure/internal/stream"
 	"github.com/tenure-go/tenure/internal/txnplan"
 	"github.com/tenure-go/tenure/internal/wire"
@@ -41,6 +42,7 @@ const (
 // A call whose context ends returns that context's error, but a write that it has sent may
 // still take effect.
 type Session struct {
+	getter
 	chroot    string
 	aclSize   int
 	clock     *clock.Clock
@@ -70,6 +72,9 @@ type Session struct {
 	closeOnce sync.Once
 }
 
+// getter lets the command read a node's Stat. The alias keeps the embedded field unexported.
+type getter = private.Getter
+
 // Connect opens a session with the servers of a connect string, such as
 // "zk1:2181,zk2:2181,zk3:2181/billing". The port defaults to 2181. A path at the
 // end is a chroot: every path is taken below it, and it is made when first needed.
@@ -92,6 +97,7 @@ func Connect(ctx context.Context, servers string, opts ...Option) (*Session, err
 		mailbox: mailbox{wake: make(chan struct{}, 1)}, callSlots: newCallSlots(),
 		streams: newStreamHub(), linkChanged: make(chan struct{}), drained: make(chan struct{}), stopped: make(chan struct{}),
 	}
+	s.getter = s.getWithStat
 	if java := zkpath.JavaChroot(servers); java != "" {
 		s.log.Log(slog.LevelWarn, "Java clients read another chroot from this connect string, and so take other locks; write the chroot once, at the end",
 			slog.String("chroot", cfg.chroot), slog.String("java_chroot", java))

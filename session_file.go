@@ -51,11 +51,10 @@ func WithSessionFile(path string) Option {
 // session. It returns the session that a dead process left open, or zero.
 func (s *Session) openFile(ctx context.Context, cfg *sessionConfig) (dead crash.Remains, err error) {
 	if cfg.sessionFile == "" {
-		hooks := crash.HooksFrom(ctx)
-		if hooks.Save != nil {
-			s.record(cfg, hooks.Save)
+		if cfg.Save != nil {
+			s.record(cfg, cfg.Save)
 		}
-		return hooks.Dead, nil
+		return cfg.Dead, nil
 	}
 	warn := func(text string, err error) {
 		if err != nil {

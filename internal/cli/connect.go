@@ -53,7 +53,7 @@ func (inv *invocation) sessionOptions(level slog.Level) ([]tenure.Option, error)
 	return append(append(opts, secure...), auth...), nil
 }
 
-func (inv *invocation) connect(ctx context.Context, level slog.Level) (*tenure.Session, error) {
+func (inv *invocation) connect(ctx context.Context, level slog.Level, more ...tenure.Option) (*tenure.Session, error) {
 	servers := cmp.Or(inv.servers, strings.TrimSpace(os.Getenv(serversVar)))
 	if servers == "" {
 		return nil, usagef("no servers: give --servers host:port, or set %s", serversVar)
@@ -62,7 +62,7 @@ func (inv *invocation) connect(ctx context.Context, level slog.Level) (*tenure.S
 	if err != nil {
 		return nil, err
 	}
-	return inv.dial(ctx, servers, opts)
+	return inv.dial(ctx, servers, append(opts, more...))
 }
 
 func (inv *invocation) dial(ctx context.Context, servers string, opts []tenure.Option) (*tenure.Session, error) {

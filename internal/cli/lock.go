@@ -38,7 +38,7 @@ func contending(level slog.Level, work func(*contender) error) func(*invocation)
 		}}
 		defer c.Guard.Close()
 		err = interruptible(c.Signals, func(ctx context.Context) (err error) {
-			c.Session, err = inv.connect(c.leavingWills(ctx), level)
+			c.Session, err = inv.connect(ctx, level, c.leavingWills())
 			return err
 		})
 		if c.Session != nil {

@@ -11,8 +11,7 @@ import (
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/core"
-	"github.com/tenure-go/tenure/internal/peek"
-	"github.com/tenure-go/tenure/internal/wire"
+	"github.com/tenure-go/tenure/internal/private"
 )
 
 // unknownReads is how many nodes readUnknown reads at once.
@@ -28,8 +27,7 @@ func (inv *invocation) readUnknown(ctx context.Context, s *tenure.Session, path 
 		reads.Go(func() error {
 			ctx, cancel := inv.bound(ctx)
 			defer cancel()
-			var stat wire.Stat
-			data, _, err := s.Get(peek.WithStat(ctx, &stat), node)
+			data, stat, err := private.Get(ctx, s, node)
 			switch {
 			case err == nil && stat.EphemeralOwner != 0, errors.Is(err, tenure.ErrNoAuth), errors.Is(err, tenure.ErrTooLarge):
 				entries[i] = entry{Path: path, Node: node, ID: string(data), Unknown: true}

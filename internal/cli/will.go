@@ -6,16 +6,18 @@ import (
 	"os"
 	"strings"
 
+	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/crash"
+	"github.com/tenure-go/tenure/internal/private"
 	"github.com/tenure-go/tenure/internal/supervise"
 )
 
-// leavingWills returns a context for connect, under which the guard hears of each ZooKeeper
+// leavingWills returns an option for connect, under which the guard hears of each ZooKeeper
 // session, and of a witness for it, before that session has a node.
-func (c *contender) leavingWills(ctx context.Context) context.Context {
-	return crash.WithHooks(ctx, crash.Hooks{Save: func(remains crash.Remains) {
+func (c *contender) leavingWills() tenure.Option {
+	return private.WithRecorder[tenure.Option](func(remains crash.Remains) {
 		c.Guard.SetWill(supervise.Will{Args: os.Args[1:], Env: os.Environ(), Files: c.files.all(), Remains: remains})
-	}})
+	})
 }
 
 // executeWill runs in the guard, and closes the session of a tenure that was killed. It
@@ -35,7 +37,8 @@ func executeWill(will supervise.Will) {
 		return
 	}
 	inv.files.texts = will.Files
-	if s, err := inv.connect(crash.WithHooks(context.Background(), crash.Hooks{Dead: will.Remains}), slog.LevelError); err == nil {
+	s, err := inv.connect(context.Background(), slog.LevelError, private.WithDead[tenure.Option](will.Remains))
+	if err == nil {
 		_ = s.Close()
 	}
 }

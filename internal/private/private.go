@@ -1,14 +1,23 @@
-// Package private has the options of tenure.Connect that only this module may give.
+// Package private is the part of package tenure's API that only this module may use. It keeps
+// such things as a session's password out of the public API.
 //
-// Package tenure imports this one, so a caller has to name the type of the result, as in
+// Package tenure imports this one, so a caller has to name the type of an option, as in
 // WithClock[tenure.Option](source).
 package private
 
-import "github.com/tenure-go/tenure/internal/clock"
+import (
+	"context"
+
+	"github.com/tenure-go/tenure/internal/clock"
+	"github.com/tenure-go/tenure/internal/crash"
+	"github.com/tenure-go/tenure/internal/wire"
+)
 
 // Settings is the part of a session's configuration that these options set.
 type Settings struct {
 	Clock clock.Source
+	Dead  crash.Remains       // for Connect to close, or zero
+	Save  func(crash.Remains) // as for crash.NewRecorder; may be nil
 }
 
 func (s *Settings) settings() *Settings { return s }
@@ -16,10 +25,36 @@ func (s *Settings) settings() *Settings { return s }
 // config is a configuration that embeds Settings.
 type config interface{ settings() *Settings }
 
-// WithClock lets a test put the machine to sleep.
-func WithClock[Option ~func(C) error, C config](source clock.Source) Option {
+func option[C config](set func(*Settings)) func(C) error {
 	return func(c C) error {
-		c.settings().Clock = source
+		set(c.settings())
 		return nil
 	}
+}
+
+// WithClock lets a test put the machine to sleep.
+func WithClock[Option ~func(C) error, C config](source clock.Source) Option {
+	return option[C](func(s *Settings) { s.Clock = source })
+}
+
+// WithRecorder has save keep what is needed to close the session if this process dies.
+// A session file takes its place.
+func WithRecorder[Option ~func(C) error, C config](save func(crash.Remains)) Option {
+	return option[C](func(s *Settings) { s.Save = save })
+}
+
+// WithDead has Connect close the session of another process. The caller must have proof
+// that the process is dead. A session file takes its place.
+func WithDead[Option ~func(C) error, C config](dead crash.Remains) Option {
+	return option[C](func(s *Settings) { s.Dead = dead })
+}
+
+// A Getter reads a node. A tenure.Session embeds one.
+type Getter func(ctx context.Context, path string) ([]byte, wire.Stat, error)
+
+func (g Getter) get() Getter { return g }
+
+// Get is Session.Get for a caller that needs the node's whole Stat.
+func Get(ctx context.Context, session interface{ get() Getter }, path string) ([]byte, wire.Stat, error) {
+	return session.get()(ctx, path)
 }
