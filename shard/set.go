@@ -5,11 +5,11 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/args"
+	"github.com/tenure-go/tenure/internal/seqnode"
 )
 
 // The limits of a set. What is past them is refused with [tenure.ErrTooLarge].
@@ -24,13 +24,6 @@ const (
 
 // maxID is small, because every shard's node has a copy of its owner's ID.
 const maxID = 1024
-
-// One member may have to own every shard. A session's nodes may total sessionBytes, and each
-// counts as the path of its lock plus nodeBytes.
-const (
-	sessionBytes = 2_000_000
-	nodeBytes    = 63
-)
 
 // A Set describes a number of shards, and this process as a member that may own some. It
 // does no I/O, needs no closing, and is safe to share. Each call of Run or Join is a member
@@ -68,7 +61,8 @@ func (set *Set) configure(opts []Option) error {
 		return args.Invalid(fmt.Sprintf("the count of shards is %d; it must be positive", count))
 	case count > MaxShards:
 		return fmt.Errorf("%w: the set has %d shards; the limit is %d", tenure.ErrTooLarge, count, MaxShards)
-	case count*(len(set.s.Chroot()+set.shardPath(count-1))+nodeBytes) > sessionBytes:
+	case count*seqnode.LogBytes(set.s.Chroot()+seqnode.ShardPath(set.path, count-1)) > seqnode.MaxLogRecord:
+		// One member may have to own every shard.
 		return fmt.Errorf("%w: one session could not own %d shards under a path of %d bytes; use a shorter path", tenure.ErrTooLarge, count, len(set.s.Chroot()+set.path))
 	}
 	for _, opt := range opts {
@@ -135,16 +129,12 @@ func (set *Set) check(ctx context.Context) error {
 	return nil
 }
 
-// The nodes of a set. Their names are a stored format. They start with "_", as no name from
-// tenure.EscapeKey does.
-
-func (set *Set) membersPath() string    { return set.path + "/_members" }
-func (set *Set) planPath() string       { return set.path + "/_plan" }
-func (set *Set) locksPath() string      { return set.path + "/_shards" }
-func (set *Set) shardPath(n int) string { return set.locksPath() + "/" + strconv.Itoa(n) }
+func (set *Set) membersPath() string { return set.path + "/" + seqnode.SetMembers }
+func (set *Set) planPath() string    { return set.path + "/" + seqnode.SetPlan }
+func (set *Set) locksPath() string   { return set.path + "/" + seqnode.SetShards }
 
 // lock returns a shard's lock. It is an election, whose nodes are those of a mutex, because
 // an election keeps its node through a brief outage.
 func (set *Set) lock(n int) *tenure.Election {
-	return set.s.Election(set.shardPath(n), tenure.WithID(set.self.ID), set.traceAs)
+	return set.s.Election(seqnode.ShardPath(set.path, n), tenure.WithID(set.self.ID), set.traceAs)
 }

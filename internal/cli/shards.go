@@ -12,14 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/shard"
-)
-
-// The children of a shard set's path. The server removes the first once it is empty.
-const (
-	membersNode = "_members"
-	planNode    = "_plan"
-	shardsNode  = "_shards"
 )
 
 // lineReaders is how many shards' lines are read at a time.
@@ -51,10 +45,11 @@ type move struct {
 
 // readShardSet returns nil if l is not the line of a shard set.
 func readShardSet(ctx context.Context, s *tenure.Session, path string, l *line) (*entry, error) {
-	if !l.has(path, shardsNode) || !l.has(path, planNode) && !l.has(path, membersNode) {
+	// The server removes the parent of the members once it is empty.
+	if !l.has(path, seqnode.SetShards) || !l.has(path, seqnode.SetPlan) && !l.has(path, seqnode.SetMembers) {
 		return nil, nil
 	}
-	for _, name := range []string{membersNode, planNode, shardsNode} {
+	for _, name := range []string{seqnode.SetMembers, seqnode.SetPlan, seqnode.SetShards} {
 		l.drop(path, name)
 	}
 	members, err := shard.New(s, path, 1).Members(ctx)
@@ -85,12 +80,12 @@ func readShardSet(ctx context.Context, s *tenure.Session, path string, l *line) 
 			set.Unowned = append(set.Unowned, n)
 		}
 	}
-	return &entry{Path: path, Node: path + "/" + planNode, ShardSet: set}, nil
+	return &entry{Path: path, Node: path + "/" + seqnode.SetPlan, ShardSet: set}, nil
 }
 
 // readOwners also reads the shards beyond count, which a member that is leaving may still own.
 func readOwners(ctx context.Context, s *tenure.Session, path string, count int) ([]tenure.Participant, error) {
-	names, err := s.Children(ctx, path+"/"+shardsNode)
+	names, err := s.Children(ctx, path+"/"+seqnode.SetShards)
 	if err != nil && !errors.Is(err, tenure.ErrNoNode) {
 		return nil, err
 	}
@@ -116,7 +111,7 @@ func findAwaited(ctx context.Context, s *tenure.Session, path string, owners []t
 	for n, owner := range owners {
 		if named[owner.ID] > 1 {
 			reads.Go(func() error {
-				line, err := s.Election(fmt.Sprintf("%s/%s/%d", path, shardsNode, n)).Participants(ctx)
+				line, err := s.Election(seqnode.ShardPath(path, n)).Participants(ctx)
 				awaited[n] = len(line) > 1
 				return err
 			})

@@ -35,6 +35,17 @@ const (
 // a child with no number, so it has one that puts it behind every contender.
 const OnceRecord = "_once__2147483647"
 
+// A shard set at P has its members below P/SetMembers, its plan in P/SetPlan, and each shard's
+// lock below P/SetShards. The names start with "_", as none from tenure.EscapeKey does.
+const (
+	SetMembers = "_members"
+	SetPlan    = "_plan"
+	SetShards  = "_shards"
+)
+
+// ShardPath returns the path of the lock of shard n, in the set at path.
+func ShardPath(path string, n int) string { return path + "/" + SetShards + "/" + strconv.Itoa(n) }
+
 // RevokeData is the data with which Curator asks a holder to let go.
 const RevokeData = "__REVOKE__"
 
@@ -45,6 +56,14 @@ const MaxSeq = math.MaxInt32
 // MaxNameLen is the length of the longest name that a Namer makes, once the server has
 // added the sequence number.
 const MaxNameLen = len(protected) + 36 + len("-__WRIT__") + 10
+
+// MaxLogRecord bounds what we have a server log as one transaction. Past 2 MiB it
+// acknowledges the record, cannot read it back, and with stock settings never starts
+// again. The end of a session is one such record, with the paths of all its nodes.
+const MaxLogRecord = 2_000_000
+
+// LogBytes returns what a node under dir adds to the record that ends the session.
+func LogBytes(dir string) int { return 4 + len(dir) + 1 + MaxNameLen }
 
 const protected = "_c_"
 
