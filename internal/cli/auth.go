@@ -68,7 +68,8 @@ func (inv *invocation) kerberosOption() (_ tenure.Option, err error) {
 	flags := Kerberos{Principal: inv.principal, Service: inv.service}
 	if inv.keytab != "" {
 		asBytes := func(texts []string) ([]byte, error) { return []byte(texts[0]), nil }
-		if flags.Keytab, err = renewing(&inv.files, asBytes, credentialFile{"--keytab", inv.keytab}); err != nil {
+		flags.Keytab, err = renewing(&inv.files, asBytes, credentialFile{"--keytab", inv.keytab})
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -85,7 +86,7 @@ func (inv *invocation) login(file credentialFile, variable string) (func() (user
 	var current func() login
 	var err error
 	if file.name != "" {
-		current, err = renewing(&inv.files, func(texts []string) (login, error) { return parseDigest(file.flag, decode([]byte(texts[0]))) }, file)
+		current, err = renewing(&inv.files, func(texts []string) (login, error) { return parseDigestFile(file.flag, texts[0]) }, file)
 	} else if text := os.Getenv(variable); text != "" {
 		var fixed login
 		fixed, err = parseDigest(variable, text)

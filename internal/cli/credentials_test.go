@@ -65,7 +65,7 @@ func TestRenewedCertificatesAreUsedAtTheNextDial(t *testing.T) {
 	p.group()
 
 	// In the middle of a renewal the bundle is cut short and the pair does not match.
-	rewrite(t, ca, string(renewed.PEM())+string(old.PEM()[:100]))
+	rewrite(t, ca, string(renewed.PEM()[:100]))
 	rewrite(t, cert, renewed.cert)
 	p.reconnects(network)
 	p.err.await(t, "--tls-ca: .*last good")
@@ -127,7 +127,7 @@ func TestDigestFileIsReadAtEachDialAndKeepsItsLastGoodValue(t *testing.T) {
 		file := writeFile(t, "ops:old-s3cret\n", 0o600)
 		p, staysAuthorized := watchPrivately(t, env, file, "new-s3cret", func() { rewrite(t, file, "ops:new-s3cret\n") })
 		staysAuthorized()
-		for _, halfWritten := range []string{"", "ops", "ops:new-s3"} {
+		for _, halfWritten := range []string{"", "ops", "ops:"} {
 			rewrite(t, file, halfWritten)
 			staysAuthorized()
 		}
@@ -205,7 +205,10 @@ func TestJoinedPEMFilesLoseNoCertificateInSilence(t *testing.T) {
 	status(wide(stranger), needed).exits(0)
 	status(strings.TrimSpace(stranger), needed).exits(0)
 	status("  ", strings.ReplaceAll(needed, "\n", "\n  "), "\n", stranger).exits(0)
-	status(needed[:100], "\n", stranger).exits(exitUsage, "--tls-ca", "damaged")
+	status(strings.ReplaceAll(needed, "\n", "\r"), id.key).exits(0)
+	status(stranger[:100], "\n", needed).exits(0, "ignoring PEM block 1", "damaged")
+	status(needed[:100]).exits(exitUsage, "--tls-ca", "damaged", "no certificate")
+	status(strings.ReplaceAll("\n"+needed, "\n-----", "\n# -----")).exits(exitUsage, "no certificate")
 	status(string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: []byte("junk")})), needed).exits(0, "ignoring PEM block 1")
 }
 

@@ -1,12 +1,13 @@
 package cli
 
 import (
-	"encoding/binary"
 	"fmt"
 	"strings"
 	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const maxDigest = 16 << 10 // the library's limit
@@ -43,17 +44,12 @@ func parseDigest(source, text string) (login, error) {
 	return login{}, fmt.Errorf("%s: want one line of user:password, but %s", source, fault)
 }
 
-// decode honours a byte order mark, as Windows editors and PowerShell write it.
-func decode(data []byte) string {
-	const mark = '\ufeff'
-	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
-		if len(data) >= 2 && len(data)%2 == 0 && order.Uint16(data) == mark {
-			var units []uint16
-			for i := 2; i < len(data); i += 2 {
-				units = append(units, order.Uint16(data[i:]))
-			}
-			return string(utf16.Decode(units))
-		}
+// parseDigestFile honours a byte order mark, as Windows editors and PowerShell write it.
+func parseDigestFile(flag, data string) (login, error) {
+	text, _, err := transform.String(encoding.BOMOverride(transform.Nop), data)
+	// The decoder gives U+FFFD for what it cannot read, which would pass for part of a password.
+	if err != nil || !utf8.ValidString(data) && strings.ContainsRune(text, utf8.RuneError) {
+		return login{}, fmt.Errorf("%s: the file is neither UTF-8 nor UTF-16 with a byte order mark", flag)
 	}
-	return strings.TrimPrefix(string(data), string(mark))
+	return parseDigest(flag, text)
 }

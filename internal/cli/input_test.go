@@ -84,15 +84,16 @@ func TestCredentialsAsEditorsSaveThem(t *testing.T) {
 		"u:p: é", "u:p: é\n", "u:p: é\r\n", "\ufeffu:p: é\r", "\n u:p: é \n\n",
 		"\xff\xfeu\x00:\x00p\x00:\x00 \x00\xe9\x00\r\x00\n\x00", "\xfe\xff\x00u\x00:\x00p\x00:\x00 \x00\xe9",
 	} {
-		if got, err := parseDigest("--digest-file", decode([]byte(text))); got != (login{"u", "p: é"}) || err != nil {
+		if got, err := parseDigestFile("--digest-file", text); got != (login{"u", "p: é"}) || err != nil {
 			t.Errorf("%q: got %q, %v", text, got, err)
 		}
 	}
 	for text, want := range map[string]string{
 		"\n": "empty", "u:p\nv:q": "several lines", "u p": "no colon", "u:": "empty", ":p": "empty",
 		"u: p": "space", `"u:p"`: "quotes", "u:\xe9": "UTF-8", "u\x00:\x00p\x00": "UTF-8",
+		"\ufeffu:\xe9": "UTF-8", "\xff\xfeu\x00:\x00p\x00\n": "UTF-16",
 	} {
-		if _, err := parseDigest("--digest-file", decode([]byte(text))); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := parseDigestFile("--digest-file", text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}

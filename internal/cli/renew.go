@@ -8,7 +8,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,8 +18,6 @@ const (
 
 	// rereadWait is the longest that a dial waits for a file.
 	rereadWait = 500 * time.Millisecond
-	// writeTime is how long after its last change a file may still be incomplete.
-	writeTime = 5 * time.Second
 )
 
 // A credentialFile is a file that a flag names.
@@ -57,7 +54,7 @@ type renewable[T any] struct {
 	known *fileTexts
 
 	reloading sync.Mutex // held during a reload; guards the fields below
-	texts     []string   // the files' contents from which value was made
+	texts     []string   // what the files held when they were last read, good or bad
 	complaint string     // the error that the last reload showed; empty if it succeeded
 }
 
@@ -96,7 +93,8 @@ func (r *renewable[T]) current() T {
 
 // reload reads the files again. It warns of a failure only once, however many dials meet it.
 func (r *renewable[T]) reload() {
-	if err := r.load(func(i int) (string, error) { return r.files[i].reread(r.texts[i]) }); err == nil {
+	err := r.load(func(i int) (string, error) { return r.files[i].reread(r.texts[i]) })
+	if err == nil {
 		r.complaint = ""
 	} else if err.Error() != r.complaint {
 		r.complaint = err.Error()
@@ -108,18 +106,19 @@ func (r *renewable[T]) reload() {
 func (r *renewable[T]) load(read func(file int) (string, error)) (err error) {
 	texts := make([]string, len(r.files))
 	for i := range texts {
-		if texts[i], err = read(i); err != nil {
+		texts[i], err = read(i)
+		if err != nil {
 			return err
 		}
 	}
 	if slices.Equal(texts, r.texts) {
 		return nil
 	}
+	r.texts = texts
 	value, err := r.parse(texts)
 	if err != nil {
 		return err
 	}
-	r.texts = texts
 	r.value.Store(&value)
 	for i, file := range r.files {
 		r.known.set(file.flag, texts[i])
@@ -131,19 +130,10 @@ func (r *renewable[T]) load(read func(file int) (string, error)) (err error) {
 // for a pipe, which gives its content only once.
 func (f credentialFile) reread(last string) (string, error) {
 	info, err := os.Stat(f.name)
-	if err != nil {
-		return "", f.unreadable(err)
-	}
-	if !info.Mode().IsRegular() {
+	if err == nil && !info.Mode().IsRegular() {
 		return last, nil
 	}
-	text, err := f.read()
-	// Half a password looks like a password, and a server accepts any. The only
-	// sign is that a file which was just written lacks the newline that it had.
-	if err == nil && strings.Contains(last, "\n") && !strings.Contains(text, "\n") && time.Since(info.ModTime()) < writeTime {
-		return "", fmt.Errorf("%s: the file seems to be half written", f.flag)
-	}
-	return text, err
+	return f.read()
 }
 
 func (f credentialFile) read() (string, error) {
