@@ -51,7 +51,8 @@ func (f *fixture) serve(l net.Listener, serve func(net.Conn)) {
 func (f *fixture) impostor(text string, hangUp bool) (addr string) {
 	return f.listen(func(conn net.Conn) {
 		_, _ = wire.ReadFrame(conn, wire.MaxHandshake)
-		if _, _ = io.WriteString(conn, text); !hangUp {
+		_, _ = io.WriteString(conn, text)
+		if !hangUp {
 			_, _ = io.Copy(io.Discard, conn)
 		}
 	})
@@ -94,7 +95,8 @@ func TestSessionMovesPastAServerThatIsNone(t *testing.T) {
 					if addr != bad {
 						return good.Dial(ctx, network, addr)
 					}
-					if tried.Store(armed.Load()); addr == unresolved || !armed.Load() {
+					tried.Store(armed.Load())
+					if addr == unresolved || !armed.Load() {
 						return nil, &net.DNSError{Name: addr, Err: "no such host", IsNotFound: true}
 					}
 					return f.Dial(ctx, network, addr)

@@ -37,7 +37,8 @@ func (f *fixture) refusal(name, addr string, opts ...tenure.Option) error {
 	defer cancel()
 	dials := 0
 	s, err := tenure.Connect(ctx, name, append(f.options(opts), tenure.WithDialer(func(ctx context.Context, network, _ string) (net.Conn, error) {
-		if dials++; dials > 1 {
+		dials++
+		if dials > 1 {
 			cancel()
 			<-ctx.Done()
 		}
@@ -196,7 +197,8 @@ func TestAddressesOfOneNameAreTakenInTurn(t *testing.T) {
 	var order []int
 	for i := range rounds * addresses {
 		a := suite.Receive(f, "a connection", arrivals)
-		if order = append(order, a.address); slices.Contains(order[max(i+1-addresses, 0):i], a.address) {
+		order = append(order, a.address)
+		if slices.Contains(order[max(i+1-addresses, 0):i], a.address) {
 			t.Fatalf("the addresses were dialled in the order %v", order)
 		}
 		f.ok(a.conn.Close())

@@ -71,7 +71,8 @@ func TestRunRequeuesOnNilAndLeavesOnAnError(t *testing.T) {
 		e := f.election()
 		var terms []*tenure.Hold
 		err := e.Run(f.ctx, func(ctx context.Context) error {
-			if terms = append(terms, f.holdIn(ctx)); len(terms) < 3 {
+			terms = append(terms, f.holdIn(ctx))
+			if len(terms) < 3 {
 				return nil
 			}
 			return errWork
@@ -91,7 +92,8 @@ func TestRunCarriesOnAfterAnEndedTermAndLogsItsError(t *testing.T) {
 		terms := 0
 		err := s.Election(f.Path).Run(ctx, func(ctx context.Context) error {
 			err := f.evictSelf(ctx)
-			switch terms++; terms {
+			terms++
+			switch terms {
 			case 1:
 				return fmt.Errorf("query: %w", err)
 			case 2:
@@ -127,7 +129,8 @@ func TestRunNeverCallsLeadTwiceAtOnce(t *testing.T) {
 		s := f.session()
 		var starts []time.Time
 		f.is(s.Election(f.Path).Run(f.ctx, func(context.Context) error {
-			if starts = append(starts, time.Now()); len(starts) == 2 {
+			starts = append(starts, time.Now())
+			if len(starts) == 2 {
 				return errWork
 			}
 			f.Expire(s)
@@ -146,7 +149,8 @@ func TestRunBacksOffOnlyWhileTermsEndAtOnce(t *testing.T) {
 		var rests []time.Duration // before each term
 		last := time.Now()
 		f.is(f.election().Run(f.ctx, func(context.Context) error {
-			switch rests = append(rests, time.Since(last)); len(rests) {
+			rests = append(rests, time.Since(last))
+			switch len(rests) {
 			case brief + 1:
 				time.Sleep(time.Second)
 			case brief + 2:

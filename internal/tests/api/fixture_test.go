@@ -210,7 +210,8 @@ const closed tenure.Kind = 0
 func (f *fixture) expect(events <-chan tenure.Event, kinds ...tenure.Kind) (ev tenure.Event) {
 	f.Helper()
 	for i, kind := range kinds {
-		if ev = suite.Receive(f, kind.String(), events); ev.Kind != kind {
+		ev = suite.Receive(f, kind.String(), events)
+		if ev.Kind != kind {
 			f.Fatalf("event %d of %v is %v (%v)", i, kinds, ev.Kind, ev.Err)
 		}
 	}

@@ -134,7 +134,8 @@ func TestFailedTxnChangesNothingAndNamesItsOp(t *testing.T) {
 			{tenure.Op{}, tenure.ErrInvalidOption, "op 1"},
 		} {
 			err := h.Txn(f.ctx, tenure.OpSet(p, []byte("changed"), -1), c.op)
-			if f.says(err, c.text); c.want != nil {
+			f.says(err, c.text)
+			if c.want != nil {
 				f.is(err, c.want)
 			}
 		}

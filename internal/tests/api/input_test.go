@@ -25,7 +25,8 @@ func TestConnectStringReachesTheDialerUnresolved(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		var dialled []string
 		s, err := tenure.Connect(f.ctx, "zk://a:2181, b,[::1]/app/\n", quiet, tenure.WithDialer(func(ctx context.Context, network, addr string) (net.Conn, error) {
-			if dialled = append(dialled, network+" "+addr); len(dialled) < 3 {
+			dialled = append(dialled, network+" "+addr)
+			if len(dialled) < 3 {
 				return nil, errors.New("refused")
 			}
 			return f.Dial(ctx, network, addr)

@@ -162,7 +162,8 @@ func TestStuckLogHandlerBlocksNoTerm(t *testing.T) {
 		s, terms := f.session(f.stuckLog()), 0
 		run := f.start(func() error {
 			return s.Election(f.Path).Run(f.ctx, func(ctx context.Context) error {
-				if terms++; terms == 1 {
+				terms++
+				if terms == 1 {
 					f.Proxy(s).Disconnect()
 					<-ctx.Done()
 				}

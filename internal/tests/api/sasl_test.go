@@ -274,7 +274,8 @@ func (f *fixture) saslPeer(answer func(xid int32, request []byte) []byte) (addr 
 		_, err := conn.Write(wire.Welcome{Timeout: time.Minute, Session: 1, Password: make([]byte, 16)}.Frame())
 		for err == nil {
 			var frame []byte
-			if frame, err = wire.ReadFrame(conn, 1<<20); err == nil {
+			frame, err = wire.ReadFrame(conn, 1<<20)
+			if err == nil {
 				_, err = conn.Write(answer(wire.NewDecoder(frame[4:]).Int32(), frame[4:]))
 			}
 		}

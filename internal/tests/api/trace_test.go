@@ -139,7 +139,8 @@ func TestTraceCoversEveryCall(t *testing.T) {
 				wait.Path, wait.Parts = "", []string{path, path + "-2"}
 			}
 			hold := wait
-			if hold.Hold, hold.Err, hold.Outcome = h, tenure.ErrReleased, "released"; way == "Run" {
+			hold.Hold, hold.Err, hold.Outcome = h, tenure.ErrReleased, "released"
+			if way == "Run" {
 				hold.Err, hold.Outcome = context.Canceled, "canceled"
 			}
 			for i, want := range []tenure.TraceSpan{wait, hold} {
@@ -354,7 +355,8 @@ func TestTracePairsUpUnderFaults(t *testing.T) {
 			}
 		}
 		for i := range 4 {
-			if time.Sleep(305 * time.Millisecond); i == 2 {
+			time.Sleep(305 * time.Millisecond)
+			if i == 2 {
 				f.Expire(s)
 			} else {
 				f.Cut(s)

@@ -80,7 +80,8 @@ func TestWatchNeverGoesBackToAnOlderValue(t *testing.T) {
 		values := f.watch(f.ctx, s, f.Path)
 		written := f.start(func() (err error) {
 			for i := 1; i <= writes && err == nil; i++ {
-				if err = writer.Txn(f.ctx, put(f.Path, strconv.Itoa(i))); i == writes/2 {
+				err = writer.Txn(f.ctx, put(f.Path, strconv.Itoa(i)))
+				if i == writes/2 {
 					f.Proxy(s).Disconnect()
 				}
 			}

@@ -70,7 +70,8 @@ func TestRunCarriesOnAfterItYields(t *testing.T) {
 		var terms []*tenure.Hold
 		err := f.election(tenure.YieldOnRevoke()).Run(f.ctx, func(ctx context.Context) error {
 			h := f.holdIn(ctx)
-			if terms = append(terms, h); len(terms) == 3 {
+			terms = append(terms, h)
+			if len(terms) == 3 {
 				f.ok(h.Verify(ctx)) // the earlier revocations do not carry over
 				return errWork
 			}
