@@ -41,7 +41,7 @@ type demo struct {
 type candidate struct {
 	name    string
 	session *tenure.Session
-	network *proxy.Proxy // the session connects through it, so that the demo can cut it off
+	network *proxy.Proxy
 	hold    *tenure.Hold
 	seen    map[tenure.Kind]int // counts the events of each kind so far
 }
@@ -67,15 +67,36 @@ func runDemo(inv *invocation) error {
 	case inv.servers == "" && inv.wantsSASL():
 		return usagef("the demo's own server has no SASL; give --servers")
 	}
+	inv.sessionTimeout = cmp.Or(inv.sessionTimeout, demoTimeout)
+	return inv.withDemoServer(func(ctx context.Context, dial demoDialer) error {
+		d := &demo{path: "/tenure-demo-" + strings.ToLower(rand.Text()[:8]), events: make(chan candidateEvent)}
+		defer d.close()
+		for i := range demoCandidates {
+			s, network, err := dial()
+			if err != nil {
+				return err
+			}
+			d.candidates = append(d.candidates, &candidate{name: fmt.Sprint("worker-", i+1), session: s, network: network, seen: map[tenure.Kind]int{}})
+		}
+		where := cmp.Or(printable(inv.servers), "a server in this process")
+		fmt.Printf("An election at %s on %s.\nThe session timeout is %v.\n", d.path, where, d.candidates[0].session.Timeout())
+		return d.play(ctx)
+	})
+}
+
+// A demoDialer opens a session through a proxy of its own, so that a demo can cut it off.
+type demoDialer func() (*tenure.Session, *proxy.Proxy, error)
+
+// withDemoServer runs a demo on the servers of --servers, or else on one in this process.
+func (inv *invocation) withDemoServer(play func(context.Context, demoDialer) error) error {
 	return interruptible(supervise.Catch(), func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeoutCause(ctx, demoLimit, failf(exitUnreachable, "the server is too slow for the demo"))
 		defer cancel()
-		inv.sessionTimeout = cmp.Or(inv.sessionTimeout, demoTimeout)
 		opts, err := inv.sessionOptions(slog.LevelError)
 		if err != nil {
 			return err
 		}
-		servers, where := inv.servers, printable(inv.servers)
+		servers := inv.servers
 		if servers == "" {
 			server := zkserver.New(zkserver.Config{})
 			defer server.Close()
@@ -83,21 +104,15 @@ func runDemo(inv *invocation) error {
 			if err != nil {
 				return err
 			}
-			where = "a server in this process"
 		}
-		d := &demo{path: "/tenure-demo-" + strings.ToLower(rand.Text()[:8]), events: make(chan candidateEvent)}
-		defer d.close()
-		for i := range demoCandidates {
-			c := &candidate{name: fmt.Sprint("worker-", i+1), network: proxy.New(nil), seen: map[tenure.Kind]int{}}
-			c.session, err = inv.dial(ctx, servers, append(opts, tenure.WithDialer(c.network.Dial)))
+		return explain(ctx, play(ctx, func() (*tenure.Session, *proxy.Proxy, error) {
+			network := proxy.New(nil)
+			s, err := inv.dial(ctx, servers, append(opts, tenure.WithDialer(network.Dial)))
 			if err != nil {
-				c.network.Close()
-				return err
+				network.Close()
 			}
-			d.candidates = append(d.candidates, c)
-		}
-		fmt.Printf("An election at %s on %s.\nThe session timeout is %v.\n", d.path, where, d.candidates[0].session.Timeout())
-		return explain(ctx, d.play(ctx))
+			return s, network, err
+		}))
 	})
 }
 

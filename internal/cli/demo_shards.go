@@ -3,16 +3,13 @@ package cli
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/tenure-go/tenure"
-	"github.com/tenure-go/tenure/internal/supervise"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
-	"github.com/tenure-go/tenure/internal/testkit/zkserver"
 	"github.com/tenure-go/tenure/shard"
 )
 
@@ -24,7 +21,7 @@ const (
 
 // A fleet runs the members of one shard set, and draws what they say that they own.
 type fleet struct {
-	dial    func(*proxy.Proxy) (*tenure.Session, error)
+	dial    demoDialer
 	start   time.Time
 	workers []*worker
 	running sync.WaitGroup
@@ -54,26 +51,13 @@ func runShardDemo(inv *invocation) error {
 	if inv.servers != "" || inv.sessionTimeout != 0 || inv.wantsTLS() || inv.digestFile != "" || inv.wantsSASL() {
 		return usagef("demo shards uses a server of its own, and takes no flag but --verbose")
 	}
-	return interruptible(supervise.Catch(), func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeoutCause(ctx, demoLimit, failf(exitUnreachable, "this machine is too slow for the demo"))
-		defer cancel()
-		inv.sessionTimeout = fleetTimeout
-		opts, err := inv.sessionOptions(slog.LevelError)
-		if err != nil {
-			return err
-		}
-		server := zkserver.New(zkserver.Config{})
-		defer server.Close()
-		addr, err := server.Listen()
-		if err != nil {
-			return err
-		}
-		f := &fleet{start: time.Now(), news: make(chan ownership), dial: func(network *proxy.Proxy) (*tenure.Session, error) {
-			return inv.dial(ctx, addr, append(opts, tenure.WithDialer(network.Dial)))
-		}}
+	inv.sessionTimeout = fleetTimeout
+	return inv.withDemoServer(func(ctx context.Context, dial demoDialer) error {
+		f := &fleet{dial: dial, start: time.Now(), news: make(chan ownership)}
 		defer f.running.Wait()
-		defer cancel()
-		return explain(ctx, f.play(ctx))
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		return f.play(ctx)
 	})
 }
 
@@ -112,12 +96,11 @@ func (f *fleet) play(ctx context.Context) error {
 
 // join starts a worker, which runs until ctx ends or it is killed.
 func (f *fleet) join(ctx context.Context) error {
-	w := &worker{name: fmt.Sprint("worker-", len(f.workers)+1), network: proxy.New(nil)}
-	s, err := f.dial(w.network)
+	s, network, err := f.dial()
 	if err != nil {
-		w.network.Close()
 		return err
 	}
+	w := &worker{name: fmt.Sprint("worker-", len(f.workers)+1), network: network}
 	tell := func(news ownership) {
 		select {
 		case f.news <- news:
