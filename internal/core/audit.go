@@ -3,6 +3,7 @@ package core
 import (
 	"time"
 
+	"github.com/tenure-go/tenure/internal/core/timers"
 	"github.com/tenure-go/tenure/internal/watch"
 )
 
@@ -13,39 +14,37 @@ import (
 // Each check is logged by the servers. So the audits that no claim depends on get only as much
 // as one beat carries in each T/6, and in a session with thousands of them they take turns.
 
-// auditBudget is how many bytes of checks one beat carries.
-const auditBudget = LargeFrame / 2
-
 // audit is the next audit of one view.
 type audit struct {
-	timer timer
+	timer timers.Timer
 	share time.Duration // how much of the session's schedule it has booked; zero for a claim's
 }
 
 // planAudit has v audited, unless that is planned already.
 func (m *Machine) planAudit(v *view) {
 	a, urgent := &v.audit, v.queue.hasClaims()
-	if a.timer.running() && (a.share == 0 || !urgent) {
+	if a.timer.Running() && (a.share == 0 || !urgent) {
 		return
 	}
-	at := m.after(m.link.timeout / 2)
-	if a.timer.running() {
-		at = min(at, a.timer.at)
+	at := m.after(m.link.timeout.auditPeriod())
+	if a.timer.Running() {
+		at = min(at, a.timer.At())
 	}
 	m.stopAudit(v)
 	if !urgent {
 		// The schedule may run one beat ahead, so that a few views are audited together.
+		beat := m.link.timeout.beatPeriod()
 		booked := max(m.auditsBooked, at)
-		a.share = m.link.timeout / 6 * time.Duration(v.auditSize()) / auditBudget
-		at, m.auditsBooked = max(at, booked-m.link.timeout/6), booked+a.share
+		a.share = beat * time.Duration(v.auditSize()) / smallRequest
+		at, m.auditsBooked = max(at, booked-beat), booked+a.share
 	}
-	m.timers.set(&a.timer, at, func() { m.auditView(v) })
+	m.timers.Set(&a.timer, at, func() { m.auditView(v) })
 }
 
 func (m *Machine) stopAudit(v *view) {
-	if v.audit.timer.running() {
+	if v.audit.timer.Running() {
 		m.auditsBooked -= v.audit.share
-		m.timers.stop(&v.audit.timer)
+		m.timers.Stop(&v.audit.timer)
 	}
 	v.audit.share = 0
 }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"github.com/tenure-go/tenure/internal/core/pipeline"
 	"github.com/tenure-go/tenure/internal/watch"
 	"github.com/tenure-go/tenure/internal/wire"
 )
@@ -39,7 +40,7 @@ func (m *Machine) stopBeatingFor(n *ownNode) {
 	b.nodes[n.beatSlot-1], last.beatSlot = last, n.beatSlot
 	b.nodes[end], n.beatSlot = nil, 0
 	if b.nodes = b.nodes[:end]; end == 0 {
-		m.lease.running = false
+		m.onLease.renewing = false
 	}
 }
 
@@ -63,9 +64,9 @@ func (m *Machine) beatAt() Time {
 	case !m.link.up || b.unanswered || len(b.nodes)+len(b.toCheck) == 0:
 		return Never
 	case len(b.toCheck) > 0:
-		return min(m.lease.lastWrite, b.lastCheck) + m.link.timeout/6
+		return min(m.lease.LastWrite(), b.lastCheck) + m.link.timeout.beatPeriod()
 	}
-	return min(m.lease.lastWrite+m.link.timeout/6, m.beats.lastCheck+m.link.timeout)
+	return min(m.lease.LastWrite()+m.link.timeout.beatPeriod(), m.beats.lastCheck+m.link.timeout.whole())
 }
 
 // sendBeat checks a node of our own, which is the one kind that ACLs surely let us read.
@@ -82,7 +83,7 @@ func (m *Machine) sendBeat() {
 		steps = append(steps, check(n.path))
 	}
 	own := len(steps)
-	for size := 0; len(b.toCheck) > 0 && size < auditBudget; b.toCheck = b.toCheck[1:] {
+	for size := 0; len(b.toCheck) > 0 && size < smallRequest; b.toCheck = b.toCheck[1:] {
 		step := check(b.toCheck[0])
 		delete(b.queued, step.Path)
 		if value, _ := m.watches.Get(watch.Node(step.Path)); value.Exists() {
@@ -94,7 +95,7 @@ func (m *Machine) sendBeat() {
 		b.lastCheck = m.now
 	}
 	b.sent, b.unanswered = b.sent+1, true
-	m.send(beatLane, multi(steps...), func(r *wire.Reply) {
+	m.send(pipeline.Beats, multi(steps...), func(r *wire.Reply) {
 		if b.unanswered = false; r.Code == wire.OK || r.Code.Unanswered() {
 			return
 		}

@@ -3,12 +3,9 @@ package core
 import (
 	"fmt"
 
+	"github.com/tenure-go/tenure/internal/core/pipeline"
 	"github.com/tenure-go/tenure/internal/wire"
 )
-
-// minBulkyReply is what the reply to a read of a user's data is taken to weigh
-// until larger ones have been seen. It lets eight such reads be on their way.
-const minBulkyReply = maxBytesInFlight / 8
 
 func (in Call) apply(m *Machine) {
 	switch {
@@ -19,9 +16,9 @@ func (in Call) apply(m *Machine) {
 	case !m.link.up:
 		m.emit(Answer{Call: in.Call, Reply: wire.Reply{Code: wire.NotSent}})
 	case m.fitsLog(in.Call, &in.Request):
-		r := m.send(callLane, in.Request, func(r *wire.Reply) { m.emit(Answer{Call: in.Call, Reply: *r}) })
+		r := m.send(pipeline.Calls, in.Request, func(r *wire.Reply) { m.emit(Answer{Call: in.Call, Reply: *r}) })
 		if in.Bulky {
-			r.replySize = minBulkyReply
+			r.ExpectBulk()
 		}
 	}
 }
@@ -64,7 +61,7 @@ func (m *Machine) callGuarded(c *claim, call CallID, steps []wire.Request, inspe
 		return
 	}
 	t.calls++
-	m.send(normalLane, req, func(r *wire.Reply) {
+	m.send(pipeline.Claims, req, func(r *wire.Reply) {
 		t.calls--
 		m.markClaimsDirty(c)
 		inspect(r)

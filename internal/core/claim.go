@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/tenure-go/tenure/internal/core/timers"
 )
 
 // claim is one caller's wish to hold some paths. It waits for them one after another,
@@ -21,7 +23,7 @@ type claim struct {
 	err error
 
 	// timer limits a lock's wait, or runs for an election's rest.
-	timer    timer
+	timer    timers.Timer
 	deadline Time          // when the wait ends, if spec.MaxWait is set
 	backOff  time.Duration // doubles with each brief term, if spec.BackOff is set
 	// deletes counts the groups of nodes that the claim has let go, and not yet seen go.
@@ -74,7 +76,7 @@ func (in Join) apply(m *Machine) {
 
 func (m *Machine) limitWait(c *claim) {
 	if c.spec.MaxWait > 0 {
-		m.timers.set(&c.timer, max(c.deadline, m.now+1), func() { m.onWaitOver(c) })
+		m.timers.Set(&c.timer, max(c.deadline, m.now+1), func() { m.onWaitOver(c) })
 	}
 }
 
@@ -95,7 +97,7 @@ func (m *Machine) onWaitOver(c *claim) {
 			m.markViewDirty(p.node.queue.view) // it may have been staying out of line
 		}
 	}
-	m.timers.set(&c.timer, m.after(m.link.timeout/10), giveUp)
+	m.timers.Set(&c.timer, m.after(m.link.timeout.lastChance()), giveUp)
 }
 
 func (in Leave) apply(m *Machine) {
@@ -112,12 +114,9 @@ func (m *Machine) contend(c *claim) {
 	switch {
 	case c.phase == claimClosing: // it has just met a refusal
 	case m.mustGiveWay(c, first):
-		m.emit(Warning{Text: "the link is too slow or unsteady to keep a hold; letting others go first", Path: m.userPath(c.parts[0].Path)})
-		m.health.benched = true
-		m.noteSetback()
-		m.startOver(c)
+		m.giveWay(c)
 	case !first || c.term != nil || !m.link.up && !c.spec.Tolerate:
-	case m.leaseIsAmple() || !slices.ContainsFunc(c.parts, func(p part) bool { return p.node.terms == 0 }):
+	case m.lease.Ample(m.now) || !slices.ContainsFunc(c.parts, func(p part) bool { return p.node.terms == 0 }):
 		m.grant(c) // a re-entry rests on the lease of the hold that it is inside
 	default:
 		m.awaitLease(c)

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure-go/tenure/internal/core/dirs"
+	"github.com/tenure-go/tenure/internal/core/pipeline"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
 	"github.com/tenure-go/tenure/internal/zkpath"
@@ -27,7 +29,10 @@ type creates struct {
 	pending  []*ownNode // not yet sent, in the order of joining
 	creating int        // sent and not yet answered
 	standbys int        // how many of the pending are on standby at a semaphore's gate
-	parents  parents
+	dir      dirs.Dir   // the path that they go under
+	// dirAskedAt is the machine's serial when that path was last asked for. A node that joined later
+	// asks again, since a refusal may no longer hold.
+	dirAskedAt uint64
 }
 
 func (cr *creates) searchPending(n *ownNode) (int, bool) {
@@ -37,7 +42,7 @@ func (cr *creates) searchPending(n *ownNode) (int, bool) {
 func (m *Machine) sendCreates(q *queue) (want needs) {
 	// If the parent is missing, the creates on their way will fail too, and waiting for
 	// them keeps the order. Waiting for their listing leaves room for the next one.
-	if q.parents.missing && (q.creating > 0 || q.view.isListing(normalLane)) {
+	if q.dir.Missing() && (q.creating > 0 || q.view.isListing(pipeline.Claims)) {
 		return 0
 	}
 	if q.ranking.asking {
@@ -52,11 +57,12 @@ func (m *Machine) sendCreates(q *queue) (want needs) {
 			outside = append(outside, n)
 			continue
 		}
-		if q.own+q.creating == 0 && !q.parents.missing && m.dirs.seemsMissing(q.view.path) {
-			q.parents.missing, q.parents.deep, q.parents.guessed = true, true, true
+		if q.own+q.creating == 0 && !q.dir.Missing() {
+			q.dir.Use()
 		}
-		if q.parents.missing {
-			m.makeParents(&q.parents, q.view.path, n.part.Persistent)
+		if q.dir.Missing() {
+			q.dirAskedAt = m.serial
+			m.makeDir(&q.dir, n.part.Persistent)
 		}
 		m.sendCreate(n)
 		// The server answers in order, so a listing right behind the create shows the new
@@ -84,10 +90,10 @@ func (m *Machine) sendCreate(n *ownNode) {
 	req := m.startCreate(n)
 	if n.writer == nil {
 		// The reply's zxid is that of the create, and so is the node's czxid.
-		m.send(normalLane, req, func(r *wire.Reply) { m.endCreate(n, r.Code, r.Path, r.Zxid) })
+		m.send(pipeline.Claims, req, func(r *wire.Reply) { m.endCreate(n, r.Code, r.Path, r.Zxid) })
 		return
 	}
-	m.send(normalLane, multi(check(n.writer.path), req), func(r *wire.Reply) { m.endCreate(n, r.Code, req.Path, n.writer.token) })
+	m.send(pipeline.Claims, multi(check(n.writer.path), req), func(r *wire.Reply) { m.endCreate(n, r.Code, req.Path, n.writer.token) })
 }
 
 // createTogether makes a MultiLock's new nodes in one transaction, which halves its requests.
@@ -101,19 +107,19 @@ func (m *Machine) createTogether(c *claim) {
 		if n == nil || n.state != nodePending || n.kind == seqnode.Permit || n.writer != nil {
 			return
 		}
-		if q := n.queue; len(q.pending) > 1 || q.creating > 0 || q.sweep != sweepDone || !m.dirs.isSettled(q.view.path) {
+		if q := n.queue; len(q.pending) > 1 || q.creating > 0 || q.sweep != sweepDone || !m.dirs.Settled(q.view.path) {
 			return
 		}
 		nodes, size = append(nodes, n), size+n.size+len(n.id)+m.link.aclSize
 	}
-	if size >= LargeFrame/2 {
+	if size >= smallRequest {
 		return
 	}
 	steps := make([]wire.Request, len(nodes))
 	for i, n := range nodes {
 		n.queue.pending, steps[i] = nil, m.startCreate(n)
 	}
-	m.send(normalLane, multi(steps...), func(r *wire.Reply) {
+	m.send(pipeline.Claims, multi(steps...), func(r *wire.Reply) {
 		for i, n := range nodes {
 			switch r.Code {
 			case wire.OK:
@@ -171,18 +177,16 @@ func (m *Machine) onCreateFailed(n *ownNode, code wire.Code) {
 		m.refuseNode(n, m.refusal("create a node under", q.view.path, code))
 	case n.writer != nil:
 		m.onContenderGone(n.writer.path)
-	case q.parents.refusal != nil && n.serial <= q.parents.asked:
-		m.refuseNode(n, q.parents.refusal)
+	case m.dirRefusal(&q.dir) != nil && n.serial <= q.dirAskedAt:
+		m.refuseNode(n, m.dirRefusal(&q.dir))
 	default:
-		q.parents.missing = true
-		m.dirs.setExists(q.view.path, false)
+		q.dir.NotFound()
 	}
 }
 
 func (m *Machine) onCreated(n *ownNode, name string, token int64) {
 	q := n.queue
-	q.parents.found()
-	m.dirs.found(q.view.path)
+	q.dir.Found()
 	parsed, ok := seqnode.Parse(name)
 	if !ok || !m.names.Made(name) || parsed.Kind != n.kind {
 		q.sweep = sweepNeedsListing
@@ -214,7 +218,7 @@ func (m *Machine) onCreated(n *ownNode, name string, token int64) {
 	if n.blocked {
 		m.watchNode(n.path)
 	} else {
-		m.timers.set(&n.timer, m.after(lazyWatch), func() { m.watchNode(n.path) })
+		m.timers.Set(&n.timer, m.after(lazyWatch), func() { m.watchNode(n.path) })
 	}
 	for _, c := range n.claims {
 		if !n.early {

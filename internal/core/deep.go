@@ -1,6 +1,9 @@
 package core
 
-import "github.com/tenure-go/tenure/internal/wire"
+import (
+	"github.com/tenure-go/tenure/internal/core/pipeline"
+	"github.com/tenure-go/tenure/internal/wire"
+)
 
 // A waiter that is not next relies on its watches of the two nodes ahead. If the server drops
 // both events, it would never learn that its turn has come. So now and then it asks whether the
@@ -28,7 +31,7 @@ func (m *Machine) auditDeepWait(q *queue) {
 	}
 	d.audits = 0
 	path := d.behind
-	m.send(normalLane, wire.Request{Op: wire.OpExists, Path: path}, func(r *wire.Reply) {
+	m.send(pipeline.Claims, wire.Request{Op: wire.OpExists, Path: path}, func(r *wire.Reply) {
 		if r.Code == wire.OK || r.Code.Unanswered() {
 			return
 		}

@@ -31,7 +31,7 @@ func (m *Machine) enterLines(c *claim) bool {
 		if c.phase == claimClosing {
 			return false
 		}
-		if !first && (c.inOrder || c.spec.Try || m.health.ailing || m.isBlocked(p.gate) || m.isBlocked(p.node)) {
+		if !first && (c.inOrder || c.spec.Try || !m.mayPush() || m.isBlocked(p.gate) || m.isBlocked(p.node)) {
 			m.leaveEarlyLines(c, i+1)
 			return false
 		}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tenure-go/tenure/internal/core/pipeline"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/watch"
 )
@@ -105,7 +106,7 @@ func (m *Machine) onGroupListing(v *view, ids []string) {
 	before, newLink := g.children, g.listedOn != m.link.id
 	if g.children, g.listedOn = make(map[string]watch.Value, len(ids)), m.link.id; newLink {
 		g.loading = make(map[string]bool, len(ids))
-		m.requests.poolOf(watchLane).expectBulk()
+		m.requests.ExpectBulk(pipeline.Watches)
 	}
 	for _, id := range ids {
 		value, known := before[id]

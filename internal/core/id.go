@@ -3,6 +3,7 @@ package core
 import (
 	"slices"
 
+	"github.com/tenure-go/tenure/internal/core/pipeline"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
 )
@@ -28,13 +29,13 @@ func (m *Machine) onOwnData(n *ownNode, data string, version int32) {
 	// the write, the node's watch has it read again if it changes.
 	writeBack := func() {
 		if n.kind != seqnode.Latch && m.link.up {
-			m.send(normalLane, n.setData(n.id), func(*wire.Reply) {})
+			m.send(pipeline.Claims, n.setData(n.id), func(*wire.Reply) {})
 		}
 	}
 	if n.terms > 0 && slices.ContainsFunc(n.claims, func(c *claim) bool { return c.spec.Yield }) {
 		// A holder that yields is about to delete its node. A write just before that would
 		// use up its successor's watch, and so add a round trip to the handover.
-		m.timers.set(&n.timer, m.after(lazyWatch), writeBack)
+		m.timers.Set(&n.timer, m.after(lazyWatch), writeBack)
 	} else {
 		writeBack()
 	}

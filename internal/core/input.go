@@ -190,7 +190,7 @@ type Reply struct {
 }
 
 // Receiving says that the reply to the oldest request has begun to arrive, and is
-// at least a LargeFrame.
+// at least a pipeline.LargeFrame.
 type Receiving struct {
 	Link LinkID
 	Size int

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tenure-go/tenure/internal/core/timers"
 	"github.com/tenure-go/tenure/internal/seqnode"
 )
 
@@ -21,7 +22,7 @@ func (m *Machine) Check() (err error) {
 		t := c.term
 		live := t != nil && t.phase == termLive
 		must(live == (c.phase == claimHolding), "a claim is holding exactly when its term is live", c)
-		must(!live || !t.doubted && m.now < m.lease.until, "a live term is in no doubt, and within the lease", c)
+		must(!live || !t.doubted && m.now < m.lease.Until(), "a live term is in no doubt, and within the lease", c)
 		must(!live || m.link.up || c.spec.Tolerate, "a live term has a link, unless it tolerates reconnects", c)
 		must(c.phase != claimClosing || c.hasTermOnNodes(), "a claim stays closing only while work may rest on its nodes", c)
 		must(!c.hasTermOnNodes() || slices.Contains([]claimPhase{claimHolding, claimStopping, claimClosing}, c.phase), "a claim does not move on while work may rest on its nodes", c)
@@ -54,11 +55,16 @@ func (m *Machine) Check() (err error) {
 	}
 	must(!unclaimed || creating+len(m.deleting) > 0, "a node in line has a claim, unless it must outlast another of ours", m)
 	must(holds == m.stats.Holds && waiters == m.stats.Waiters, "the gauges count the claims", m)
-	must(m.lease.terms >= holds, "every live term rests on the lease", m)
+	must(m.onLease.terms >= holds, "every live term rests on the lease", m)
 	must(m.Wake() > m.now, "nothing that is due is left undone", m)
 	if m.Idle() {
-		idle := !slices.ContainsFunc(m.timers.heap, func(t *timer) bool { return t != &m.health.recovery && t != &m.late.sweep && t != &m.unwatching })
-		must(m.requests.retry.running() || idle && len(m.beats.nodes)+m.lease.terms+m.nodeBytes == 0, "nothing outlives the claims and views", m)
+		others := m.timers.Len()
+		for _, t := range []*timers.Timer{&m.ailment.recovery, &m.late.sweep, &m.unwatching, &m.throttled} {
+			if t.Running() {
+				others--
+			}
+		}
+		must(others+len(m.beats.nodes)+m.onLease.terms+m.nodeBytes == 0 || m.throttled.Running(), "nothing outlives the claims and views", m)
 	}
 	return err
 }

@@ -3,6 +3,7 @@ package core
 import (
 	"slices"
 
+	"github.com/tenure-go/tenure/internal/core/timers"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -22,7 +23,7 @@ type lateWrites struct {
 	versions map[nodeVersion]bool // those that a write of data asked for
 	creates  bool                 // one of the writes made an ephemeral node
 	since    Time                 // when the last of those went unanswered
-	sweep    timer
+	sweep    timers.Timer
 }
 
 type nodeVersion struct {
@@ -76,7 +77,7 @@ func (lw *lateWrites) stepOver(write wire.Request, version int32) wire.Request {
 // often, but never stops, because it cannot know how long a server keeps a write.
 func (m *Machine) planSweep() {
 	if lw := &m.late; lw.creates {
-		pause := max(m.link.timeout/2, (m.now-lw.since)/4)
-		m.timers.set(&lw.sweep, m.after(pause), m.sweepSession)
+		pause := max(m.link.timeout.auditPeriod(), (m.now-lw.since)/4)
+		m.timers.Set(&lw.sweep, m.after(pause), m.sweepSession)
 	}
 }

@@ -3,6 +3,7 @@ package core
 import (
 	"slices"
 
+	"github.com/tenure-go/tenure/internal/core/timers"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/watch"
 	"github.com/tenure-go/tenure/internal/wire"
@@ -43,8 +44,8 @@ func (m *Machine) tellLeader(q *queue) needs {
 // place. Our own leaders write their IDs back at once, and observers should see no gap. After
 // that time the ID is empty, as it is for anyone who reads the node.
 type lastID struct {
-	node  string // the revoked node, or empty
-	timer timer  // runs while the ID stands
+	node  string       // the revoked node, or empty
+	timer timers.Timer // runs while the ID stands
 }
 
 func (m *Machine) announceLeader(q *queue, node string, read watch.Value) {
@@ -52,10 +53,10 @@ func (m *Machine) announceLeader(q *queue, node string, read watch.Value) {
 	switch {
 	case !revoked:
 		q.lastID.node = ""
-		m.timers.stop(&q.lastID.timer)
+		m.timers.Stop(&q.lastID.timer)
 	case q.lastID.node != node:
 		q.lastID.node = node
-		m.timers.set(&q.lastID.timer, m.after(m.link.timeout/4), func() { m.markViewDirty(q.view) })
+		m.timers.Set(&q.lastID.timer, m.after(m.link.timeout.idWait()), func() { m.markViewDirty(q.view) })
 	}
 	for _, o := range q.view.observers[Leader] {
 		value := read
@@ -63,7 +64,7 @@ func (m *Machine) announceLeader(q *queue, node string, read watch.Value) {
 		if revoked {
 			value.Data = ""
 		}
-		if q.lastID.timer.running() && o.last.Node == node {
+		if q.lastID.timer.Running() && o.last.Node == node {
 			value.Data = o.last.Value.Data
 		}
 		m.tell(o, Observed{Node: node, Value: value})

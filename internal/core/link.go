@@ -3,8 +3,8 @@ package core
 import (
 	"errors"
 	"slices"
-	"time"
 
+	"github.com/tenure-go/tenure/internal/core/pipeline"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
 )
@@ -22,9 +22,9 @@ var (
 type link struct {
 	id      LinkID
 	up      bool
-	session int64         // zero until the first handshake, and after a loss
-	timeout time.Duration // T; zero until the first handshake
-	aclSize int           // as in LinkUp
+	session int64   // zero until the first handshake, and after a loss
+	timeout timeout // zero until the first handshake
+	aclSize int     // as in LinkUp
 	// answered says that some request of this ZooKeeper session has been answered, on any link.
 	answered bool
 
@@ -39,24 +39,30 @@ func (in LinkUp) apply(m *Machine) {
 	if in.Link != m.link.id || m.closed {
 		return
 	}
-	last, timeout := m.link, in.Timeout
+	last, granted := m.link, in.Timeout
 	if last.session == 0 {
 		m.names, m.madeNodes, m.cannotSweep = seqnode.NewNamer(m.cfg.Rand.Uint64(), m.cfg.Rand.Uint64()), false, false
 	} else {
 		// A server keeps a new timeout only in memory. After a restart or a change of
 		// leader it goes back to the first, so only the smallest can be relied on.
-		timeout = min(timeout, last.timeout)
+		granted = min(granted, last.timeout.whole())
 	}
 	first := last.timeout == 0
-	m.emit(Connected{First: first, Session: in.Session, Timeout: timeout, Server: in.Server})
-	m.link = link{id: in.Link, up: true, session: in.Session, timeout: timeout, aclSize: in.ACLSize}
+	m.emit(Connected{First: first, Session: in.Session, Timeout: granted, Server: in.Server})
+	m.link = link{id: in.Link, up: true, session: in.Session, timeout: timeout(granted), aclSize: in.ACLSize}
 	if last.session != 0 {
 		m.link.answered = last.answered
 		m.catchUp()
 	}
-	m.onHandshake(in.Sent)
+	m.lease.Connected(in.Sent, granted)
+	m.announceLease()
+	if m.now >= m.lapseAt() {
+		m.suspendTerms()
+	}
+	m.health.SetTimeout(granted)
 	if !first {
-		m.addStrain(last.downSince, min(m.now-last.downSince, timeout/2))
+		m.health.Reconnected(last.downSince, m.now)
+		m.onStrain()
 	}
 
 	for _, n := range inOrder(m.deleting) {
@@ -78,7 +84,7 @@ func (in LinkUp) apply(m *Machine) {
 // new session has seen none until its first answer, so a server that lags would accept it.
 func (m *Machine) catchUp() {
 	if !m.link.answered {
-		m.send(beatLane, wire.Request{Op: wire.OpSync, Path: "/"}, func(*wire.Reply) {})
+		m.send(pipeline.Beats, wire.Request{Op: wire.OpSync, Path: "/"}, func(*wire.Reply) {})
 	}
 }
 
@@ -97,10 +103,11 @@ func (in Expired) apply(m *Machine) {
 // stallAt returns when the link counts as dead although it is open. A server that is
 // cut from its quorum goes on answering pings for a long time, but nothing else.
 func (m *Machine) stallAt() Time {
-	if m.requests.sent.len() == 0 {
+	sent := m.requests.InFlight()
+	if len(sent) == 0 {
 		return Never
 	}
-	return m.requests.sent.first().sentAt + m.link.timeout/2
+	return sent[0].SentAt() + m.link.timeout.stall()
 }
 
 // lostAt returns when a suspension becomes a loss. We do not wait for a server to say
@@ -110,7 +117,7 @@ func (m *Machine) lostAt() Time {
 	if m.link.up || m.link.session == 0 {
 		return Never
 	}
-	return m.link.doubtSince + m.link.timeout
+	return m.link.doubtSince + m.link.timeout.whole()
 }
 
 func (m *Machine) checkDeadlines() {
@@ -135,11 +142,12 @@ func (m *Machine) suspend(why error) {
 		}
 	}
 	troubleSince := m.now
-	if m.requests.sent.len() > 0 {
-		troubleSince = m.requests.sent.first().sentAt
+	if sent := m.requests.InFlight(); len(sent) > 0 {
+		troubleSince = sent[0].SentAt()
 	}
 	m.dropLink()
-	m.addStrain(troubleSince, m.link.timeout/4)
+	m.health.Broke(troubleSince, m.now)
+	m.onStrain()
 	m.link.downSince, m.link.doubtSince = m.now, m.openDoubts()
 	if m.now >= m.lostAt() {
 		m.giveUpSession()
@@ -184,11 +192,11 @@ func (m *Machine) openDoubts() Time {
 func (m *Machine) dropLink() {
 	m.link.up = false
 	m.link.id++
-	m.failRequests(wire.ConnectionLoss, wire.NotSent)
-	m.lease.running = false
+	m.failRequests()
+	m.onLease.renewing = false
 	m.beats.dropChecks()
-	m.timers.stop(&m.unwatching)
-	m.timers.stop(&m.late.sweep)
+	m.timers.Stop(&m.unwatching)
+	m.timers.Stop(&m.late.sweep)
 	m.watches.Reset()
 	for _, v := range inOrder(m.views) {
 		m.markViewDirty(v)
@@ -201,13 +209,13 @@ func (m *Machine) dropLink() {
 // kept it alive. But work that is still stopping gets the time until the server expires it.
 func (m *Machine) giveUpSession() {
 	working := slices.ContainsFunc(inOrder(m.claims), func(c *claim) bool { return c.term != nil && c.term.phase != termStopped })
-	m.health.benched = m.health.ailing
+	m.health.Bench()
 	m.loseSession(errTimedOut, !working)
 }
 
 func (m *Machine) loseSession(why error, closeOld bool) {
 	m.stats.Expiries++
-	m.noteSetback()
+	m.probation.Setback(m.now, m.link.timeout.whole())
 	m.emit(Lost{Err: why})
 	m.forgetSession(ErrLost)
 	m.link.id++
@@ -229,5 +237,6 @@ func (m *Machine) forgetSession(cause error) {
 	for _, n := range inOrder(m.deleting) {
 		m.markGone(n, false)
 	}
-	m.setLease(0)
+	m.lease.End()
+	m.announceLease()
 }

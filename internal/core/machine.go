@@ -3,26 +3,30 @@ package core
 import (
 	"cmp"
 	"maps"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
 
+	"github.com/tenure-go/tenure/internal/core/dirs"
+	"github.com/tenure-go/tenure/internal/core/fifo"
+	"github.com/tenure-go/tenure/internal/core/health"
+	"github.com/tenure-go/tenure/internal/core/lease"
+	"github.com/tenure-go/tenure/internal/core/pipeline"
+	"github.com/tenure-go/tenure/internal/core/timers"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/watch"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
-// Time is a reading of a monotonic clock that starts with the session.
-type Time = time.Duration
+// Time is a reading of a clock that starts with the session, and never goes back.
+type Time = timers.Time
 
 // Never is later than every Time.
-const Never Time = math.MaxInt64
+const Never = timers.Never
 
 // Config is what a Machine is made from.
 type Config struct {
-	// Chroot starts every path. Its own nodes are made persistent, because other
-	// clients cannot make their chroot if it has been reaped.
+	// Chroot starts every path.
 	Chroot string
 	// Rand makes node names unique.
 	Rand rand.Source
@@ -40,22 +44,28 @@ type Machine struct {
 	cfg     Config
 	now     Time
 	effects []Effect
-	timers  timers
 	stats   Stats
 
-	link     link
-	requests requests
-	lease    lease
-	beats    beats
-	health   health
-	watches  watch.Table
-	names    seqnode.Namer
-	dirs     dirs
+	// Each of these is a package of its own, which knows nothing of the machine.
+	timers    timers.Schedule
+	requests  pipeline.Pipeline
+	lease     lease.Lease
+	health    health.Link
+	probation health.Probation // while it lasts, the session unseats no leader
+	dirs      *dirs.Known
+	watches   watch.Table
+	names     seqnode.Namer
+
+	link      link
+	throttled timers.Timer // runs while the pipeline has postponed requests
+	onLease   reliance
+	beats     beats
+	ailment   ailment
 
 	unseatings   unseatings
 	late         lateWrites
-	unwatching   timer // see unwatch.go
-	auditsBooked Time  // until when the audits of observers are scheduled; see audit.go
+	unwatching   timers.Timer // see unwatch.go
+	auditsBooked Time         // until when the audits of observers are scheduled; see audit.go
 
 	claims      map[ClaimID]*claim
 	memberships map[MemberID]*membership // until MemberDone
@@ -69,8 +79,8 @@ type Machine struct {
 	madeNodes   bool   // this ZooKeeper session has sent a create of an ephemeral node
 	cannotSweep bool   // asking for this ZooKeeper session's nodes would only break the link
 
-	dirtyClaims      fifo[*claim]
-	dirtyViews       fifo[*view]
+	dirtyClaims      fifo.Queue[*claim]
+	dirtyViews       fifo.Queue[*view]
 	draining, closed bool // set by Shutdown and by Close
 }
 
@@ -85,7 +95,7 @@ func New(cfg Config) *Machine {
 		deleting:    make(map[string]*ownNode),
 		warned:      make(map[warningKey]bool),
 		examined:    make(map[string]bool),
-		requests:    requests{chokes: make(map[chokeKey]Time)},
+		dirs:        dirs.NewKnown(cfg.Chroot),
 	}
 }
 
@@ -99,7 +109,7 @@ func (m *Machine) Step(now Time, inputs ...Input) []Effect {
 	for _, in := range inputs {
 		in.apply(m)
 	}
-	m.timers.fire(now)
+	m.timers.Fire(now)
 	m.advance()
 	m.sendBeat()
 	m.dispatch()
@@ -108,7 +118,7 @@ func (m *Machine) Step(now Time, inputs ...Input) []Effect {
 
 // Wake returns when Step must next be called if no message comes first.
 func (m *Machine) Wake() Time {
-	return min(m.timers.next(), m.lapseAt(), m.beatAt(), m.stallAt(), m.lostAt())
+	return min(m.timers.Next(), m.lapseAt(), m.beatAt(), m.stallAt(), m.lostAt())
 }
 
 // Stats returns the present counts.
@@ -118,13 +128,16 @@ func (m *Machine) Stats() Stats { return m.stats }
 // Step share a listing.
 func (m *Machine) advance() {
 	for {
-		if c, ok := m.dirtyClaims.pop(); ok {
+		switch {
+		case m.dirtyClaims.Len() > 0:
+			c := m.dirtyClaims.Pop()
 			c.dirty = false
 			m.advanceClaim(c)
-		} else if v, ok := m.dirtyViews.pop(); ok {
+		case m.dirtyViews.Len() > 0:
+			v := m.dirtyViews.Pop()
 			v.dirty = false
 			m.advanceView(v)
-		} else {
+		default:
 			return
 		}
 	}
@@ -134,7 +147,7 @@ func (m *Machine) markClaimsDirty(claims ...*claim) {
 	for _, c := range claims {
 		if !c.dirty {
 			c.dirty = true
-			m.dirtyClaims.push(c)
+			m.dirtyClaims.Push(c)
 		}
 	}
 }
@@ -142,7 +155,7 @@ func (m *Machine) markClaimsDirty(claims ...*claim) {
 func (m *Machine) markViewDirty(v *view) {
 	if !v.dirty {
 		v.dirty = true
-		m.dirtyViews.push(v)
+		m.dirtyViews.Push(v)
 	}
 }
 
@@ -152,6 +165,9 @@ func (m *Machine) markAllDirty() {
 	}
 	m.markClaimsDirty(inOrder(m.claims)...)
 }
+
+// after returns the time d from now.
+func (m *Machine) after(d time.Duration) Time { return timers.After(m.now, d) }
 
 func (m *Machine) emit(e Effect) { m.effects = append(m.effects, e) }
 
@@ -165,7 +181,7 @@ func (Shutdown) apply(m *Machine) {
 	for _, c := range inOrder(m.claims) {
 		if c.term != nil && !c.scopeEnded {
 			// This grace was to let the next term start. Now it would delete the node.
-			m.timers.stop(&c.term.grace)
+			m.timers.Stop(&c.term.grace)
 		}
 		m.closeClaim(c, ErrClosed)
 	}

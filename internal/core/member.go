@@ -3,6 +3,9 @@ package core
 import (
 	"slices"
 
+	"github.com/tenure-go/tenure/internal/core/dirs"
+	"github.com/tenure-go/tenure/internal/core/pipeline"
+	"github.com/tenure-go/tenure/internal/core/timers"
 	"github.com/tenure-go/tenure/internal/watch"
 	"github.com/tenure-go/tenure/internal/wire"
 	"github.com/tenure-go/tenure/internal/zkpath"
@@ -16,16 +19,16 @@ import (
 // an expiry, an eviction and a lost reply alike.
 type membership struct {
 	JoinGroup
-	view     *view  // of the node itself
-	revision uint64 // of Data: 1 at first, and then as in SetMemberData
-	size     int    // its share of the machine's nodeBytes
-	parents  parents
+	view     *view    // of the node itself
+	revision uint64   // of Data: 1 at first, and then as in SetMemberData
+	size     int      // its share of the machine's nodeBytes
+	dir      dirs.Dir // the group's path
 
-	counted bool  // the group had room when we first looked, so the node may be made
-	placed  bool  // it still had room once the node was there
-	pending int   // how many requests of its own are unanswered
-	unsure  bool  // a write went unanswered, so a barrier must come before we trust a read
-	retry   timer // runs after a refused delete
+	counted bool         // the group had room when we first looked, so the node may be made
+	placed  bool         // it still had room once the node was there
+	pending int          // how many requests of its own are unanswered
+	unsure  bool         // a write went unanswered, so a barrier must come before we trust a read
+	retry   timers.Timer // runs after a refused delete
 
 	last   MemberState // as last emitted
 	ending bool        // it is to leave; err says why
@@ -46,7 +49,8 @@ func (in JoinGroup) apply(m *Machine) {
 }
 
 func (m *Machine) addMembership(in JoinGroup) *membership {
-	mb := &membership{JoinGroup: in, view: m.viewOf(in.Path), revision: 1, size: 4 + len(in.Path)}
+	dir, _ := zkpath.Split(in.Path)
+	mb := &membership{JoinGroup: in, dir: m.dirs.Dir(dir), view: m.viewOf(in.Path), revision: 1, size: 4 + len(in.Path)}
 	mb.view.memberships = append(mb.view.memberships, mb)
 	m.nodeBytes += mb.size
 	return mb
@@ -83,7 +87,7 @@ func (m *Machine) reportEnd(mb *membership) {
 
 func (m *Machine) forgetMembership(mb *membership) {
 	m.reportEnd(mb)
-	m.timers.stop(&mb.retry)
+	m.timers.Stop(&mb.retry)
 	m.nodeBytes -= mb.size
 	mb.view.memberships = slices.DeleteFunc(mb.view.memberships, func(other *membership) bool { return other == mb })
 	m.markViewDirty(mb.view)
@@ -102,7 +106,7 @@ func (m *Machine) advanceMemberships(v *view) {
 			m.forgetMembership(mb) // it has no node
 		case mb.ending && !m.link.up:
 			m.reportEnd(mb)
-		case !m.link.up || mb.busy() || mb.retry.running():
+		case !m.link.up || mb.busy() || mb.retry.Running():
 		case i == 0:
 			m.advanceMembership(mb)
 		case !v.memberships[0].ending:
@@ -141,9 +145,9 @@ func (mb *membership) busy() bool { return mb.pending > 0 }
 
 // sendFor sends a request of a membership's, and calls done only if that is answered.
 func (m *Machine) sendFor(mb *membership, req wire.Request, done func(*wire.Reply)) {
-	ln := callLane
+	ln := pipeline.Calls
 	if req.Op == wire.OpDelete {
-		ln = deleteLane
+		ln = pipeline.Deletes
 	}
 	mb.pending++
 	m.send(ln, req, func(r *wire.Reply) {
@@ -169,7 +173,8 @@ func (m *Machine) countMembers(mb *membership) {
 			m.endMembership(mb, TooManyMembers(m.userPath(dir), count, MaxMembers))
 			return
 		}
-		mb.counted, mb.parents.missing = true, r.Code == wire.NoNode
+		mb.counted = true
+		mb.dir.Expect(r.Code == wire.NoNode)
 	})
 }
 
@@ -192,8 +197,8 @@ func (m *Machine) countAgain(mb *membership, made *MemberState) {
 }
 
 func (m *Machine) createMember(mb *membership) {
-	if dir, _ := zkpath.Split(mb.Path); mb.parents.missing {
-		m.makeParents(&mb.parents, dir, mb.Persistent)
+	if mb.dir.Missing() {
+		m.makeDir(&mb.dir, mb.Persistent)
 	}
 	made := MemberState{Revision: mb.revision}
 	m.madeNodes = true
@@ -207,14 +212,14 @@ func (m *Machine) createMember(mb *membership) {
 			}
 			fallthrough
 		case r.Code == wire.NodeExists:
-			mb.parents = parents{}
+			mb.dir.Reset()
 			m.readAfresh(mb.view)
 		case r.Code != wire.NoNode:
 			m.endMembership(mb, m.refusal("create", mb.Path, r.Code))
-		case mb.parents.refusal != nil:
-			m.endMembership(mb, mb.parents.refusal)
+		case m.dirRefusal(&mb.dir) != nil:
+			m.endMembership(mb, m.dirRefusal(&mb.dir))
 		default:
-			mb.parents.missing = true
+			mb.dir.Expect(true)
 		}
 	})
 	if !mb.placed {
@@ -253,13 +258,13 @@ func (m *Machine) deleteMember(mb *membership, version int32) {
 // refuseMembership ends a membership whose node cannot be read or deleted. If that node
 // may be ours, the session keeps trying to delete it.
 func (m *Machine) refuseMembership(mb *membership, err error) {
-	if m.endMembership(mb, err); !mb.counted || mb.retry.running() {
+	if m.endMembership(mb, err); !mb.counted || mb.retry.Running() {
 		return
 	}
 	mb.undeleted = err
 	m.reportEnd(mb)
-	m.emit(Warning{Text: "cannot delete a member's node; will retry", Path: m.userPath(mb.Path), Err: err})
-	m.timers.set(&mb.retry, m.after(m.link.timeout), func() { m.markViewDirty(mb.view) })
+	m.warn("cannot delete a member's node; will retry", mb.Path, err)
+	m.timers.Set(&mb.retry, m.after(m.link.timeout.whole()), func() { m.markViewDirty(mb.view) })
 }
 
 func (m *Machine) reportState(mb *membership, state MemberState) {
@@ -267,7 +272,7 @@ func (m *Machine) reportState(mb *membership, state MemberState) {
 		return
 	}
 	if mb.last = state; state.Taken {
-		m.emit(Warning{Text: "another member has this ID; waiting for its node to go", Path: m.userPath(mb.Path)})
+		m.warn("another member has this ID; waiting for its node to go", mb.Path, nil)
 	}
 	m.emit(state)
 }

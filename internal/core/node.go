@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tenure-go/tenure/internal/core/pipeline"
+	"github.com/tenure-go/tenure/internal/core/timers"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
 	"github.com/tenure-go/tenure/internal/zkpath"
@@ -64,10 +66,10 @@ type ownNode struct {
 	revoked    bool   // someone has asked it to let go
 	refused    bool   // the server has refused something that it needs, and its claims are ending
 
-	deleteSent bool  // its delete is unanswered on the present link
-	undeleted  error // why the server has refused that delete
-	doubt      doubt // about whether its delete got through
-	timer      timer // sets the lazy watch or writes the ID back, and later retries a refused delete
+	deleteSent bool         // its delete is unanswered on the present link
+	undeleted  error        // why the server has refused that delete
+	doubt      doubt        // about whether its delete got through
+	timer      timers.Timer // sets the lazy watch or writes the ID back, and later retries a refused delete
 	whenGone   func(evicted bool)
 }
 
@@ -117,7 +119,7 @@ func (m *Machine) removeFromLine(n *ownNode) {
 	}
 	m.unwatchSoon()
 	m.markViewDirty(n.queue.view)
-	m.timers.stop(&n.timer)
+	m.timers.Stop(&n.timer)
 	m.stopBeatingFor(n)
 }
 
@@ -128,9 +130,9 @@ func (m *Machine) deleteNode(n *ownNode) {
 		n.reportGone(false)
 		return
 	}
-	m.timers.stop(&n.timer)
+	m.timers.Stop(&n.timer)
 	n.deleteSent = true
-	m.send(deleteLane, wire.Request{Op: wire.OpDelete, Path: n.path, Version: wire.AnyVersion}, func(r *wire.Reply) {
+	m.send(pipeline.Deletes, wire.Request{Op: wire.OpDelete, Path: n.path, Version: wire.AnyVersion}, func(r *wire.Reply) {
 		if n.deleteSent = false; n.state == nodeGone {
 			return
 		}
@@ -140,8 +142,8 @@ func (m *Machine) deleteNode(n *ownNode) {
 		}
 		if !r.Code.Unanswered() {
 			n.doubt.open, n.undeleted = false, m.refusal("delete", n.path, r.Code)
-			m.emit(Warning{Text: "cannot delete our node, which blocks others; will retry", Path: m.userPath(n.path), Err: n.undeleted})
-			m.timers.set(&n.timer, m.after(m.link.timeout), func() { m.deleteNode(n) })
+			m.warn("cannot delete our node, which blocks others; will retry", n.path, n.undeleted)
+			m.timers.Set(&n.timer, m.after(m.link.timeout.whole()), func() { m.deleteNode(n) })
 		}
 		n.reportGone(false)
 	})
@@ -172,7 +174,7 @@ func (m *Machine) markGone(n *ownNode, evicted bool) {
 		m.views[dir].queue.exact = false
 		m.markViewDirty(m.views[dir])
 	}
-	m.timers.stop(&n.timer)
+	m.timers.Stop(&n.timer)
 	n.reportGone(evicted)
 }
 

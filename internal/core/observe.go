@@ -3,6 +3,7 @@ package core
 import (
 	"slices"
 
+	"github.com/tenure-go/tenure/internal/core/pipeline"
 	"github.com/tenure-go/tenure/internal/watch"
 	"github.com/tenure-go/tenure/internal/wire"
 )
@@ -49,7 +50,7 @@ func (in Unobserve) apply(m *Machine) {
 }
 
 // syncObservers sends a sync for each observer of v that still needs one.
-func (m *Machine) syncObservers(v *view, of Subject, ln lane) {
+func (m *Machine) syncObservers(v *view, of Subject, ln pipeline.Lane) {
 	for _, o := range v.observers[of] {
 		if o.syncsLeft > 0 && !o.syncing {
 			o.syncing = true
@@ -89,7 +90,7 @@ func (m *Machine) tellData(v *view) needs {
 	if len(v.observers[Data]) == 0 {
 		return 0
 	}
-	m.syncObservers(v, Data, watchLane)
+	m.syncObservers(v, Data, pipeline.Watches)
 	switch value, watched := m.watches.Get(watch.Node(v.path)); {
 	case watched:
 		for _, o := range v.observers[Data] {

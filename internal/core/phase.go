@@ -69,8 +69,8 @@ func (m *Machine) grant(c *claim) {
 		m.announce(c) // it may have had only early nodes
 	}
 	c.term = t
-	m.timers.stop(&c.timer)
-	m.lease.terms++
+	m.timers.Stop(&c.timer)
+	m.onLease.terms++
 	m.stats.Grants++
 	m.stats.Holds++
 	m.setPhase(c, claimHolding)
@@ -112,7 +112,7 @@ func (m *Machine) closeClaim(c *claim, err error) {
 	if c.term != nil {
 		m.endTerm(c, err)
 	}
-	m.timers.stop(&c.timer)
+	m.timers.Stop(&c.timer)
 }
 
 // raiseDoubt records that an ended term's exclusion is no longer certain. What
@@ -127,7 +127,7 @@ func (m *Machine) raiseDoubt(t *term, cause error) {
 	}
 	if !t.doubted {
 		t.doubted = true
-		m.lease.terms--
+		m.onLease.terms--
 	}
 }
 
@@ -210,7 +210,7 @@ func (m *Machine) retireTerm(c *claim) {
 // settle reports a term's outcome.
 func (m *Machine) settle(c *claim, t *term) {
 	if t.phase = termSettled; !t.doubted {
-		m.lease.terms--
+		m.onLease.terms--
 	}
 	if c.phase >= claimClosing && c.err == nil {
 		c.err = t.doubt
@@ -221,7 +221,7 @@ func (m *Machine) settle(c *claim, t *term) {
 // requeue has a stopping claim, which no longer has nodes, wait for its next term.
 // It rests first if a rest has been started.
 func (m *Machine) requeue(c *claim) {
-	if !c.timer.running() {
+	if !c.timer.Running() {
 		m.setPhase(c, claimWaiting)
 		m.limitWait(c)
 		return
@@ -247,7 +247,7 @@ func (m *Machine) advanceClaim(c *claim) {
 			m.requeue(c)
 		}
 	case claimResting:
-		if !c.timer.running() {
+		if !c.timer.Running() {
 			m.requeue(c)
 		}
 	case claimClosing:

@@ -3,6 +3,7 @@ package core
 import (
 	"maps"
 
+	"github.com/tenure-go/tenure/internal/core/pipeline"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/watch"
 	"github.com/tenure-go/tenure/internal/wire"
@@ -63,11 +64,11 @@ func (m *Machine) noteRevocation(n *ownNode) {
 	if !n.part.Election || !m.link.up {
 		return
 	}
-	q, led, timeout := n.queue, m.now-n.firstSince, m.link.timeout
+	q, led, timeout := n.queue, m.now-n.firstSince, m.link.timeout.whole()
 	var revokedAt int64 // by the servers' clock
 	q.ranking.asking = true
-	m.send(normalLane, wire.Request{Op: wire.OpExists, Path: n.path}, func(r *wire.Reply) { revokedAt = r.Stat.Mtime })
-	m.send(normalLane, wire.Request{Op: wire.OpChildren, Path: q.view.path}, func(r *wire.Reply) {
+	m.send(pipeline.Claims, wire.Request{Op: wire.OpExists, Path: n.path}, func(r *wire.Reply) { revokedAt = r.Stat.Mtime })
+	m.send(pipeline.Claims, wire.Request{Op: wire.OpChildren, Path: q.view.path}, func(r *wire.Reply) {
 		q.ranking.asking = false
 		m.markViewDirty(q.view)
 		line := seqnode.Line(r.Children)
@@ -94,7 +95,7 @@ func (m *Machine) waitAfterUnseating(n *ownNode) Time {
 	if !read {
 		return Never
 	}
-	wait := m.link.timeout << (u.Count() - 1)
+	wait := m.link.timeout.whole() << (u.Count() - 1)
 	unseatedAt := n.madeAt - u.Age(own.Ctime)
 	if unseatedAt > m.now+wait {
 		return 0 // the servers' clock has been set back
@@ -106,12 +107,12 @@ func (m *Machine) waitAfterUnseating(n *ownNode) Time {
 // has been next for long enough on an unbroken link, and could keep a hold going itself.
 func (m *Machine) preemptIfDue(q *queue) needs {
 	r, reign := &q.ranking, &q.ranking.reign
-	m.timers.stop(&r.preempt)
+	m.timers.Stop(&r.preempt)
 	var n *ownNode
 	if len(q.line) > 1 {
 		n = q.line[1].own
 	}
-	if n == nil || !n.part.Preempt || n.listedIn != q.epoch || n.part.Priority <= q.priorityAt(0) || reign.preempted || m.health.ailing {
+	if n == nil || !n.part.Preempt || n.listedIn != q.epoch || n.part.Priority <= q.priorityAt(0) || reign.preempted || !m.mayPush() {
 		reign.nextOn = 0
 		return 0
 	}
@@ -119,16 +120,16 @@ func (m *Machine) preemptIfDue(q *queue) needs {
 		reign.nextOn, reign.nextSince = m.link.id, m.now
 	}
 	since := max(reign.nextSince, m.waitAfterUnseating(n))
-	due := max(since+min(n.part.PreemptAfter, Never-since), m.health.trustedAt)
+	due := max(since+min(n.part.PreemptAfter, Never-since), m.probation.End())
 	wake := func() { m.markViewDirty(q.view) }
 	switch {
 	case due == Never:
 	case m.now < due:
-		m.timers.set(&r.preempt, due, wake)
+		m.timers.Set(&r.preempt, due, wake)
 	case r.listedAt < due:
 		return needsListing // the last leader to be unseated may have come back only since
-	case !m.leaseIsAmple():
-		m.timers.set(&r.preempt, m.after(m.link.timeout/12), wake)
+	case !m.lease.Ample(m.now):
+		m.timers.Set(&r.preempt, m.after(m.link.timeout.beatPeriod()/2), wake)
 	default:
 		m.preempt(n)
 	}
@@ -139,7 +140,7 @@ func (m *Machine) preempt(n *ownNode) {
 	q := n.queue
 	leader := q.pathAt(0)
 	q.ranking.reign.preempted = true
-	m.send(normalLane, multi(check(n.path), revoke(leader)), func(reply *wire.Reply) {
+	m.send(pipeline.Claims, multi(check(n.path), revoke(leader)), func(reply *wire.Reply) {
 		switch code := reply.Code; {
 		case code.Unanswered() || code == wire.NoNode && reply.Failed == 0:
 			q.ranking.reign.preempted = false
@@ -147,7 +148,7 @@ func (m *Machine) preempt(n *ownNode) {
 				m.onContenderGone(n.path)
 			}
 		case code != wire.OK && code != wire.NoNode:
-			m.emit(Warning{Text: "cannot ask the leader to let go", Path: m.userPath(q.view.path), Err: m.refusal("revoke", leader, code)})
+			m.warn("cannot ask the leader to let go", q.view.path, m.refusal("revoke", leader, code))
 		}
 	})
 }

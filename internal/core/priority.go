@@ -3,6 +3,7 @@ package core
 import (
 	"slices"
 
+	"github.com/tenure-go/tenure/internal/core/timers"
 	"github.com/tenure-go/tenure/internal/seqnode"
 )
 
@@ -15,7 +16,7 @@ type ranking struct {
 
 	reign   reign
 	sorting sorting
-	preempt timer
+	preempt timers.Timer
 	// asking is set while a revoked leader of ours finds out what its next name must say.
 	asking bool
 }
@@ -59,7 +60,7 @@ func (r *ranking) noteListing(now Time) { r.stale, r.unseen, r.listedAt = false,
 func (m *Machine) advanceRanking(q *queue) (want needs) {
 	r := &q.ranking
 	if q.candidates == 0 || !q.view.listed {
-		m.timers.stop(&r.preempt)
+		m.timers.Stop(&r.preempt)
 		return 0
 	}
 	if r.reign.leader != q.line[0].Name {
@@ -80,7 +81,7 @@ func (m *Machine) advanceRanking(q *queue) (want needs) {
 // makesWay reports whether we must look out for other clients' waiters. They pass nobody, so
 // those of negative priority have to be moved behind them. The first of those sees to it.
 func (q *queue) makesWay() bool {
-	if q.belowDefault == 0 || q.ranking.sorting.pause.running() {
+	if q.belowDefault == 0 || q.ranking.sorting.pause.Running() {
 		return false
 	}
 	// ahead is the place before that of our first such waiter.
@@ -92,6 +93,6 @@ func (q *queue) priorityAt(i int) int { return q.line[i].Rank().Priority }
 
 // stopRanking stops the timers of a queue that is no longer used.
 func (m *Machine) stopRanking(q *queue) {
-	m.timers.stop(&q.ranking.preempt)
+	m.timers.Stop(&q.ranking.preempt)
 	m.stopSorting(q)
 }

@@ -172,7 +172,7 @@ func (m *Machine) onListing(q *queue, children []string) {
 		q.sweep = sweepDone
 	}
 	m.onSemaphoreListing(q)
-	if m.health.ailing {
+	if m.health.Ailing() {
 		for _, n := range q.ownNodes() {
 			m.markClaimsDirty(n.claims...) // someone may have come to wait for it
 		}
@@ -186,7 +186,7 @@ func (m *Machine) onListing(q *queue, children []string) {
 func (m *Machine) refuseQueue(q *queue, err error) {
 	q.doubt, q.ranking.stale, q.ranking.sorting.driving = doubt{}, false, false
 	for _, n := range append(q.ownNodes(), q.pending...) {
-		if n.terms == 0 && (!m.isFirst(n) || m.health.ailing) {
+		if n.terms == 0 && (!m.isFirst(n) || m.health.Ailing()) {
 			m.refuseNode(n, err)
 		}
 	}
@@ -194,7 +194,7 @@ func (m *Machine) refuseQueue(q *queue, err error) {
 	m.refuseObservers(q.view, Line, err)
 	if q.sweep == sweepNeedsListing {
 		q.sweep = sweepRefused
-		m.emit(Warning{Text: "cannot look for a node whose create went unanswered, which may block others; will retry", Path: m.userPath(q.view.path), Err: err})
+		m.warn("cannot look for a node whose create went unanswered, which may block others; will retry", q.view.path, err)
 	}
 }
 

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"github.com/tenure-go/tenure/internal/core/pipeline"
 	"github.com/tenure-go/tenure/internal/watch"
 	"github.com/tenure-go/tenure/internal/wire"
 	"github.com/tenure-go/tenure/internal/zkpath"
@@ -36,19 +37,19 @@ func (m *Machine) watchNode(path string) {
 		}
 	})
 	if v := m.views[path]; v != nil && len(v.observers[Data]) > 0 {
-		req.replySize = minBulkyReply
+		req.ExpectBulk()
 	}
 }
 
 // laneToRead returns the lane of the most urgent user of a node.
-func (m *Machine) laneToRead(path string) lane {
+func (m *Machine) laneToRead(path string) pipeline.Lane {
 	if q, _ := m.find(path); q != nil && q.hasClaims() {
-		return normalLane
+		return pipeline.Claims
 	}
 	if v := m.views[path]; v != nil {
 		return v.lane()
 	}
-	return watchLane
+	return pipeline.Watches
 }
 
 // groupAbove returns the view of a node's parent and the node's name, if that parent is

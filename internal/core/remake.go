@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tenure-go/tenure/internal/core/pipeline"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
 )
@@ -91,7 +92,7 @@ func (m *Machine) advanceRemake(q *queue) {
 		*r = remake{} // it is gone, or nobody waits to keep what we know of it up to date
 	case r.due:
 		r.due, r.busy = false, true
-		m.send(normalLane, wire.Request{Op: wire.OpGetACL, Path: q.view.path}, func(reply *wire.Reply) { m.onSpentACL(q, reply) })
+		m.send(pipeline.Claims, wire.Request{Op: wire.OpGetACL, Path: q.view.path}, func(reply *wire.Reply) { m.onSpentACL(q, reply) })
 	}
 }
 
@@ -106,7 +107,7 @@ func (m *Machine) onSpentACL(q *queue, reply *wire.Reply) {
 	case slices.ContainsFunc(reply.ACL, isMasked):
 		m.refuseRemake(q, "copying its ACL needs the admin right")
 	default:
-		m.send(normalLane, remaking(q.view.path, reply.ACL), func(r *wire.Reply) { m.endRemake(q, r.Code) })
+		m.send(pipeline.Claims, remaking(q.view.path, reply.ACL), func(r *wire.Reply) { m.endRemake(q, r.Code) })
 	}
 }
 

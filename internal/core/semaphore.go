@@ -71,7 +71,7 @@ func (m *Machine) enterSemaphore(c *claim, p *part) bool {
 		m.leaveGate(c, p)
 	case !c.noWait && p.gate == nil && p.node == nil:
 		hasRoom := m.known(p.Path+seqnode.GateDir)+m.known(p.Path+seqnode.PermitDir) < p.Permits+m.onStandby(p.Path)
-		if p.gate = m.newNode(c, p, p.Path+seqnode.GateDir, seqnode.Mutex); hasRoom && !m.health.ailing {
+		if p.gate = m.newNode(c, p, p.Path+seqnode.GateDir, seqnode.Mutex); hasRoom && m.mayPush() {
 			p.gate.gate = gateOnStandby
 			p.gate.queue.standbys++
 		}
@@ -89,7 +89,7 @@ func (m *Machine) enterSemaphore(c *claim, p *part) bool {
 		return true
 	case gate.gate == gateAwaited:
 		return true // it was first at the gate before a reconnect
-	case m.isBlocked(p.node) || m.health.ailing: // the early permit is given up, below
+	case m.isBlocked(p.node) || !m.mayPush(): // the early permit is given up, below
 	case gate.gate == gateAdmitted:
 		return true
 	case !m.isFirst(p.node):
@@ -197,7 +197,7 @@ func (m *Machine) advanceGate(q *queue) (want needs) {
 		}
 	}
 	i := slices.IndexFunc(q.line, func(c contender) bool { return c.own != nil })
-	if !moved || i <= 0 || !q.line[i].own.isGate() || m.health.ailing {
+	if !moved || i <= 0 || !q.line[i].own.isGate() || !m.mayPush() {
 		return want
 	}
 	if p := q.line[i].own.part; p.Permits > 1 && len(q.line) <= max(longGate, p.Permits*namesPerRead) {
@@ -221,7 +221,7 @@ func (m *Machine) onSemaphoreListing(q *queue) {
 		}
 	}
 	path, isPermits := strings.CutSuffix(q.view.path, seqnode.PermitDir)
-	if !isPermits || m.views[path+seqnode.GateDir] == nil || m.health.ailing {
+	if !isPermits || m.views[path+seqnode.GateDir] == nil || !m.mayPush() {
 		return
 	}
 	gate, taken := &m.views[path+seqnode.GateDir].queue, len(q.line)

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure-go/tenure/internal/core/pipeline"
+	"github.com/tenure-go/tenure/internal/core/timers"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
 )
@@ -36,7 +38,7 @@ type sorting struct {
 	passing  bool // a transaction that moves waiters is unanswered
 	wholeAt  int  // the length of the line once the waiters that we moved are back
 
-	pause     timer          // until the next look, or for as long as the driver waits for those waiters
+	pause     timers.Timer   // until the next look, or for as long as the driver waits for those waiters
 	pauses    int            // how many have run out
 	longest   int            // the most contenders that a look has shown
 	misplaced []seqnode.Node // when the pause began
@@ -44,7 +46,7 @@ type sorting struct {
 
 func (m *Machine) advanceSorting(q *queue) needs {
 	r, s := &q.ranking, &q.ranking.sorting
-	if r.stale || s.passing || r.reign.refused || m.health.ailing {
+	if r.stale || s.passing || r.reign.refused || !m.mayPush() {
 		return 0
 	}
 	if r.unseen {
@@ -62,12 +64,12 @@ func (m *Machine) lookAtOrder(q *queue) {
 	s := &q.ranking.sorting
 	places, grown := q.misplaced(), len(q.line) > s.longest
 	switch {
-	case s.driving && s.pause.running() && len(q.line) < s.wholeAt:
+	case s.driving && s.pause.Running() && len(q.line) < s.wholeAt:
 	case len(places) == 0:
 		m.stopSorting(q)
 	case s.driving && !grown, s.newcomer && len(q.line) <= cheapLine:
 		m.pass(q, places)
-	case s.pause.running():
+	case s.pause.Running():
 		s.driving = false
 	case !grown && !slices.ContainsFunc(s.misplaced, q.wasMoved):
 		m.pass(q, places)
@@ -89,9 +91,10 @@ func (m *Machine) pauseSorting(q *queue, places []int) {
 	for _, i := range places {
 		s.misplaced = append(s.misplaced, q.line[i].Node)
 	}
-	length := min(min(firstPause, m.link.timeout/8)<<s.pauses, m.link.timeout/2)
-	m.timers.set(&s.pause, m.after(length), func() {
-		if length < m.link.timeout/2 {
+	shortest, longest := min(firstPause, m.link.timeout.whole()/8), m.link.timeout.auditPeriod()
+	length := min(shortest<<s.pauses, longest)
+	m.timers.Set(&s.pause, m.after(length), func() {
+		if length < longest {
 			s.pauses++
 		}
 		q.ranking.stale = true
@@ -101,7 +104,7 @@ func (m *Machine) pauseSorting(q *queue, places []int) {
 
 func (m *Machine) stopSorting(q *queue) {
 	s := &q.ranking.sorting
-	m.timers.stop(&s.pause)
+	m.timers.Stop(&s.pause)
 	*s = sorting{}
 }
 
@@ -144,7 +147,7 @@ func (m *Machine) pass(q *queue, places []int) {
 	m.pauseSorting(q, places)
 	move, last := q.nextMove(places)
 	steps, names := []wire.Request{check(q.pathAt(0))}, []string{q.line[0].Name}
-	for size := 0; len(move) > 0 && size < LargeFrame/2; move = move[1:] {
+	for size := 0; len(move) > 0 && size < smallRequest; move = move[1:] {
 		step, name := wire.Request{Op: wire.OpDelete, Path: q.pathAt(move[0])}, q.line[move[0]].Name
 		if r.reign.written[name] {
 			step.Version = wire.AnyVersion
@@ -153,7 +156,7 @@ func (m *Machine) pass(q *queue, places []int) {
 	}
 	length := len(q.line)
 	s.driving, s.passing, s.wholeAt = true, true, 0
-	m.send(normalLane, multi(steps...), func(reply *wire.Reply) {
+	m.send(pipeline.Claims, multi(steps...), func(reply *wire.Reply) {
 		s.passing = false
 		m.markViewDirty(q.view)
 		switch code := reply.Code; {
@@ -177,7 +180,7 @@ func (m *Machine) pass(q *queue, places []int) {
 		case !code.Unanswered():
 			r.reign.refused = true
 			m.stopSorting(q)
-			m.emit(Warning{Text: "cannot put the candidates in order of priority", Path: m.userPath(q.view.path), Err: m.refusal("pass", steps[reply.Failed].Path, code)})
+			m.warn("cannot put the candidates in order of priority", q.view.path, m.refusal("pass", steps[reply.Failed].Path, code))
 		}
 	})
 }

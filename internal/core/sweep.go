@@ -1,6 +1,7 @@
 package core
 
 import (
+	"github.com/tenure-go/tenure/internal/core/pipeline"
 	"github.com/tenure-go/tenure/internal/wire"
 	"github.com/tenure-go/tenure/internal/zkpath"
 )
@@ -40,7 +41,7 @@ func (m *Machine) advanceSweep(q *queue) (want needs, ready bool) {
 // like one that passes.
 func (m *Machine) sendBarrier(q *queue) {
 	q.sweep = sweepAwaitsBarrier
-	m.send(normalLane, multi(check(q.view.path)), func(r *wire.Reply) {
+	m.send(pipeline.Claims, multi(check(q.view.path)), func(r *wire.Reply) {
 		if q.sweep = sweepNeedsListing; r.Code.Unanswered() {
 			q.sweep = sweepNeedsBarrier
 		}
@@ -54,7 +55,7 @@ func (m *Machine) sweepSession() {
 	if !m.madeNodes || m.cannotSweep {
 		return
 	}
-	m.send(normalLane, wire.Request{Op: wire.OpEphemerals, Path: "/"}, func(r *wire.Reply) {
+	m.send(pipeline.Claims, wire.Request{Op: wire.OpEphemerals, Path: "/"}, func(r *wire.Reply) {
 		if r.Code == wire.Unimplemented || r.Code == wire.Choked {
 			// Either costs the link, since ZooKeeper 3.5 hangs up on a request that it lacks.
 			m.cannotSweep = true

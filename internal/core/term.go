@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/tenure-go/tenure/internal/core/timers"
 )
 
 // A claim with BackOff rests when its terms keep ending at once, as when a leader
@@ -36,8 +38,8 @@ type term struct {
 	revoked    bool // Revoked has been emitted
 	calls      int  // guarded requests that are unanswered
 
-	grace    timer // runs only while its work is stopping
-	reminder timer // runs then too, and from a revocation on
+	grace    timers.Timer // runs only while its work is stopping
+	reminder timers.Timer // runs then too, and from a revocation on
 }
 
 // termOf returns a claim and its term, or nil if that is no longer the claim's term.
@@ -58,7 +60,7 @@ func (m *Machine) passOnRevocation(c *claim) {
 			return
 		}
 		// The end of the term sets this timer anew.
-		m.timers.set(&t.reminder, m.after(m.link.timeout), func() {
+		m.timers.Set(&t.reminder, m.after(m.link.timeout.whole()), func() {
 			m.emit(Warning{Text: "a hold was asked to let go and has not; YieldOnRevoke makes that end its context", Path: t.held[0].Path})
 		})
 	}
@@ -101,7 +103,7 @@ func (m *Machine) backOff(c *claim) {
 }
 
 func (m *Machine) rest(c *claim, d time.Duration) {
-	m.timers.set(&c.timer, m.after(d), func() { m.markClaimsDirty(c) })
+	m.timers.Set(&c.timer, m.after(d), func() { m.markClaimsDirty(c) })
 }
 
 func (in Receipt) apply(m *Machine) {
@@ -122,7 +124,7 @@ func isFault(cause error) bool {
 // startGrace bounds the time for which c waits for its term's work to stop.
 func (m *Machine) startGrace(c *claim) {
 	if t := c.term; t != nil && t.phase != termStopped && c.spec.Grace > 0 {
-		m.timers.set(&t.grace, m.after(c.spec.Grace), func() {
+		m.timers.Set(&t.grace, m.after(c.spec.Grace), func() {
 			m.emit(Warning{Text: "a hold was not released within its grace", Path: t.held[0].Path, Err: t.cause})
 			m.raiseDoubt(t, t.cause)
 			m.onWorkStopped(c)
@@ -131,14 +133,14 @@ func (m *Machine) startGrace(c *claim) {
 }
 
 func (m *Machine) warnIfUnreleased(t *term) {
-	m.timers.set(&t.reminder, m.after(m.link.timeout), func() {
-		if !t.grace.running() { // the grace has a warning of its own
+	m.timers.Set(&t.reminder, m.after(m.link.timeout.whole()), func() {
+		if !t.grace.Running() { // the grace has a warning of its own
 			m.emit(Warning{Text: "a hold has ended but is not released", Path: t.held[0].Path, Err: t.cause})
 		}
 	})
 }
 
 func (m *Machine) stopTimers(t *term) {
-	m.timers.stop(&t.grace)
-	m.timers.stop(&t.reminder)
+	m.timers.Stop(&t.grace)
+	m.timers.Stop(&t.reminder)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tenure-go/tenure/internal/core/pipeline"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
 )
@@ -27,8 +28,8 @@ func (in Transfer) apply(m *Machine) {
 		m.answerTransfer(t, "", wire.NotSent)
 		return
 	}
-	m.send(normalLane, wire.Request{Op: wire.OpSync, Path: in.Path}, func(*wire.Reply) {})
-	m.send(normalLane, wire.Request{Op: wire.OpChildren, Path: in.Path}, func(r *wire.Reply) {
+	m.send(pipeline.Claims, wire.Request{Op: wire.OpSync, Path: in.Path}, func(*wire.Reply) {})
+	m.send(pipeline.Claims, wire.Request{Op: wire.OpChildren, Path: in.Path}, func(r *wire.Reply) {
 		if r.Code != wire.OK && r.Code != wire.NoNode {
 			m.answerTransfer(t, "list", r.Code)
 			return
@@ -49,7 +50,7 @@ func (t *transfer) pathAt(i int) string { return t.Path + "/" + t.line[i].Name }
 
 func (m *Machine) readCandidate(t *transfer, n seqnode.Node) {
 	t.unread++
-	m.send(normalLane, wire.Request{Op: wire.OpGetData, Path: t.Path + "/" + n.Name}, func(r *wire.Reply) {
+	m.send(pipeline.Claims, wire.Request{Op: wire.OpGetData, Path: t.Path + "/" + n.Name}, func(r *wire.Reply) {
 		switch id := string(r.Data); {
 		case r.Code == wire.NoNode:
 			t.gone[n.Name] = true
@@ -78,7 +79,7 @@ func (m *Machine) commitTransfer(t *transfer) {
 		m.emit(Answer{Call: t.Call, Err: err})
 		return
 	}
-	m.send(normalLane, multi(steps...), func(r *wire.Reply) { m.answerTransfer(t, "transfer", r.Code) })
+	m.send(pipeline.Claims, multi(steps...), func(r *wire.Reply) { m.answerTransfer(t, "transfer", r.Code) })
 }
 
 // steps returns the transaction, or nil if the target leads already.

@@ -22,7 +22,7 @@ func (m *Machine) evaluateQueue(q *queue) (want needs) {
 			switch {
 			case n.refused || n.terms > 0:
 			case m.isFirst(n):
-				if m.health.ailing {
+				if m.health.Ailing() {
 					want |= needsChildWatch // it gives way if somebody comes
 				}
 			case n.listedIn != q.epoch:

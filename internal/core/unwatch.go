@@ -3,6 +3,7 @@ package core
 import (
 	"time"
 
+	"github.com/tenure-go/tenure/internal/core/pipeline"
 	"github.com/tenure-go/tenure/internal/watch"
 	"github.com/tenure-go/tenure/internal/wire"
 )
@@ -24,8 +25,8 @@ func (m *Machine) setWatch(key watch.Key, value watch.Value) {
 
 // unwatchSoon is called whenever a watch may have lost its last user.
 func (m *Machine) unwatchSoon() {
-	if m.watches.OnServer() > 0 && !m.unwatching.running() {
-		m.timers.set(&m.unwatching, m.after(unwatchDelay), m.unwatch)
+	if m.watches.OnServer() > 0 && !m.unwatching.Running() {
+		m.timers.Set(&m.unwatching, m.after(unwatchDelay), m.unwatch)
 	}
 }
 
@@ -35,7 +36,7 @@ func (m *Machine) unwatch() {
 		if key.Children {
 			req.Version = wire.ChildWatch
 		}
-		m.send(watchLane, req, func(r *wire.Reply) {
+		m.send(pipeline.Watches, req, func(r *wire.Reply) {
 			// A new user's read can pass this request in a faster lane, and has then lost its watch.
 			if r.Code == wire.OK && m.watches.IsSet(key) {
 				m.readAgain(key.Path)

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"github.com/tenure-go/tenure/internal/core/pipeline"
 	"github.com/tenure-go/tenure/internal/watch"
 	"github.com/tenure-go/tenure/internal/wire"
 )
@@ -14,10 +15,10 @@ type view struct {
 	group       *group // nil unless the members are observed
 	memberships []*membership
 
-	wants       needs  // as of when it last advanced
-	listings    int    // how many are unanswered
-	listingLane lane   // that of the last one sent
-	listedAt    uint64 // the machine's serial when the last was answered
+	wants       needs         // as of when it last advanced
+	listings    int           // how many are unanswered
+	listingLane pipeline.Lane // that of the last one sent
+	listedAt    uint64        // the machine's serial when the last was answered
 
 	listed bool // a listing has been answered on the present link
 	absent bool // the latest news on this link is that there is no such path
@@ -42,6 +43,7 @@ func (m *Machine) viewOf(path string) *view {
 	if v == nil {
 		v = &view{path: path}
 		v.queue = queue{view: v, epoch: 1}
+		v.queue.dir = m.dirs.Dir(path)
 		m.views[path] = v
 	}
 	m.markViewDirty(v)
@@ -49,18 +51,18 @@ func (m *Machine) viewOf(path string) *view {
 }
 
 // lane returns the lane of the view's most urgent user.
-func (v *view) lane() lane {
+func (v *view) lane() pipeline.Lane {
 	switch {
 	case v.queue.hasClaims():
-		return normalLane
+		return pipeline.Claims
 	case len(v.memberships) > 0:
-		return callLane
+		return pipeline.Calls
 	}
-	return watchLane
+	return pipeline.Watches
 }
 
 // isListing reports whether a listing is on its way, in a lane no slower than ln.
-func (v *view) isListing(ln lane) bool { return v.listings > 0 && v.listingLane <= ln }
+func (v *view) isListing(ln pipeline.Lane) bool { return v.listings > 0 && v.listingLane <= ln }
 
 // childWatch returns the watch that fires when the path next has other children.
 func (v *view) childWatch() watch.Key {
@@ -77,7 +79,7 @@ func (v *view) unused() bool {
 func (m *Machine) advanceView(v *view) {
 	if m.advanceMemberships(v); v.unused() {
 		m.stopAudit(v)
-		m.timers.stop(&v.queue.lastID.timer)
+		m.timers.Stop(&v.queue.lastID.timer)
 		m.unwatchSoon()
 		m.stopRanking(&v.queue)
 		if m.dropGroup(v); m.views[v.path] == v {
@@ -103,16 +105,16 @@ func (m *Machine) advanceView(v *view) {
 	case unwatched:
 		m.watchForPath(v)
 	}
-	m.syncObservers(v, Members, watchLane) // behind any listing
+	m.syncObservers(v, Members, pipeline.Watches) // behind any listing
 	if want&needsAudit != 0 || len(v.memberships) > 0 {
 		m.planAudit(v)
 	}
 }
 
 // sendListing lists a path for a claim.
-func (m *Machine) sendListing(v *view, watched bool) { m.sendListingIn(normalLane, v, watched) }
+func (m *Machine) sendListing(v *view, watched bool) { m.sendListingIn(pipeline.Claims, v, watched) }
 
-func (m *Machine) sendListingIn(ln lane, v *view, watched bool) {
+func (m *Machine) sendListingIn(ln pipeline.Lane, v *view, watched bool) {
 	v.listings++
 	v.listingLane = ln
 	m.send(ln, wire.Request{Op: wire.OpChildren, Path: v.path, Watch: watched}, func(r *wire.Reply) {
@@ -122,7 +124,7 @@ func (m *Machine) sendListingIn(ln lane, v *view, watched bool) {
 		case r.Code.Unanswered():
 		case r.Code == wire.OK || r.Code == wire.NoNode:
 			v.listed, v.listedAt, v.absent = true, m.nextSerial(), r.Code == wire.NoNode
-			v.queue.parents.confirm(v.path, v.path, r.Stat)
+			v.queue.dir.Listed(r.Stat)
 			if watched && !v.absent {
 				m.setWatch(watch.Children(v.path), watch.Value{})
 			}

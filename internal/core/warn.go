@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/tenure-go/tenure/internal/core/pipeline"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
 )
@@ -24,11 +25,15 @@ const (
 
 type warningKey struct{ text, path string }
 
+func (m *Machine) warn(text, path string, err error) {
+	m.emit(Warning{Text: text, Path: m.userPath(path), Err: err})
+}
+
 // warnOnce logs text, unless it has been logged for this path before.
 func (m *Machine) warnOnce(path, text string) {
 	if key := (warningKey{text, path}); !m.warned[key] && len(m.warned) < maxWarned {
 		m.warned[key] = true
-		m.emit(Warning{Text: text, Path: m.userPath(path)})
+		m.warn(text, path, nil)
 	}
 }
 
@@ -83,7 +88,7 @@ func (m *Machine) examine(dir, name string) {
 		clear(m.examined)
 	}
 	m.examined[path] = true
-	m.send(normalLane, wire.Request{Op: wire.OpExists, Path: path}, func(r *wire.Reply) {
+	m.send(pipeline.Claims, wire.Request{Op: wire.OpExists, Path: path}, func(r *wire.Reply) {
 		switch {
 		case r.Code.Unanswered(), r.Code == wire.NoNode:
 			delete(m.examined, path)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/core/pipeline"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -164,7 +165,7 @@ func (l *link) readReply(h wire.Header, size int64) (*call, []byte, error) {
 		_, err := io.CopyN(io.Discard, l.in, size)
 		return c, errorFrame(c.xid), err
 	}
-	if size >= core.LargeFrame {
+	if size >= pipeline.LargeFrame {
 		l.cfg.Post(core.Receiving{Link: l.up.Link, Size: int(size)})
 	}
 	frame, err := l.readAll(size)

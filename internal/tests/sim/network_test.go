@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/core/pipeline"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -60,7 +61,7 @@ func (e *ensemble) toClient(c *conn, size int, in core.Input) {
 
 func (e *ensemble) reply(c *conn, reply wire.Reply) {
 	size := len(reply.Data) + 64*len(reply.Children)
-	if size >= core.LargeFrame {
+	if size >= pipeline.LargeFrame {
 		e.toClient(c, 0, core.Receiving{Link: c.link, Size: size})
 	}
 	c.replying++
