@@ -21,30 +21,30 @@ type audit struct {
 }
 
 // planAudit has v audited, unless that is planned already.
-func (m *Machine) planAudit(v *view) {
+func (v *view) planAudit() {
 	a, urgent := &v.audit, v.queue.hasClaims()
 	if a.timer.Running() && (a.share == 0 || !urgent) {
 		return
 	}
-	at := m.after(m.link.timeout.auditPeriod())
+	at := v.m.after(v.m.link.timeout.auditPeriod())
 	if a.timer.Running() {
 		at = min(at, a.timer.At())
 	}
-	m.stopAudit(v)
+	v.stopAudit()
 	if !urgent {
 		// The schedule may run one beat ahead, so that a few views are audited together.
-		beat := m.link.timeout.beatPeriod()
-		booked := max(m.auditsBooked, at)
+		beat := v.m.link.timeout.beatPeriod()
+		booked := max(v.m.auditsBooked, at)
 		a.share = beat * time.Duration(v.auditSize()) / smallRequest
-		at, m.auditsBooked = max(at, booked-beat), booked+a.share
+		at, v.m.auditsBooked = max(at, booked-beat), booked+a.share
 	}
-	m.timers.Set(&a.timer, at, func() { m.auditView(v) })
+	v.m.timers.Set(&a.timer, at, func() { v.runAudit() })
 }
 
-func (m *Machine) stopAudit(v *view) {
+func (v *view) stopAudit() {
 	if v.audit.timer.Running() {
-		m.auditsBooked -= v.audit.share
-		m.timers.Stop(&v.audit.timer)
+		v.m.auditsBooked -= v.audit.share
+		v.m.timers.Stop(&v.audit.timer)
 	}
 	v.audit.share = 0
 }
@@ -63,17 +63,17 @@ func (v *view) auditSize() int {
 	return size
 }
 
-// auditView looks for news that the server has dropped. Where it can, it has the next beat
+// runAudit looks for news that the server has dropped. Where it can, it has the next beat
 // check a node, so that one request does for all the paths.
-func (m *Machine) auditView(v *view) {
-	m.markViewDirty(v)
-	m.auditQueue(&v.queue)
-	switch value, _ := m.watches.Get(watch.Node(v.path)); {
+func (v *view) runAudit() {
+	v.markDirty()
+	v.queue.audit()
+	switch value, _ := v.m.watches.Get(watch.Node(v.path)); {
 	case v.absent:
-		m.watches.Forget(v.path) // a check of a missing node would fail the beat
+		v.m.watches.Forget(v.path) // a check of a missing node would fail the beat
 	case v.group != nil:
-		m.auditGroup(v)
+		v.auditGroup()
 	case value.Exists():
-		m.checkAtNextBeat(v.path)
+		v.m.checkAtNextBeat(v.path)
 	}
 }

@@ -112,7 +112,7 @@ func (m *Machine) sendBeat() {
 		case r.Code == wire.NoNode:
 			m.onContenderGone(n.path)
 		default:
-			m.refuseNode(n, m.refusal("check", n.path, r.Code))
+			n.refuse(m.refusal("check", n.path, r.Code))
 		}
 	})
 }

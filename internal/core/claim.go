@@ -94,7 +94,7 @@ func (m *Machine) onWaitOver(c *claim) {
 	m.markClaimsDirty(c)
 	for _, p := range c.parts {
 		if p.node != nil && p.node.state == nodePending {
-			m.markViewDirty(p.node.queue.view) // it may have been staying out of line
+			p.node.queue.view.markDirty() // it may have been staying out of line
 		}
 	}
 	m.timers.Set(&c.timer, m.after(m.link.timeout.lastChance()), giveUp)

@@ -39,7 +39,7 @@ func (cr *creates) searchPending(n *ownNode) (int, bool) {
 	return slices.BinarySearchFunc(cr.pending, n, func(a, b *ownNode) int { return cmp.Compare(a.serial, b.serial) })
 }
 
-func (m *Machine) sendCreates(q *queue) (want needs) {
+func (q *queue) sendCreates() (want needs) {
 	// If the parent is missing, the creates on their way will fail too, and waiting for
 	// them keeps the order. Waiting for their listing leaves room for the next one.
 	if q.dir.Missing() && (q.creating > 0 || q.view.isListing(pipeline.Claims)) {
@@ -53,7 +53,7 @@ func (m *Machine) sendCreates(q *queue) (want needs) {
 	for len(q.pending) > 0 && q.creating < maxCreating && q.pending[0].gate != gateOnStandby {
 		n := q.pending[0]
 		q.pending[0], q.pending = nil, q.pending[1:]
-		if m.awaitsRemake(n) || m.staysOut(n) {
+		if n.awaitsRemake() || n.staysOut() {
 			outside = append(outside, n)
 			continue
 		}
@@ -61,10 +61,10 @@ func (m *Machine) sendCreates(q *queue) (want needs) {
 			q.dir.Use()
 		}
 		if q.dir.Missing() {
-			q.dirAskedAt = m.serial
-			m.makeDir(&q.dir, n.part.Persistent)
+			q.dirAskedAt = q.m.serial
+			q.m.makeDir(&q.dir, n.part.Persistent)
 		}
-		m.sendCreate(n)
+		n.sendCreate()
 		// The server answers in order, so a listing right behind the create shows the new
 		// node, and one round trip does for both. Skip the listing when two of our exclusive
 		// nodes are ahead, because the new one cannot be first or next, unless it passes them.
@@ -77,7 +77,7 @@ func (m *Machine) sendCreates(q *queue) (want needs) {
 		skipped = cmp.Or(n.skippedGate(), skipped)
 	}
 	if skipped != nil {
-		m.sendListing(skipped.view, false)
+		skipped.view.list(false)
 	}
 	if outside != nil {
 		q.pending = append(outside, q.pending...)
@@ -86,14 +86,14 @@ func (m *Machine) sendCreates(q *queue) (want needs) {
 	return want
 }
 
-func (m *Machine) sendCreate(n *ownNode) {
-	req := m.startCreate(n)
+func (n *ownNode) sendCreate() {
+	req := n.startCreate()
 	if n.writer == nil {
 		// The reply's zxid is that of the create, and so is the node's czxid.
-		m.send(pipeline.Claims, req, func(r *wire.Reply) { m.endCreate(n, r.Code, r.Path, r.Zxid) })
+		n.m.send(pipeline.Claims, req, func(r *wire.Reply) { n.endCreate(r.Code, r.Path, r.Zxid) })
 		return
 	}
-	m.send(pipeline.Claims, multi(check(n.writer.path), req), func(r *wire.Reply) { m.endCreate(n, r.Code, req.Path, n.writer.token) })
+	n.m.send(pipeline.Claims, multi(check(n.writer.path), req), func(r *wire.Reply) { n.endCreate(r.Code, req.Path, n.writer.token) })
 }
 
 // createTogether makes a MultiLock's new nodes in one transaction, which halves its requests.
@@ -117,56 +117,56 @@ func (m *Machine) createTogether(c *claim) {
 	}
 	steps := make([]wire.Request, len(nodes))
 	for i, n := range nodes {
-		n.queue.pending, steps[i] = nil, m.startCreate(n)
+		n.queue.pending, steps[i] = nil, n.startCreate()
 	}
 	m.send(pipeline.Claims, multi(steps...), func(r *wire.Reply) {
 		for i, n := range nodes {
 			switch r.Code {
 			case wire.OK:
-				m.endCreate(n, r.Code, r.Paths[i], r.Zxid)
+				n.endCreate(r.Code, r.Paths[i], r.Zxid)
 			case wire.ConnectionLoss:
-				m.endCreate(n, r.Code, "", 0)
+				n.endCreate(r.Code, "", 0)
 			default:
-				m.endCreate(n, wire.NotSent, "", 0)
+				n.endCreate(wire.NotSent, "", 0)
 			}
 		}
 	})
 	for _, n := range nodes {
-		m.sendListing(n.queue.view, false)
+		n.queue.view.list(false)
 	}
 }
 
 // startCreate returns the create of a node that has been taken from the pending ones.
-func (m *Machine) startCreate(n *ownNode) wire.Request {
+func (n *ownNode) startCreate() wire.Request {
 	// The data is never null, because Curator's getParticipants throws on that.
 	req := wire.Request{Op: wire.OpCreate, Path: n.queue.view.path + "/", Data: append([]byte{}, n.part.ID...), Flags: wire.FlagEphemeral}
 	if n.writer == nil {
-		req.Path, req.Flags = req.Path+m.nextName(n), req.Flags|wire.FlagSequence
+		req.Path, req.Flags = req.Path+n.nextName(), req.Flags|wire.FlagSequence
 	} else {
-		req.Path += m.names.Downgrade(n.writer.name.Seq)
+		req.Path += n.m.names.Downgrade(n.writer.name.Seq)
 	}
-	n.state, m.madeNodes = nodeCreating, true
+	n.state, n.m.madeNodes = nodeCreating, true
 	n.queue.creating++
 	return req
 }
 
-func (m *Machine) endCreate(n *ownNode, code wire.Code, path string, token int64) {
+func (n *ownNode) endCreate(code wire.Code, path string, token int64) {
 	n.queue.creating--
-	if m.markViewDirty(n.queue.view); code != wire.OK {
-		m.onCreateFailed(n, code)
+	if n.queue.view.markDirty(); code != wire.OK {
+		n.onCreateFailed(code)
 		return
 	}
 	_, name := zkpath.Split(path)
-	m.onCreated(n, name, token)
+	n.onCreated(name, token)
 }
 
-func (m *Machine) onCreateFailed(n *ownNode, code wire.Code) {
+func (n *ownNode) onCreateFailed(code wire.Code) {
 	q := n.queue
 	if code == wire.ConnectionLoss || code == wire.Choked {
 		q.sweep = sweepNeedsBarrier // the node may exist; if so it is deleted, and made anew
 	}
 	if len(n.claims) == 0 {
-		m.markGone(n, false)
+		n.markGone(false)
 		return
 	}
 	i, _ := q.searchPending(n)
@@ -174,34 +174,34 @@ func (m *Machine) onCreateFailed(n *ownNode, code wire.Code) {
 	switch {
 	case code.Unanswered():
 	case code != wire.NoNode:
-		m.refuseNode(n, m.refusal("create a node under", q.view.path, code))
+		n.refuse(n.m.refusal("create a node under", q.view.path, code))
 	case n.writer != nil:
-		m.onContenderGone(n.writer.path)
-	case m.dirRefusal(&q.dir) != nil && n.serial <= q.dirAskedAt:
-		m.refuseNode(n, m.dirRefusal(&q.dir))
+		n.m.onContenderGone(n.writer.path)
+	case n.m.dirRefusal(&q.dir) != nil && n.serial <= q.dirAskedAt:
+		n.refuse(n.m.dirRefusal(&q.dir))
 	default:
 		q.dir.NotFound()
 	}
 }
 
-func (m *Machine) onCreated(n *ownNode, name string, token int64) {
+func (n *ownNode) onCreated(name string, token int64) {
 	q := n.queue
 	q.dir.Found()
 	parsed, ok := seqnode.Parse(name)
-	if !ok || !m.names.Made(name) || parsed.Kind != n.kind {
+	if !ok || !n.m.names.Made(name) || parsed.Kind != n.kind {
 		q.sweep = sweepNeedsListing
-		m.refuseNode(n, fmt.Errorf("tenure: the server named our node %q", name))
-		m.markGone(n, false)
+		n.refuse(fmt.Errorf("tenure: the server named our node %q", name))
+		n.markGone(false)
 		return
 	}
 	if parsed.Seq == seqnode.MaxSeq && len(n.claims) > 0 && !n.refused {
-		m.onLastNumber(n, q.view.path+"/"+name, token)
+		n.onLastNumber(q.view.path+"/"+name, token)
 		return
 	}
-	n.name, n.path, n.token, n.createdAt = parsed, q.view.path+"/"+name, token, m.nextSerial()
-	n.madeAt = m.now
+	n.name, n.path, n.token, n.createdAt = parsed, q.view.path+"/"+name, token, n.m.nextSerial()
+	n.madeAt = n.m.now
 	if len(n.claims) == 0 || n.refused {
-		m.deleteNode(n)
+		n.delete()
 		return
 	}
 
@@ -212,20 +212,20 @@ func (m *Machine) onCreated(n *ownNode, name string, token int64) {
 	}
 	if n.part.Election && !parsed.Ranked() && q.own > 1 {
 		// Throttling has put it behind a later node of ours, where nobody could pass it.
-		m.startOver(n.claims[0])
+		n.m.startOver(n.claims[0])
 		return
 	}
 	if n.blocked {
-		m.watchNode(n.path)
+		n.m.watchNode(n.path)
 	} else {
-		m.timers.Set(&n.timer, m.after(lazyWatch), func() { m.watchNode(n.path) })
+		n.m.timers.Set(&n.timer, n.m.after(lazyWatch), func() { n.m.watchNode(n.path) })
 	}
 	for _, c := range n.claims {
 		if !n.early {
-			m.announce(c)
+			n.m.announce(c)
 		}
 	}
-	m.markClaimsDirty(n.claims...)
+	n.m.markClaimsDirty(n.claims...)
 }
 
 // announce says that c has its place in line.

@@ -20,9 +20,9 @@ type deepWait struct {
 	audits int    // how many there have been since the last read
 }
 
-func (m *Machine) auditDeepWait(q *queue) {
+func (q *queue) auditDeepWait() {
 	d := &q.deep
-	if d.behind == "" || !m.link.up {
+	if d.behind == "" || !q.m.link.up {
 		return
 	}
 	d.audits++
@@ -31,13 +31,13 @@ func (m *Machine) auditDeepWait(q *queue) {
 	}
 	d.audits = 0
 	path := d.behind
-	m.send(pipeline.Claims, wire.Request{Op: wire.OpExists, Path: path}, func(r *wire.Reply) {
+	q.m.send(pipeline.Claims, wire.Request{Op: wire.OpExists, Path: path}, func(r *wire.Reply) {
 		if r.Code == wire.OK || r.Code.Unanswered() {
 			return
 		}
 		// It has gone or cannot be read, so we may have missed other events too.
-		m.readAgain(path)
+		q.m.readAgain(path)
 		q.epoch++
-		m.markViewDirty(q.view)
+		q.view.markDirty()
 	})
 }

@@ -31,7 +31,7 @@ func (m *Machine) enterLines(c *claim) bool {
 		if c.phase == claimClosing {
 			return false
 		}
-		if !first && (c.inOrder || c.spec.Try || !m.mayPush() || m.isBlocked(p.gate) || m.isBlocked(p.node)) {
+		if !first && (c.inOrder || c.spec.Try || !m.mayPush() || p.gate.isBlocked() || p.node.isBlocked()) {
 			m.leaveEarlyLines(c, i+1)
 			return false
 		}
@@ -101,7 +101,7 @@ func (m *Machine) outerNode(p *part) (*ownNode, error) {
 
 // hasPassed reports whether n is first in line. It ends a claim that will not wait for that.
 func (m *Machine) hasPassed(c *claim, p *part, n *ownNode) bool {
-	if m.isFirst(n) {
+	if n.isFirst() {
 		return true
 	}
 	if c.noWait && n.blocked {
@@ -181,14 +181,14 @@ func (m *Machine) discardInOrder(nodes []*ownNode, onGone func(evicted bool)) {
 	for i := 0; i < len(nodes); i++ {
 		n := nodes[i]
 		if n.state != nodeCreating || i+1 == len(nodes) || nodes[i+1].part != n.part || nodes[i+1].state != nodeInLine {
-			m.discard(n, onGone)
+			n.discard(onGone)
 			continue
 		}
 		i++
 		gate := nodes[i]
-		m.discard(n, func(evicted bool) {
+		n.discard(func(evicted bool) {
 			onGone(evicted)
-			m.discard(gate, onGone)
+			gate.discard(onGone)
 		})
 	}
 }

@@ -65,14 +65,14 @@ func (m *Machine) mustGiveWay(c *claim, first bool) bool {
 	if !m.health.Ailing() || first && m.lease.Ample(m.now) && c.phase != claimResuming {
 		return false
 	}
-	blocked := slices.ContainsFunc(c.parts, func(p part) bool { return m.isBlocked(p.gate) || m.isBlocked(p.node) })
+	blocked := slices.ContainsFunc(c.parts, func(p part) bool { return p.gate.isBlocked() || p.node.isBlocked() })
 	for i := range c.parts {
 		p := &c.parts[i]
 		if outer, _ := m.outerNode(p); outer != nil {
 			continue // the hold that it is inside keeps the others waiting anyway
 		}
 		for _, n := range [...]*ownNode{p.gate, p.node} {
-			if n == nil || n.terms > 0 || !m.isFirst(n) {
+			if n == nil || n.terms > 0 || !n.isFirst() {
 				continue
 			}
 			if !first && !m.health.Benched() && (blocked || m.now-n.firstSince < m.link.timeout.ailingPatience()) {
@@ -81,13 +81,13 @@ func (m *Machine) mustGiveWay(c *claim, first bool) bool {
 			if n.queue.strangerWaits(p.Permits) {
 				return true
 			}
-			m.markViewDirty(n.queue.view) // which then watches for one to come
+			n.queue.view.markDirty() // which then watches for one to come
 		}
 	}
 	return false
 }
 
-func (m *Machine) isBlocked(n *ownNode) bool { return n != nil && n.blocked && !m.isFirst(n) }
+func (n *ownNode) isBlocked() bool { return n != nil && n.blocked && !n.isFirst() }
 
 // strangerWaits reports whether a node of another session is blocked.
 func (q *queue) strangerWaits(permits int) bool {
@@ -104,8 +104,8 @@ func (q *queue) strangerWaits(permits int) bool {
 // staysOut reports whether n must not enter its line for now. A benched session joins
 // only a line in which no other session would block it, or it would soon be in the way
 // again. That does not apply to a claim that will not wait, or that is past a gate.
-func (m *Machine) staysOut(n *ownNode) bool {
-	if !m.health.Benched() || n.writer != nil || n.kind == seqnode.Permit || n.claims[0].noWait {
+func (n *ownNode) staysOut() bool {
+	if !n.m.health.Benched() || n.writer != nil || n.kind == seqnode.Permit || n.claims[0].noWait {
 		return false
 	}
 	var strangers seqnode.Ahead

@@ -43,17 +43,17 @@ type group struct {
 	audited int  // how many members the audits have checked
 }
 
-func (m *Machine) tellMembers(v *view) needs {
+func (v *view) tellMembers() needs {
 	if len(v.observers[Members]) == 0 {
-		m.dropGroup(v)
+		v.dropGroup()
 		return 0
 	}
 	if v.group == nil {
 		v.group = &group{changed: true}
-		m.syncObservers(v, Members, v.lane()) // ahead of the first listing
+		v.syncObservers(Members, v.lane()) // ahead of the first listing
 	}
 	g := v.group
-	if g.listedOn != m.link.id {
+	if g.listedOn != v.m.link.id {
 		return needsListing | needsChildWatch
 	}
 	if len(g.loading) > 0 {
@@ -69,7 +69,7 @@ func (m *Machine) tellMembers(v *view) needs {
 		g.members, g.changed = &members, false
 	}
 	for _, o := range v.observers[Members] {
-		m.tell(o, Observed{Members: g.members})
+		v.m.tell(o, Observed{Members: g.members})
 	}
 	return needsChildWatch | needsAudit
 }
@@ -77,36 +77,36 @@ func (m *Machine) tellMembers(v *view) needs {
 const membersPerAudit = 32
 
 // auditGroup has the next beat check the group's path, and a few of its members in turn.
-func (m *Machine) auditGroup(v *view) {
-	m.checkAtNextBeat(v.path)
+func (v *view) auditGroup() {
+	v.m.checkAtNextBeat(v.path)
 	if g := v.group; g.members != nil {
 		for range min(membersPerAudit, len(*g.members)) {
 			g.audited++
-			m.checkAtNextBeat(v.path + "/" + (*g.members)[g.audited%len(*g.members)].ID)
+			v.m.checkAtNextBeat(v.path + "/" + (*g.members)[g.audited%len(*g.members)].ID)
 		}
 	}
 }
 
-func (m *Machine) dropGroup(v *view) {
+func (v *view) dropGroup() {
 	if v.group != nil {
 		for id := range v.group.children {
-			m.watches.Forget(v.path + "/" + id)
+			v.m.watches.Forget(v.path + "/" + id)
 		}
 		v.group = nil
 	}
 }
 
-func (m *Machine) onGroupListing(v *view, ids []string) {
+func (v *view) onGroupListing(ids []string) {
 	ids = seqnode.WithoutKeeper(ids)
 	if len(ids) > MaxMembersRead {
-		m.refuseObservers(v, Members, TooManyMembers(m.userPath(v.path), len(ids), MaxMembersRead))
+		v.refuseObservers(Members, TooManyMembers(v.m.userPath(v.path), len(ids), MaxMembersRead))
 		return
 	}
 	g := v.group
-	before, newLink := g.children, g.listedOn != m.link.id
-	if g.children, g.listedOn = make(map[string]watch.Value, len(ids)), m.link.id; newLink {
+	before, newLink := g.children, g.listedOn != v.m.link.id
+	if g.children, g.listedOn = make(map[string]watch.Value, len(ids)), v.m.link.id; newLink {
 		g.loading = make(map[string]bool, len(ids))
-		m.requests.ExpectBulk(pipeline.Watches)
+		v.m.requests.ExpectBulk(pipeline.Watches)
 	}
 	for _, id := range ids {
 		value, known := before[id]
@@ -115,28 +115,28 @@ func (m *Machine) onGroupListing(v *view, ids []string) {
 			g.loading[id] = true
 		}
 		if newLink || !known {
-			m.readMember(v, id)
+			v.readMember(id)
 		}
 	}
 	for id, value := range before { // these have left
 		delete(g.loading, id)
-		m.watches.Forget(v.path + "/" + id) // in case its watch event was dropped
+		v.m.watches.Forget(v.path + "/" + id) // in case its watch event was dropped
 		g.changed = g.changed || value.Exists()
 	}
 }
 
 // readMember uses the watch on a child that another part of the machine has set, if any.
-func (m *Machine) readMember(v *view, id string) {
+func (v *view) readMember(id string) {
 	path := v.path + "/" + id
-	if value, watched := m.watches.Get(watch.Node(path)); watched {
-		m.onMemberRead(v, id, value)
+	if value, watched := v.m.watches.Get(watch.Node(path)); watched {
+		v.onMemberRead(id, value)
 	} else {
-		m.watchNode(path)
+		v.m.watchNode(path)
 	}
 }
 
 // onMemberRead takes in a child's value, which is zero if the child has gone.
-func (m *Machine) onMemberRead(v *view, id string, value watch.Value) {
+func (v *view) onMemberRead(id string, value watch.Value) {
 	g := v.group
 	old, listed := g.children[id]
 	if !listed {
@@ -147,5 +147,5 @@ func (m *Machine) onMemberRead(v *view, id string, value watch.Value) {
 		delete(g.children, id) // if it comes back, a listing shows it as new
 	}
 	g.changed = g.changed || value != old
-	m.markViewDirty(v)
+	v.markDirty()
 }

@@ -16,26 +16,26 @@ func (n *ownNode) setData(id string) wire.Request {
 	return wire.Request{Op: wire.OpSetData, Path: n.path, Data: append([]byte{}, id...), Version: n.version}
 }
 
-// onOwnData handles what a read of n returned.
-func (m *Machine) onOwnData(n *ownNode, data string, version int32) {
+// onData handles what a read of n returned.
+func (n *ownNode) onData(data string, version int32) {
 	n.version = version
 	if data != seqnode.RevokeData {
 		n.id = data
 		return
 	}
 	n.revoked = true
-	m.markClaimsDirty(n.claims...)
+	n.m.markClaimsDirty(n.claims...)
 	// The ID goes back, since others may use it as our address. Whatever comes of
 	// the write, the node's watch has it read again if it changes.
 	writeBack := func() {
-		if n.kind != seqnode.Latch && m.link.up {
-			m.send(pipeline.Claims, n.setData(n.id), func(*wire.Reply) {})
+		if n.kind != seqnode.Latch && n.m.link.up {
+			n.m.send(pipeline.Claims, n.setData(n.id), func(*wire.Reply) {})
 		}
 	}
 	if n.terms > 0 && slices.ContainsFunc(n.claims, func(c *claim) bool { return c.spec.Yield }) {
 		// A holder that yields is about to delete its node. A write just before that would
 		// use up its successor's watch, and so add a round trip to the handover.
-		m.timers.Set(&n.timer, m.after(lazyWatch), writeBack)
+		n.m.timers.Set(&n.timer, n.m.after(lazyWatch), writeBack)
 	} else {
 		writeBack()
 	}

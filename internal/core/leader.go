@@ -12,30 +12,30 @@ import (
 // tellLeader tells a queue's observers who is first. It watches only that node, so
 // candidates that come and go behind it wake nobody. It tells them only what is being
 // watched, so that a change is sure to be told too.
-func (m *Machine) tellLeader(q *queue) needs {
+func (q *queue) tellLeader() needs {
 	switch {
 	case len(q.view.observers[Leader]) == 0:
 		return 0
 	case !q.view.listed:
 		return needsListing
 	case len(q.line) == 0:
-		if m.watches.IsSet(q.view.childWatch()) {
-			m.announceLeader(q, "", watch.Value{})
+		if q.m.watches.IsSet(q.view.childWatch()) {
+			q.announceLeader("", watch.Value{})
 		}
 		return needsChildWatch
 	}
 	first, path := q.line[0], q.pathAt(0)
-	switch value, watched := m.watches.Get(watch.Node(path)); {
+	switch value, watched := q.m.watches.Get(watch.Node(path)); {
 	case first.own != nil && first.own.listedIn == 0:
 		return needsListing // others may have joined before it
 	case watched:
-		m.announceLeader(q, path, value)
+		q.announceLeader(path, value)
 	case first.refusal != wire.OK:
-		m.refuseObservers(q.view, Leader, m.refusal("watch", path, first.refusal))
-	case !q.exact && !m.watches.Asked(watch.Node(path)):
+		q.view.refuseObservers(Leader, q.m.refusal("watch", path, first.refusal))
+	case !q.exact && !q.m.watches.Asked(watch.Node(path)):
 		return needsListing
 	default:
-		m.watchNode(path)
+		q.m.watchNode(path)
 	}
 	return needsAudit
 }
@@ -48,15 +48,15 @@ type lastID struct {
 	timer timers.Timer // runs while the ID stands
 }
 
-func (m *Machine) announceLeader(q *queue, node string, read watch.Value) {
+func (q *queue) announceLeader(node string, read watch.Value) {
 	revoked := read.Data == seqnode.RevokeData
 	switch {
 	case !revoked:
 		q.lastID.node = ""
-		m.timers.Stop(&q.lastID.timer)
+		q.m.timers.Stop(&q.lastID.timer)
 	case q.lastID.node != node:
 		q.lastID.node = node
-		m.timers.Set(&q.lastID.timer, m.after(m.link.timeout.idWait()), func() { m.markViewDirty(q.view) })
+		q.m.timers.Set(&q.lastID.timer, q.m.after(q.m.link.timeout.idWait()), func() { q.view.markDirty() })
 	}
 	for _, o := range q.view.observers[Leader] {
 		value := read
@@ -67,23 +67,23 @@ func (m *Machine) announceLeader(q *queue, node string, read watch.Value) {
 		if q.lastID.timer.Running() && o.last.Node == node {
 			value.Data = o.last.Value.Data
 		}
-		m.tell(o, Observed{Node: node, Value: value})
+		q.m.tell(o, Observed{Node: node, Value: value})
 	}
 }
 
 // tellLine tells a queue's observers who is in it. That takes a listing and its watch.
-func (m *Machine) tellLine(q *queue) needs {
+func (q *queue) tellLine() needs {
 	if len(q.view.observers[Line]) == 0 {
 		return 0
 	}
-	if q.view.listed && m.watches.IsSet(q.view.childWatch()) {
+	if q.view.listed && q.m.watches.IsSet(q.view.childWatch()) {
 		line := make([]seqnode.Node, len(q.line))
 		for i, c := range q.line {
 			line[i] = c.Node
 		}
 		for _, o := range q.view.observers[Line] {
 			if !o.told || !slices.Equal(*o.last.Line, line) {
-				m.tell(o, Observed{Line: &line})
+				q.m.tell(o, Observed{Line: &line})
 			}
 		}
 	}

@@ -66,7 +66,7 @@ func (in LinkUp) apply(m *Machine) {
 	}
 
 	for _, n := range inOrder(m.deleting) {
-		m.deleteNode(n)
+		n.delete()
 	}
 	// Watches are not replayed, since a replay may lose or reorder them. Every node is
 	// read again instead.
@@ -199,7 +199,7 @@ func (m *Machine) dropLink() {
 	m.timers.Stop(&m.late.sweep)
 	m.watches.Reset()
 	for _, v := range inOrder(m.views) {
-		m.markViewDirty(v)
+		v.markDirty()
 		v.queue.epoch++
 		v.listed, v.absent = false, false
 	}
@@ -229,13 +229,13 @@ func (m *Machine) forgetSession(cause error) {
 	for _, v := range inOrder(m.views) {
 		q := &v.queue
 		for _, n := range q.ownNodes() {
-			m.loseNode(n, cause)
+			n.lose(cause)
 		}
 		q.line, q.sweep, q.doubt = nil, sweepDone, doubt{}
-		m.markViewDirty(v)
+		v.markDirty()
 	}
 	for _, n := range inOrder(m.deleting) {
-		m.markGone(n, false)
+		n.markGone(false)
 	}
 	m.lease.End()
 	m.announceLease()

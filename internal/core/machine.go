@@ -136,7 +136,7 @@ func (m *Machine) advance() {
 		case m.dirtyViews.Len() > 0:
 			v := m.dirtyViews.Pop()
 			v.dirty = false
-			m.advanceView(v)
+			v.advance()
 		default:
 			return
 		}
@@ -152,16 +152,16 @@ func (m *Machine) markClaimsDirty(claims ...*claim) {
 	}
 }
 
-func (m *Machine) markViewDirty(v *view) {
+func (v *view) markDirty() {
 	if !v.dirty {
 		v.dirty = true
-		m.dirtyViews.Push(v)
+		v.m.dirtyViews.Push(v)
 	}
 }
 
 func (m *Machine) markAllDirty() {
 	for _, v := range inOrder(m.views) {
-		m.markViewDirty(v)
+		v.markDirty()
 	}
 	m.markClaimsDirty(inOrder(m.claims)...)
 }
@@ -191,7 +191,7 @@ func (Close) apply(m *Machine) {
 	Shutdown{}.apply(m)
 	m.closed = true
 	for _, mb := range inOrder(m.memberships) {
-		m.endMembership(mb, ErrClosed)
+		mb.end(ErrClosed)
 	}
 	m.dropLink()
 	m.forgetSession(ErrClosed)

@@ -19,6 +19,7 @@ import (
 // an expiry, an eviction and a lost reply alike.
 type membership struct {
 	JoinGroup
+	m        *Machine
 	view     *view    // of the node itself
 	revision uint64   // of Data: 1 at first, and then as in SetMemberData
 	size     int      // its share of the machine's nodeBytes
@@ -42,15 +43,15 @@ func (in JoinGroup) apply(m *Machine) {
 	mb := m.addMembership(in)
 	m.memberships[in.Member] = mb
 	if m.draining {
-		m.endMembership(mb, ErrClosed)
+		mb.end(ErrClosed)
 	} else if m.nodeBytes > maxLogRecord {
-		m.endMembership(mb, errTooManyNodes)
+		mb.end(errTooManyNodes)
 	}
 }
 
 func (m *Machine) addMembership(in JoinGroup) *membership {
 	dir, _ := zkpath.Split(in.Path)
-	mb := &membership{JoinGroup: in, dir: m.dirs.Dir(dir), view: m.viewOf(in.Path), revision: 1, size: 4 + len(in.Path)}
+	mb := &membership{JoinGroup: in, m: m, dir: m.dirs.Dir(dir), view: m.viewOf(in.Path), revision: 1, size: 4 + len(in.Path)}
 	mb.view.memberships = append(mb.view.memberships, mb)
 	m.nodeBytes += mb.size
 	return mb
@@ -59,105 +60,105 @@ func (m *Machine) addMembership(in JoinGroup) *membership {
 func (in SetMemberData) apply(m *Machine) {
 	if mb := m.memberships[in.Member]; mb != nil && in.Revision > mb.revision {
 		mb.Data, mb.revision = in.Data, in.Revision
-		m.markViewDirty(mb.view)
+		mb.view.markDirty()
 	}
 }
 
 func (in LeaveGroup) apply(m *Machine) {
 	if mb := m.memberships[in.Member]; mb != nil {
-		m.endMembership(mb, in.Cause)
+		mb.end(in.Cause)
 	}
 }
 
-func (m *Machine) endMembership(mb *membership, err error) {
+func (mb *membership) end(err error) {
 	if !mb.ending {
 		mb.ending, mb.err = true, err
 	}
-	m.markViewDirty(mb.view)
+	mb.view.markDirty()
 }
 
 // reportEnd tells the caller that the node is gone, or is left to the session to delete.
-func (m *Machine) reportEnd(mb *membership) {
+func (mb *membership) reportEnd() {
 	if !mb.ended {
 		mb.ended = true
-		delete(m.memberships, mb.Member)
-		m.emit(MemberDone{Member: mb.Member, Err: mb.err, Undeleted: mb.undeleted})
+		delete(mb.m.memberships, mb.Member)
+		mb.m.emit(MemberDone{Member: mb.Member, Err: mb.err, Undeleted: mb.undeleted})
 	}
 }
 
-func (m *Machine) forgetMembership(mb *membership) {
-	m.reportEnd(mb)
-	m.timers.Stop(&mb.retry)
-	m.nodeBytes -= mb.size
+func (mb *membership) forget() {
+	mb.reportEnd()
+	mb.m.timers.Stop(&mb.retry)
+	mb.m.nodeBytes -= mb.size
 	mb.view.memberships = slices.DeleteFunc(mb.view.memberships, func(other *membership) bool { return other == mb })
-	m.markViewDirty(mb.view)
+	mb.view.markDirty()
 }
 
 // advanceMemberships lets the first membership of a node act. Any others wait for it to end.
-func (m *Machine) advanceMemberships(v *view) {
+func (v *view) advanceMemberships() {
 	if all := v.memberships; len(all) > 1 && all[0].ended && !all[0].busy() && !all[1].ending {
 		// The node could not be deleted, or not yet. The next membership takes it over.
 		all[1].counted, all[1].unsure = all[0].counted, all[0].unsure
-		m.forgetMembership(all[0])
+		all[0].forget()
 	}
 	for i, mb := range slices.Clone(v.memberships) {
 		switch {
-		case mb.ending && !mb.busy() && (i > 0 || !mb.counted || m.link.session == 0):
-			m.forgetMembership(mb) // it has no node
-		case mb.ending && !m.link.up:
-			m.reportEnd(mb)
-		case !m.link.up || mb.busy() || mb.retry.Running():
+		case mb.ending && !mb.busy() && (i > 0 || !mb.counted || v.m.link.session == 0):
+			mb.forget() // it has no node
+		case mb.ending && !v.m.link.up:
+			mb.reportEnd()
+		case !v.m.link.up || mb.busy() || mb.retry.Running():
 		case i == 0:
-			m.advanceMembership(mb)
+			mb.advance()
 		case !v.memberships[0].ending:
-			m.reportState(mb, MemberState{Taken: true})
+			mb.reportState(MemberState{Taken: true})
 		}
 	}
 }
 
-func (m *Machine) advanceMembership(mb *membership) {
-	value, watched := m.watches.Get(watch.Node(mb.Path))
+func (mb *membership) advance() {
+	value, watched := mb.m.watches.Get(watch.Node(mb.Path))
 	switch {
 	case mb.unsure:
-		m.sendFor(mb, multi(check(mb.Path)), func(*wire.Reply) { m.readAfresh(mb.view) })
+		mb.send(multi(check(mb.Path)), func(*wire.Reply) { mb.view.readAfresh() })
 	case !mb.counted:
-		m.countMembers(mb)
+		mb.countMembers()
 	case !watched && !mb.view.absent:
-		m.watchNode(mb.Path)
-	case mb.ending && value.Owner != m.link.session:
-		m.forgetMembership(mb)
+		mb.m.watchNode(mb.Path)
+	case mb.ending && value.Owner != mb.m.link.session:
+		mb.forget()
 	case mb.ending:
-		m.deleteMember(mb, value.Version)
+		mb.delete(value.Version)
 	case !value.Exists():
-		m.createMember(mb)
-	case value.Owner != m.link.session:
-		m.reportState(mb, MemberState{Taken: true})
+		mb.create()
+	case value.Owner != mb.m.link.session:
+		mb.reportState(MemberState{Taken: true})
 	case !mb.placed:
-		m.countAgain(mb, &MemberState{Created: value.Czxid})
-	case value.Data != mb.Data || m.late.threatens(mb.Path, value.Version):
-		m.storeMemberData(mb, value)
+		mb.countAgain(&MemberState{Created: value.Czxid})
+	case value.Data != mb.Data || mb.m.late.threatens(mb.Path, value.Version):
+		mb.store(value)
 	default:
-		m.reportState(mb, MemberState{Created: value.Czxid, Revision: mb.revision})
+		mb.reportState(MemberState{Created: value.Czxid, Revision: mb.revision})
 	}
 }
 
 func (mb *membership) busy() bool { return mb.pending > 0 }
 
-// sendFor sends a request of a membership's, and calls done only if that is answered.
-func (m *Machine) sendFor(mb *membership, req wire.Request, done func(*wire.Reply)) {
+// send sends a request of a membership's, and calls done only if that is answered.
+func (mb *membership) send(req wire.Request, done func(*wire.Reply)) {
 	ln := pipeline.Calls
 	if req.Op == wire.OpDelete {
 		ln = pipeline.Deletes
 	}
 	mb.pending++
-	m.send(ln, req, func(r *wire.Reply) {
+	mb.m.send(ln, req, func(r *wire.Reply) {
 		mb.pending--
-		m.markViewDirty(mb.view)
+		mb.view.markDirty()
 		if r.Code != wire.NotSent && req.Op.IsWrite() {
 			mb.unsure = r.Code.MayHaveRun()
 		}
 		if r.Code.MayHaveRun() {
-			m.late.noteSet(req)
+			mb.m.late.noteSet(req)
 		}
 		if !r.Code.Unanswered() {
 			done(r)
@@ -165,12 +166,12 @@ func (m *Machine) sendFor(mb *membership, req wire.Request, done func(*wire.Repl
 	})
 }
 
-func (m *Machine) countMembers(mb *membership) {
+func (mb *membership) countMembers() {
 	dir, _ := zkpath.Split(mb.Path)
-	m.watchNode(mb.Path)
-	m.sendFor(mb, wire.Request{Op: wire.OpExists, Path: dir}, func(r *wire.Reply) {
+	mb.m.watchNode(mb.Path)
+	mb.send(wire.Request{Op: wire.OpExists, Path: dir}, func(r *wire.Reply) {
 		if count := int(r.Stat.NumChildren); count >= MaxMembers && mb.view.absent {
-			m.endMembership(mb, TooManyMembers(m.userPath(dir), count, MaxMembers))
+			mb.end(TooManyMembers(mb.m.userPath(dir), count, MaxMembers))
 			return
 		}
 		mb.counted = true
@@ -181,100 +182,100 @@ func (m *Machine) countMembers(mb *membership) {
 // countAgain counts the members once our node is among them, since many joins may have found
 // room at once. made describes that node by the time of the reply, if it exists. A node too many
 // goes at once, so that the group never grows far past its limit.
-func (m *Machine) countAgain(mb *membership, made *MemberState) {
+func (mb *membership) countAgain(made *MemberState) {
 	dir, _ := zkpath.Split(mb.Path)
-	m.sendFor(mb, wire.Request{Op: wire.OpExists, Path: dir}, func(r *wire.Reply) {
+	mb.send(wire.Request{Op: wire.OpExists, Path: dir}, func(r *wire.Reply) {
 		switch others := int(r.Stat.NumChildren) - 1; {
 		case made.Created == 0:
 		case others < MaxMembers:
 			mb.placed = true
-			m.reportState(mb, *made)
-		case m.link.up:
-			m.endMembership(mb, TooManyMembers(m.userPath(dir), others, MaxMembers))
-			m.deleteMember(mb, 0)
+			mb.reportState(*made)
+		case mb.m.link.up:
+			mb.end(TooManyMembers(mb.m.userPath(dir), others, MaxMembers))
+			mb.delete(0)
 		}
 	})
 }
 
-func (m *Machine) createMember(mb *membership) {
+func (mb *membership) create() {
 	if mb.dir.Missing() {
-		m.makeDir(&mb.dir, mb.Persistent)
+		mb.m.makeDir(&mb.dir, mb.Persistent)
 	}
 	made := MemberState{Revision: mb.revision}
-	m.madeNodes = true
+	mb.m.madeNodes = true
 	create := wire.Request{Op: wire.OpCreate, Path: mb.Path, Data: append([]byte{}, mb.Data...), Flags: wire.FlagEphemeral}
-	m.sendFor(mb, m.late.stepOver(create, 0), func(r *wire.Reply) {
+	mb.send(mb.m.late.stepOver(create, 0), func(r *wire.Reply) {
 		switch {
 		case r.Code == wire.OK:
 			made.Created = r.Zxid
 			if mb.placed {
-				m.reportState(mb, made)
+				mb.reportState(made)
 			}
 			fallthrough
 		case r.Code == wire.NodeExists:
 			mb.dir.Reset()
-			m.readAfresh(mb.view)
+			mb.view.readAfresh()
 		case r.Code != wire.NoNode:
-			m.endMembership(mb, m.refusal("create", mb.Path, r.Code))
-		case m.dirRefusal(&mb.dir) != nil:
-			m.endMembership(mb, m.dirRefusal(&mb.dir))
+			mb.end(mb.m.refusal("create", mb.Path, r.Code))
+		case mb.m.dirRefusal(&mb.dir) != nil:
+			mb.end(mb.m.dirRefusal(&mb.dir))
 		default:
 			mb.dir.Expect(true)
 		}
 	})
 	if !mb.placed {
-		m.countAgain(mb, &made)
+		mb.countAgain(&made)
 	}
 }
 
-func (m *Machine) storeMemberData(mb *membership, old watch.Value) {
+func (mb *membership) store(old watch.Value) {
 	revision := mb.revision
 	set := wire.Request{Op: wire.OpSetData, Path: mb.Path, Data: append([]byte{}, mb.Data...), Version: old.Version}
-	m.sendFor(mb, m.late.stepOver(set, old.Version+1), func(r *wire.Reply) {
+	mb.send(mb.m.late.stepOver(set, old.Version+1), func(r *wire.Reply) {
 		switch r.Code {
 		case wire.OK:
-			m.reportState(mb, MemberState{Created: old.Czxid, Revision: revision})
+			mb.reportState(MemberState{Created: old.Czxid, Revision: revision})
 		case wire.NoNode, wire.BadVersion:
 		default:
-			m.endMembership(mb, m.refusal("set", mb.Path, r.Code))
+			mb.end(mb.m.refusal("set", mb.Path, r.Code))
 		}
-		m.readAfresh(mb.view)
+		mb.view.readAfresh()
 	})
 }
 
-func (m *Machine) deleteMember(mb *membership, version int32) {
-	m.sendFor(mb, wire.Request{Op: wire.OpDelete, Path: mb.Path, Version: version}, func(r *wire.Reply) {
+func (mb *membership) delete(version int32) {
+	mb.send(wire.Request{Op: wire.OpDelete, Path: mb.Path, Version: version}, func(r *wire.Reply) {
 		switch r.Code {
 		case wire.OK, wire.NoNode:
-			m.forgetMembership(mb)
+			mb.forget()
 		case wire.BadVersion:
 		default:
-			m.refuseMembership(mb, m.refusal("delete", mb.Path, r.Code))
+			mb.refuse(mb.m.refusal("delete", mb.Path, r.Code))
 		}
-		m.readAfresh(mb.view)
+		mb.view.readAfresh()
 	})
 }
 
-// refuseMembership ends a membership whose node cannot be read or deleted. If that node
+// refuse ends a membership whose node cannot be read or deleted. If that node
 // may be ours, the session keeps trying to delete it.
-func (m *Machine) refuseMembership(mb *membership, err error) {
-	if m.endMembership(mb, err); !mb.counted || mb.retry.Running() {
+func (mb *membership) refuse(err error) {
+	if mb.end(err); !mb.counted || mb.retry.Running() {
 		return
 	}
 	mb.undeleted = err
-	m.reportEnd(mb)
-	m.warn("cannot delete a member's node; will retry", mb.Path, err)
-	m.timers.Set(&mb.retry, m.after(m.link.timeout.whole()), func() { m.markViewDirty(mb.view) })
+	mb.reportEnd()
+	mb.m.warn("cannot delete a member's node; will retry", mb.Path, err)
+	mb.m.timers.Set(&mb.retry, mb.m.after(mb.m.link.timeout.whole()), func() { mb.view.markDirty() })
 }
 
-func (m *Machine) reportState(mb *membership, state MemberState) {
+func (mb *membership) reportState(state MemberState) {
 	if state.Member = mb.Member; state == mb.last || mb.ending {
 		return
 	}
 	if mb.last = state; state.Taken {
-		m.warn("another member has this ID; waiting for its node to go", mb.Path, nil)
+		mb.m.warn("another member has this ID; waiting for its node to go", mb.Path, nil)
 	}
-	m.emit(state)
+	mb.m.emit(state)
 }
 
 // deleteStrayMember deletes a member's node that no membership wants, once it is seen to be ours.

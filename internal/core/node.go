@@ -33,6 +33,7 @@ const (
 
 // ownNode is one ephemeral node of ours, from before its create to after its delete.
 type ownNode struct {
+	m      *Machine
 	queue  *queue
 	part   *Part
 	kind   seqnode.Kind // differs from the part's for a semaphore's gate
@@ -75,21 +76,21 @@ type ownNode struct {
 
 func (m *Machine) newNode(c *claim, p *part, dir string, kind seqnode.Kind) *ownNode {
 	q := &m.viewOf(dir).queue
-	n := &ownNode{queue: q, part: p.Part, kind: kind, id: p.ID, early: p.early, serial: m.nextSerial(), claims: []*claim{c}, size: nodeBytes(dir)}
+	n := &ownNode{m: m, queue: q, part: p.Part, kind: kind, id: p.ID, early: p.early, serial: m.nextSerial(), claims: []*claim{c}, size: nodeBytes(dir)}
 	q.pending = append(q.pending, n)
 	if m.nodeBytes += n.size; m.nodeBytes > maxLogRecord {
-		m.refuseNode(n, errTooManyNodes)
+		n.refuse(errTooManyNodes)
 	}
 	return n
 }
 
 // isFirst reports whether nobody blocks n. What an earlier link showed counts only
 // while a term that outlived that link vouches for the node.
-func (m *Machine) isFirst(n *ownNode) bool { return n.terms > 0 || m.link.is(n.firstOn) }
+func (n *ownNode) isFirst() bool { return n.terms > 0 || n.m.link.is(n.firstOn) }
 
 // discard removes a node that no claim uses. It calls whenGone once the node is gone,
 // or is left for a later link to delete.
-func (m *Machine) discard(n *ownNode, whenGone func(evicted bool)) {
+func (n *ownNode) discard(whenGone func(evicted bool)) {
 	n.whenGone = whenGone
 	switch q := n.queue; n.state {
 	case nodePending:
@@ -97,15 +98,15 @@ func (m *Machine) discard(n *ownNode, whenGone func(evicted bool)) {
 			q.pending = slices.Delete(q.pending, i, i+1)
 			n.awaitTurn()
 		}
-		m.markViewDirty(q.view)
-		m.markGone(n, false)
+		q.view.markDirty()
+		n.markGone(false)
 	case nodeCreating: // the reply will find that it has no claim
 	case nodeInLine:
 		// No term will rest on it again, so our other nodes need not wait for the
 		// server to confirm the delete. This is the handoff within a session.
-		m.removeFromLine(n)
-		m.deleteWithParents(n)
-		m.deleteNode(n)
+		n.leaveLine()
+		n.deleteWithParents()
+		n.delete()
 	case nodeDeleting, nodeGone:
 		if !n.deleteSent {
 			n.reportGone(false)
@@ -113,45 +114,45 @@ func (m *Machine) discard(n *ownNode, whenGone func(evicted bool)) {
 	}
 }
 
-func (m *Machine) removeFromLine(n *ownNode) {
+func (n *ownNode) leaveLine() {
 	if i, ok := n.queue.search(n.name); ok {
 		n.queue.remove(i)
 	}
-	m.unwatchSoon()
-	m.markViewDirty(n.queue.view)
-	m.timers.Stop(&n.timer)
-	m.stopBeatingFor(n)
+	n.m.unwatchSoon()
+	n.queue.view.markDirty()
+	n.m.timers.Stop(&n.timer)
+	n.m.stopBeatingFor(n)
 }
 
-// deleteNode deletes n now, and on every later link until it is gone.
-func (m *Machine) deleteNode(n *ownNode) {
-	n.state, m.deleting[n.path] = nodeDeleting, n
-	if !m.link.up {
+// delete deletes n now, and on every later link until it is gone.
+func (n *ownNode) delete() {
+	n.state, n.m.deleting[n.path] = nodeDeleting, n
+	if !n.m.link.up {
 		n.reportGone(false)
 		return
 	}
-	m.timers.Stop(&n.timer)
+	n.m.timers.Stop(&n.timer)
 	n.deleteSent = true
-	m.send(pipeline.Deletes, wire.Request{Op: wire.OpDelete, Path: n.path, Version: wire.AnyVersion}, func(r *wire.Reply) {
+	n.m.send(pipeline.Deletes, wire.Request{Op: wire.OpDelete, Path: n.path, Version: wire.AnyVersion}, func(r *wire.Reply) {
 		if n.deleteSent = false; n.state == nodeGone {
 			return
 		}
 		if r.Code == wire.OK || r.Code == wire.NoNode {
-			m.markGone(n, r.Code == wire.NoNode)
+			n.markGone(r.Code == wire.NoNode)
 			return
 		}
 		if !r.Code.Unanswered() {
-			n.doubt.open, n.undeleted = false, m.refusal("delete", n.path, r.Code)
-			m.warn("cannot delete our node, which blocks others; will retry", n.path, n.undeleted)
-			m.timers.Set(&n.timer, m.after(m.link.timeout.whole()), func() { m.deleteNode(n) })
+			n.doubt.open, n.undeleted = false, n.m.refusal("delete", n.path, r.Code)
+			n.m.warn("cannot delete our node, which blocks others; will retry", n.path, n.undeleted)
+			n.m.timers.Set(&n.timer, n.m.after(n.m.link.timeout.whole()), func() { n.delete() })
 		}
 		n.reportGone(false)
 	})
 }
 
-// isDeletingAheadOf reports whether the server may still have a node of ours ahead of n.
-func (m *Machine) isDeletingAheadOf(n *ownNode) bool {
-	for path := range m.deleting {
+// isBehindOurDeletes reports whether the server may still have a node of ours ahead of n.
+func (n *ownNode) isBehindOurDeletes() bool {
+	for path := range n.m.deleting {
 		parent, child := zkpath.Split(path)
 		if parent != n.queue.view.path {
 			continue
@@ -164,17 +165,17 @@ func (m *Machine) isDeletingAheadOf(n *ownNode) bool {
 	return false
 }
 
-func (m *Machine) markGone(n *ownNode, evicted bool) {
-	m.nodeBytes -= n.size
+func (n *ownNode) markGone(evicted bool) {
+	n.m.nodeBytes -= n.size
 	n.state, n.size, n.undeleted = nodeGone, 0, nil
-	delete(m.deleting, n.path)
-	if dir, _ := zkpath.Split(n.path); m.views[dir] != nil && m.views[dir].queue.candidates > 0 {
+	delete(n.m.deleting, n.path)
+	if dir, _ := zkpath.Split(n.path); n.m.views[dir] != nil && n.m.views[dir].queue.candidates > 0 {
 		// A ranked node may have been waiting for this. It could be passed until now, so the
 		// last listing no longer shows that it exists.
-		m.views[dir].queue.exact = false
-		m.markViewDirty(m.views[dir])
+		n.m.views[dir].queue.exact = false
+		n.m.views[dir].markDirty()
 	}
-	m.timers.Stop(&n.timer)
+	n.m.timers.Stop(&n.timer)
 	n.reportGone(evicted)
 }
 
@@ -185,25 +186,25 @@ func (n *ownNode) reportGone(evicted bool) {
 	}
 }
 
-// loseNode handles a node in line that has gone without our delete.
-func (m *Machine) loseNode(n *ownNode, cause error) {
+// lose handles a node in line that has gone without our delete.
+func (n *ownNode) lose(cause error) {
 	if n.state != nodeInLine {
 		return
 	}
-	m.removeFromLine(n)
-	m.markGone(n, false)
+	n.leaveLine()
+	n.markGone(false)
 	for _, c := range slices.Clone(n.claims) {
-		m.onNodeLost(c, cause)
+		n.m.onNodeLost(c, cause)
 	}
 }
 
-// refuseNode ends n's claims for a reason that no retry can cure.
-func (m *Machine) refuseNode(n *ownNode, err error) {
+// refuse ends n's claims for a reason that no retry can cure.
+func (n *ownNode) refuse(err error) {
 	n.refused = true
-	m.stopBeatingFor(n)
+	n.m.stopBeatingFor(n)
 	for _, c := range n.claims {
-		if m.closeClaim(c, err); c.term != nil {
-			m.raiseDoubt(c.term, err)
+		if n.m.closeClaim(c, err); c.term != nil {
+			n.m.raiseDoubt(c.term, err)
 		}
 	}
 }

@@ -50,15 +50,15 @@ func (in Unobserve) apply(m *Machine) {
 }
 
 // syncObservers sends a sync for each observer of v that still needs one.
-func (m *Machine) syncObservers(v *view, of Subject, ln pipeline.Lane) {
+func (v *view) syncObservers(of Subject, ln pipeline.Lane) {
 	for _, o := range v.observers[of] {
 		if o.syncsLeft > 0 && !o.syncing {
 			o.syncing = true
-			m.send(ln, wire.Request{Op: wire.OpSync, Path: v.path}, func(r *wire.Reply) {
+			v.m.send(ln, wire.Request{Op: wire.OpSync, Path: v.path}, func(r *wire.Reply) {
 				if o.syncing = false; !r.Code.Unanswered() {
 					o.syncsLeft--
 				}
-				m.markViewDirty(v)
+				v.markDirty()
 			})
 		}
 	}
@@ -72,34 +72,34 @@ func (m *Machine) tell(o *observer, news Observed) {
 	}
 }
 
-func (m *Machine) refuseObservers(v *view, of Subject, err error) {
+func (v *view) refuseObservers(of Subject, err error) {
 	for _, o := range v.observers[of] {
-		m.emit(Observed{Observer: o.last.Observer, Err: err})
+		v.m.emit(Observed{Observer: o.last.Observer, Err: err})
 	}
 	if v.observers[of] = nil; of == Members {
-		m.dropGroup(v)
+		v.dropGroup()
 	}
-	m.unwatchSoon()
-	m.markViewDirty(v)
+	v.m.unwatchSoon()
+	v.markDirty()
 }
 
 // tellData tells v's observers of its node's data. A server never answers a session from
 // an older state than one which that session has seen, and opening a session is a write,
 // so the values that they get never go back.
-func (m *Machine) tellData(v *view) needs {
+func (v *view) tellData() needs {
 	if len(v.observers[Data]) == 0 {
 		return 0
 	}
-	m.syncObservers(v, Data, pipeline.Watches)
-	switch value, watched := m.watches.Get(watch.Node(v.path)); {
+	v.syncObservers(Data, pipeline.Watches)
+	switch value, watched := v.m.watches.Get(watch.Node(v.path)); {
 	case watched:
 		for _, o := range v.observers[Data] {
-			m.tell(o, Observed{Value: value})
+			v.m.tell(o, Observed{Value: value})
 		}
 	case v.absent:
-		m.watchForPath(v)
+		v.watchForPath()
 	default:
-		m.watchNode(v.path)
+		v.m.watchNode(v.path)
 	}
 	return needsAudit
 }

@@ -27,9 +27,9 @@ func (m *Machine) dirRefusal(d *dirs.Dir) error {
 // It can delete nothing but those containers. A listing has shown n in them, and while n
 // exists they cannot have been replaced. The transaction fails if n is gone, or if one of them
 // has been given data or another child.
-func (m *Machine) deleteWithParents(n *ownNode) {
+func (n *ownNode) deleteWithParents() {
 	q := n.queue
-	if !m.link.up || n.listedIn == 0 || n.part.Election || len(q.line)+len(q.pending)+q.creating > 0 {
+	if !n.m.link.up || n.listedIn == 0 || n.part.Election || len(q.line)+len(q.pending)+q.creating > 0 {
 		return
 	}
 	parents := q.dir.TakeDeletes(smallRequest)
@@ -37,9 +37,9 @@ func (m *Machine) deleteWithParents(n *ownNode) {
 		return
 	}
 	steps := append([]wire.Request{{Op: wire.OpDelete, Path: n.path, Version: wire.AnyVersion}}, parents...)
-	m.send(pipeline.Deletes, multi(steps...), func(r *wire.Reply) {
+	n.m.send(pipeline.Deletes, multi(steps...), func(r *wire.Reply) {
 		if r.Code == wire.OK {
-			m.markGone(n, false)
+			n.markGone(false)
 		}
 	})
 }

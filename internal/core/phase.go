@@ -138,7 +138,7 @@ func (m *Machine) stopVouching(t *term) {
 	}
 	for _, n := range t.nodes {
 		if n.terms--; n.terms == 0 && n.state == nodeInLine {
-			m.markViewDirty(n.queue.view)
+			n.queue.view.markDirty()
 		}
 	}
 }

@@ -70,7 +70,7 @@ func (m *Machine) noteRevocation(n *ownNode) {
 	m.send(pipeline.Claims, wire.Request{Op: wire.OpExists, Path: n.path}, func(r *wire.Reply) { revokedAt = r.Stat.Mtime })
 	m.send(pipeline.Claims, wire.Request{Op: wire.OpChildren, Path: q.view.path}, func(r *wire.Reply) {
 		q.ranking.asking = false
-		m.markViewDirty(q.view)
+		q.view.markDirty()
 		line := seqnode.Line(r.Children)
 		if revokedAt == 0 || len(line) < 2 || line[0] != n.name || line[1].Rank().Priority <= n.part.Priority {
 			return
@@ -121,7 +121,7 @@ func (m *Machine) preemptIfDue(q *queue) needs {
 	}
 	since := max(reign.nextSince, m.waitAfterUnseating(n))
 	due := max(since+min(n.part.PreemptAfter, Never-since), m.probation.End())
-	wake := func() { m.markViewDirty(q.view) }
+	wake := func() { q.view.markDirty() }
 	switch {
 	case due == Never:
 	case m.now < due:

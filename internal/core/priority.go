@@ -35,18 +35,18 @@ type reign struct {
 
 // nextName returns the name for n's create. A name is ranked only if it has to be: to
 // carry a rank, or to let others pass it although our own session may lead.
-func (m *Machine) nextName(n *ownNode) string {
+func (n *ownNode) nextName() string {
 	if n.part.Kind == seqnode.Permit {
-		return m.names.NextCounted(n.kind, n.part.Permits)
+		return n.m.names.NextCounted(n.kind, n.part.Permits)
 	}
 	if !n.part.Election {
-		return m.names.Next(n.kind)
+		return n.m.names.Next(n.kind)
 	}
-	rank := seqnode.Rank{Priority: n.part.Priority, Unseated: m.unseatings.at(n.queue.view.path, m.now)}
+	rank := seqnode.Rank{Priority: n.part.Priority, Unseated: n.m.unseatings.at(n.queue.view.path, n.m.now)}
 	if rank == (seqnode.Rank{}) && n.queue.own+n.queue.creating == 0 {
-		return m.names.Next(n.kind)
+		return n.m.names.Next(n.kind)
 	}
-	return m.names.NextRanked(n.kind, rank)
+	return n.m.names.NextRanked(n.kind, rank)
 }
 
 // noteCandidate is told of each candidate's new node. Only a listing shows whom it must pass.

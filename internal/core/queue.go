@@ -10,6 +10,7 @@ import (
 
 // queue is the line of contenders under one path, as far as the session knows it.
 type queue struct {
+	m    *Machine
 	view *view
 	creates
 	sweep   sweepState
@@ -123,23 +124,23 @@ func (q *queue) count(n *ownNode, change int) {
 	}
 }
 
-func (m *Machine) advanceQueue(q *queue) needs {
-	want, ready := m.advanceSweep(q)
+func (q *queue) advance() needs {
+	want, ready := q.advanceSweep()
 	if !ready {
 		return 0
 	}
-	m.advanceRemake(q)
-	want |= m.sendCreates(q) | m.evaluateQueue(q) | m.advanceGate(q) | m.tellLeader(q) | m.tellLine(q)
+	q.advanceRemake()
+	want |= q.sendCreates() | q.evaluate() | q.m.advanceGate(q) | q.tellLeader() | q.tellLine()
 	if q.relists = want&needsChildWatch != 0; q.relists {
 		want |= needsAudit
 	}
 	// The order of the waiters is only a preference, and so needs no audit.
-	return want | m.advanceRanking(q)
+	return want | q.m.advanceRanking(q)
 }
 
 // onListing replaces the line. Replies come in order, so the listing was made after the
 // create of every node of ours that is in line. One that it lacks has been evicted.
-func (m *Machine) onListing(q *queue, children []string) {
+func (q *queue) onListing(children []string) {
 	var evicted []*ownNode
 	own, names := q.ownNodes(), seqnode.Line(children)
 	line := make([]contender, 0, len(names)+1)
@@ -154,8 +155,8 @@ func (m *Machine) onListing(q *queue, children []string) {
 		case len(own) > 0 && own[0].name.Name == name.Name:
 			own[0].listedIn = q.epoch
 			line, own = append(line, contender{Node: own[0].name, own: own[0]}), own[1:]
-		case m.names.Made(name.Name):
-			m.deleteStray(q.view.path + "/" + name.Name)
+		case q.m.names.Made(name.Name):
+			q.m.deleteStray(q.view.path + "/" + name.Name)
 		default:
 			line = append(line, contender{Node: name})
 		}
@@ -164,57 +165,57 @@ func (m *Machine) onListing(q *queue, children []string) {
 		missing(n)
 	}
 	q.line, q.exact, q.doubt = line, true, doubt{}
-	q.ranking.noteListing(m.now)
+	q.ranking.noteListing(q.m.now)
 	for _, n := range evicted {
-		m.loseNode(n, ErrEvicted)
+		n.lose(ErrEvicted)
 	}
 	if q.sweep >= sweepNeedsListing {
 		q.sweep = sweepDone
 	}
-	m.onSemaphoreListing(q)
-	if m.health.Ailing() {
+	q.m.onSemaphoreListing(q)
+	if q.m.health.Ailing() {
 		for _, n := range q.ownNodes() {
-			m.markClaimsDirty(n.claims...) // someone may have come to wait for it
+			q.m.markClaimsDirty(n.claims...) // someone may have come to wait for it
 		}
 	}
 	if !q.unused() {
-		m.warnOfNeighbours(q, children)
+		q.warnOfNeighbours(children)
 	}
 }
 
-// refuseQueue ends all that waits on a path which cannot be listed.
-func (m *Machine) refuseQueue(q *queue, err error) {
+// refuse ends all that waits on a path which cannot be listed.
+func (q *queue) refuse(err error) {
 	q.doubt, q.ranking.stale, q.ranking.sorting.driving = doubt{}, false, false
 	for _, n := range append(q.ownNodes(), q.pending...) {
-		if n.terms == 0 && (!m.isFirst(n) || m.health.Ailing()) {
-			m.refuseNode(n, err)
+		if n.terms == 0 && (!n.isFirst() || q.m.health.Ailing()) {
+			n.refuse(err)
 		}
 	}
-	m.refuseObservers(q.view, Leader, err)
-	m.refuseObservers(q.view, Line, err)
+	q.view.refuseObservers(Leader, err)
+	q.view.refuseObservers(Line, err)
 	if q.sweep == sweepNeedsListing {
 		q.sweep = sweepRefused
-		m.warn("cannot look for a node whose create went unanswered, which may block others; will retry", q.view.path, err)
+		q.m.warn("cannot look for a node whose create went unanswered, which may block others; will retry", q.view.path, err)
 	}
 }
 
-// auditQueue checks the node that we wait for if we are next, and the one that observers
+// audit checks the node that we wait for if we are next, and the one that observers
 // were told of.
-func (m *Machine) auditQueue(q *queue) {
-	m.auditDeepWait(q)
+func (q *queue) audit() {
+	q.auditDeepWait()
 	if q.awaited != "" {
-		m.checkAtNextBeat(q.awaited)
+		q.m.checkAtNextBeat(q.awaited)
 	}
 	if len(q.line) > 0 && len(q.view.observers[Leader]) > 0 && q.line[0].own == nil && q.pathAt(0) != q.awaited {
-		m.checkAtNextBeat(q.pathAt(0))
+		q.m.checkAtNextBeat(q.pathAt(0))
 	}
 	if q.relists {
-		m.watches.Forget(q.view.path)
+		q.m.watches.Forget(q.view.path)
 	}
 	for i, c := range q.line {
 		// A semaphore's waiter reads no node, so it would not notice a persistent one.
 		if c.Kind == seqnode.Permit && c.own == nil && q.own > 0 {
-			m.watchNode(q.pathAt(i))
+			q.m.watchNode(q.pathAt(i))
 		}
 	}
 	if q.sweep == sweepRefused {

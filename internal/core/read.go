@@ -65,60 +65,60 @@ func (m *Machine) groupAbove(path string) (*view, string) {
 func (m *Machine) onNodeRead(path string, value watch.Value) {
 	if v := m.views[path]; v != nil {
 		v.absent = !value.Exists()
-		m.markViewDirty(v)
+		v.markDirty()
 	}
 	if v, id := m.groupAbove(path); v != nil {
-		m.onMemberRead(v, id, value)
+		v.onMemberRead(id, value)
 	}
 }
 
 func (m *Machine) onNodeRefused(path string, err error) {
 	if v := m.views[path]; v != nil {
-		m.refuseObservers(v, Data, err)
+		v.refuseObservers(Data, err)
 		for _, mb := range v.memberships {
-			m.refuseMembership(mb, err)
+			mb.refuse(err)
 		}
 	}
 	if v, _ := m.groupAbove(path); v != nil {
-		m.refuseObservers(v, Members, err)
+		v.refuseObservers(Members, err)
 	}
 }
 
 // watchForPath waits for a missing path. Only an exists can watch a missing node.
-func (m *Machine) watchForPath(v *view) {
+func (v *view) watchForPath() {
 	key, ln := watch.Node(v.path), v.lane()
-	if !m.watches.Ask(key, int(ln)) {
+	if !v.m.watches.Ask(key, int(ln)) {
 		return
 	}
-	m.send(ln, wire.Request{Op: wire.OpExists, Path: v.path, Watch: true}, func(r *wire.Reply) {
-		if m.markViewDirty(v); r.Code == wire.NoNode {
-			m.setWatch(key, watch.Value{})
-			m.onNodeRead(v.path, watch.Value{})
+	v.m.send(ln, wire.Request{Op: wire.OpExists, Path: v.path, Watch: true}, func(r *wire.Reply) {
+		if v.markDirty(); r.Code == wire.NoNode {
+			v.m.setWatch(key, watch.Value{})
+			v.m.onNodeRead(v.path, watch.Value{})
 			return
 		}
 		// Others may have counted on this request, so a proper read takes its place. That
 		// meets any refusal too.
-		m.watches.Fail(key)
+		v.m.watches.Fail(key)
 		if r.Code == wire.OK {
-			m.watches.NoteOnServer(key)
-			m.unwatchSoon()
+			v.m.watches.NoteOnServer(key)
+			v.m.unwatchSoon()
 		}
 		v.absent = false
-		m.watchNode(v.path)
+		v.m.watchNode(v.path)
 	})
 }
 
 // readAfresh forgets what is known of v's node, so that whoever needs it reads it again.
-func (m *Machine) readAfresh(v *view) {
+func (v *view) readAfresh() {
 	v.absent = false
-	m.watches.Forget(v.path)
-	m.markViewDirty(v)
+	v.m.watches.Forget(v.path)
+	v.markDirty()
 }
 
 // readAgain reads a node for all who care about it, although it seems to be watched.
 func (m *Machine) readAgain(path string) {
 	if v := m.views[path]; v != nil {
-		m.readAfresh(v)
+		v.readAfresh()
 	}
 	q, _ := m.find(path)
 	if group, _ := m.groupAbove(path); q != nil || group != nil {
@@ -139,7 +139,7 @@ func (in WatchEvent) apply(m *Machine) {
 	}
 	if v := m.views[in.Path]; v != nil {
 		v.absent = false
-		m.markViewDirty(v)
+		v.markDirty()
 	}
 	if in.Change == wire.DataChanged {
 		m.onContenderChanged(in.Path)

@@ -30,38 +30,38 @@ type remake struct {
 	busy     bool // an attempt is unanswered
 }
 
-func (m *Machine) isSpent(q *queue) bool { return m.link.is(q.remake.spentOn) }
+func (q *queue) isSpent() bool { return q.m.link.is(q.remake.spentOn) }
 
 // onLastNumber takes back the create of n, which has made a node that has no place in line.
-func (m *Machine) onLastNumber(n *ownNode, path string, zxid int64) {
+func (n *ownNode) onLastNumber(path string, zxid int64) {
 	q := n.queue
-	if !m.isSpent(q) {
-		q.remake = remake{spentOn: m.link.id}
+	if !q.isSpent() {
+		q.remake = remake{spentOn: n.m.link.id}
 	}
 	q.remake.spentAt = zxid
-	m.deleteStray(path)
-	m.onCreateFailed(n, wire.NotSent)
+	n.m.deleteStray(path)
+	n.onCreateFailed(wire.NotSent)
 }
 
 // awaitsRemake reports whether n must stay out of line because there is no number for it. A
 // downgrade needs none.
-func (m *Machine) awaitsRemake(n *ownNode) bool {
-	if !m.isSpent(n.queue) || n.writer != nil {
+func (n *ownNode) awaitsRemake() bool {
+	if !n.queue.isSpent() || n.writer != nil {
 		return false
 	}
 	if n.part.Nested && n.kind == seqnode.Permit && !n.refused {
-		m.refuseNode(n, m.exhausted(n.queue, "the caller holds a permit there"))
+		n.refuse(n.queue.exhausted("the caller holds a permit there"))
 	}
 	if n.queue.remake.occupied && !n.blocked {
 		n.blocked = true // so a try fails, and a MultiLock leaves its later lines
-		m.markClaimsDirty(n.claims...)
+		n.m.markClaimsDirty(n.claims...)
 	}
 	return true
 }
 
 // onSpentListing learns from a listing whether a path that is out of numbers can be made again.
-func (m *Machine) onSpentListing(q *queue, children []string, stat wire.Stat) {
-	if !m.isSpent(q) {
+func (q *queue) onSpentListing(children []string, stat wire.Stat) {
+	if !q.isSpent() {
 		return
 	}
 	other := slices.IndexFunc(children, func(name string) bool {
@@ -72,42 +72,42 @@ func (m *Machine) onSpentListing(q *queue, children []string, stat wire.Stat) {
 	case stat.Czxid == 0 || stat.Czxid > q.remake.spentAt:
 		q.remake = remake{}
 	case stat.Version != 0 || stat.DataLength > 0:
-		m.refuseRemake(q, "data has been written to it")
+		q.refuseRemake("data has been written to it")
 	case other >= 0:
-		m.refuseRemake(q, fmt.Sprintf("it has the child %q", children[other]))
+		q.refuseRemake(fmt.Sprintf("it has the child %q", children[other]))
 	default:
 		q.remake.occupied, q.remake.due = len(q.line) > 0, len(children) == 0
 		if q.remake.occupied {
-			m.warnOnce(q.view.path, "the path is out of sequence numbers; new claims wait until its line is empty, and it is then made again")
+			q.m.warnOnce(q.view.path, "the path is out of sequence numbers; new claims wait until its line is empty, and it is then made again")
 		}
 	}
 }
 
 // advanceRemake starts an attempt if one is due. One that fails because the path has changed
 // needs no timer, since that change brings a new listing.
-func (m *Machine) advanceRemake(q *queue) {
+func (q *queue) advanceRemake() {
 	switch r := &q.remake; {
-	case !m.isSpent(q) || r.busy:
+	case !q.isSpent() || r.busy:
 	case q.view.absent || len(q.pending)+q.creating+q.view.listings == 0:
 		*r = remake{} // it is gone, or nobody waits to keep what we know of it up to date
 	case r.due:
 		r.due, r.busy = false, true
-		m.send(pipeline.Claims, wire.Request{Op: wire.OpGetACL, Path: q.view.path}, func(reply *wire.Reply) { m.onSpentACL(q, reply) })
+		q.m.send(pipeline.Claims, wire.Request{Op: wire.OpGetACL, Path: q.view.path}, func(reply *wire.Reply) { q.onSpentACL(reply) })
 	}
 }
 
-func (m *Machine) onSpentACL(q *queue, reply *wire.Reply) {
+func (q *queue) onSpentACL(reply *wire.Reply) {
 	// A server shows the hash of a digest only to those who have the admin right.
 	isMasked := func(a wire.ACL) bool { return a.Scheme == "digest" && strings.HasSuffix(a.ID, ":x") }
 	switch {
-	case reply.Code != wire.OK || !m.isSpent(q):
-		m.endRemake(q, reply.Code)
+	case reply.Code != wire.OK || !q.isSpent():
+		q.endRemake(reply.Code)
 	case reply.Stat.Czxid > q.remake.spentAt:
-		m.endRemake(q, wire.OK) // someone else has made it again
+		q.endRemake(wire.OK) // someone else has made it again
 	case slices.ContainsFunc(reply.ACL, isMasked):
-		m.refuseRemake(q, "copying its ACL needs the admin right")
+		q.refuseRemake("copying its ACL needs the admin right")
 	default:
-		m.send(pipeline.Claims, remaking(q.view.path, reply.ACL), func(r *wire.Reply) { m.endRemake(q, r.Code) })
+		q.m.send(pipeline.Claims, remaking(q.view.path, reply.ACL), func(r *wire.Reply) { q.endRemake(r.Code) })
 	}
 }
 
@@ -124,30 +124,30 @@ func remaking(path string, acl []wire.ACL) wire.Request {
 	)
 }
 
-func (m *Machine) endRemake(q *queue, code wire.Code) {
+func (q *queue) endRemake(code wire.Code) {
 	q.remake.busy = false
-	m.markViewDirty(q.view)
+	q.view.markDirty()
 	switch {
-	case !m.isSpent(q) || code == wire.NoNode || code == wire.NotEmpty:
+	case !q.isSpent() || code == wire.NoNode || code == wire.NotEmpty:
 	case code == wire.OK || code == wire.BadVersion || code.Unanswered():
 		q.remake = remake{} // the next create shows how things stand
 	default:
-		m.refuseRemake(q, "the server refuses: "+code.String())
+		q.refuseRemake("the server refuses: " + code.String())
 	}
 }
 
 // refuseRemake ends the claims that wait for a number.
-func (m *Machine) refuseRemake(q *queue, why string) {
-	err := m.exhausted(q, why)
+func (q *queue) refuseRemake(why string) {
+	err := q.exhausted(why)
 	for _, n := range q.pending {
 		if n.writer == nil && n.gate != gateOnStandby {
-			m.refuseNode(n, err)
+			n.refuse(err)
 		}
 	}
 	q.remake = remake{}
-	m.markViewDirty(q.view)
+	q.view.markDirty()
 }
 
-func (m *Machine) exhausted(q *queue, why string) error {
-	return fmt.Errorf("%w under %q; they restart when that node is made again, which we cannot do because %s", ErrSequenceExhausted, m.userPath(q.view.path), why)
+func (q *queue) exhausted(why string) error {
+	return fmt.Errorf("%w under %q; they restart when that node is made again, which we cannot do because %s", ErrSequenceExhausted, q.m.userPath(q.view.path), why)
 }

@@ -65,7 +65,7 @@ func (n *ownNode) skippedGate() *queue {
 // enterSemaphore is enter for a permit.
 func (m *Machine) enterSemaphore(c *claim, p *part) bool {
 	switch {
-	case c.noWait && p.gate != nil && !m.isFirst(p.gate):
+	case c.noWait && p.gate != nil && !p.gate.isFirst():
 		// At the gate, a claim cannot tell one who is passing from one who waits. So a claim
 		// that will not wait skips the gate.
 		m.leaveGate(c, p)
@@ -77,7 +77,7 @@ func (m *Machine) enterSemaphore(c *claim, p *part) bool {
 		}
 	}
 	gate := p.gate
-	early := gate != nil && !m.isFirst(gate)
+	early := gate != nil && !gate.isFirst()
 	switch {
 	case p.node == nil && early && gate.gate == gateAwaited:
 		return false
@@ -89,13 +89,13 @@ func (m *Machine) enterSemaphore(c *claim, p *part) bool {
 		return true
 	case gate.gate == gateAwaited:
 		return true // it was first at the gate before a reconnect
-	case m.isBlocked(p.node) || !m.mayPush(): // the early permit is given up, below
+	case p.node.isBlocked() || !m.mayPush(): // the early permit is given up, below
 	case gate.gate == gateAdmitted:
 		return true
-	case !m.isFirst(p.node):
+	case !p.node.isFirst():
 		return false
 	case !gate.queue.listedSince(p.node):
-		m.markViewDirty(gate.queue.view) // throttling or a broken link has parted it from its listing
+		gate.queue.view.markDirty() // throttling or a broken link has parted it from its listing
 		return false
 	default:
 		// A newcomer keeps its permit only if that leaves one for each waiter at the gate.
@@ -108,7 +108,7 @@ func (m *Machine) enterSemaphore(c *claim, p *part) bool {
 	m.letGo(c, []*ownNode{p.node}, nil)
 	p.node = nil
 	gate.awaitTurn()
-	m.markViewDirty(gate.queue.view)
+	gate.queue.view.markDirty()
 	return false
 }
 
@@ -202,10 +202,10 @@ func (m *Machine) advanceGate(q *queue) (want needs) {
 	}
 	if p := q.line[i].own.part; p.Permits > 1 && len(q.line) <= max(longGate, p.Permits*namesPerRead) {
 		if q.view.listings == 0 {
-			m.sendListing(q.view, false)
+			q.view.list(false)
 		}
 		if permits := m.viewOf(p.Path + seqnode.PermitDir); permits.listings == 0 {
-			m.sendListing(permits, false)
+			permits.list(false)
 		}
 	}
 	return want

@@ -98,7 +98,7 @@ func (m *Machine) pauseSorting(q *queue, places []int) {
 			s.pauses++
 		}
 		q.ranking.stale = true
-		m.markViewDirty(q.view)
+		q.view.markDirty()
 	})
 }
 
@@ -158,7 +158,7 @@ func (m *Machine) pass(q *queue, places []int) {
 	s.driving, s.passing, s.wholeAt = true, true, 0
 	m.send(pipeline.Claims, multi(steps...), func(reply *wire.Reply) {
 		s.passing = false
-		m.markViewDirty(q.view)
+		q.view.markDirty()
 		switch code := reply.Code; {
 		case code == wire.OK:
 			for _, step := range steps[1:] {

@@ -23,10 +23,10 @@ const (
 
 // advanceSweep also reports whether the queue may go on, which it must not do until
 // the barrier has decided the fate of the unanswered write.
-func (m *Machine) advanceSweep(q *queue) (want needs, ready bool) {
+func (q *queue) advanceSweep() (want needs, ready bool) {
 	switch q.sweep {
 	case sweepNeedsBarrier:
-		m.sendBarrier(q)
+		q.m.sendBarrier(q)
 	case sweepNeedsListing:
 		want = needsListing
 	case sweepRefused:
@@ -45,7 +45,7 @@ func (m *Machine) sendBarrier(q *queue) {
 		if q.sweep = sweepNeedsListing; r.Code.Unanswered() {
 			q.sweep = sweepNeedsBarrier
 		}
-		m.markViewDirty(q.view)
+		q.view.markDirty()
 	})
 }
 
@@ -78,6 +78,6 @@ func (m *Machine) sweepSession() {
 // blocks none of our own nodes.
 func (m *Machine) deleteStray(path string) {
 	if m.deleting[path] == nil {
-		m.deleteNode(&ownNode{path: path})
+		(&ownNode{m: m, path: path}).delete()
 	}
 }

@@ -14,6 +14,7 @@ import (
 // changes the line in one transaction, which fails if a node in it has gone meanwhile.
 type transfer struct {
 	Transfer
+	m       *Machine
 	line    []seqnode.Node
 	unread  int
 	gone    map[string]bool // since the listing
@@ -23,34 +24,34 @@ type transfer struct {
 }
 
 func (in Transfer) apply(m *Machine) {
-	t := &transfer{Transfer: in, gone: make(map[string]bool)}
+	t := &transfer{Transfer: in, m: m, gone: make(map[string]bool)}
 	if !m.link.up {
-		m.answerTransfer(t, "", wire.NotSent)
+		t.answer("", wire.NotSent)
 		return
 	}
 	m.send(pipeline.Claims, wire.Request{Op: wire.OpSync, Path: in.Path}, func(*wire.Reply) {})
 	m.send(pipeline.Claims, wire.Request{Op: wire.OpChildren, Path: in.Path}, func(r *wire.Reply) {
 		if r.Code != wire.OK && r.Code != wire.NoNode {
-			m.answerTransfer(t, "list", r.Code)
+			t.answer("list", r.Code)
 			return
 		}
 		t.line = seqnode.Line(r.Children)
 		for i, n := range t.line {
 			if i == 0 || !t.Others[n.Name] { // a leader can change its ID
-				m.readCandidate(t, n)
+				t.readCandidate(n)
 			}
 		}
 		if t.unread == 0 {
-			m.commitTransfer(t)
+			t.commit()
 		}
 	})
 }
 
 func (t *transfer) pathAt(i int) string { return t.Path + "/" + t.line[i].Name }
 
-func (m *Machine) readCandidate(t *transfer, n seqnode.Node) {
+func (t *transfer) readCandidate(n seqnode.Node) {
 	t.unread++
-	m.send(pipeline.Claims, wire.Request{Op: wire.OpGetData, Path: t.Path + "/" + n.Name}, func(r *wire.Reply) {
+	t.m.send(pipeline.Claims, wire.Request{Op: wire.OpGetData, Path: t.Path + "/" + n.Name}, func(r *wire.Reply) {
 		switch id := string(r.Data); {
 		case r.Code == wire.NoNode:
 			t.gone[n.Name] = true
@@ -63,23 +64,23 @@ func (m *Machine) readCandidate(t *transfer, n seqnode.Node) {
 		}
 		t.unread--
 		if t.unread == 0 {
-			m.commitTransfer(t)
+			t.commit()
 		}
 	})
 }
 
-func (m *Machine) commitTransfer(t *transfer) {
+func (t *transfer) commit() {
 	if t.failure != nil {
-		m.answerTransfer(t, "read a candidate under", *t.failure)
+		t.answer("read a candidate under", *t.failure)
 		return
 	}
 	t.line = slices.DeleteFunc(t.line, func(n seqnode.Node) bool { return t.gone[n.Name] })
-	steps, err := t.steps(m.userPath(t.Path))
+	steps, err := t.steps(t.m.userPath(t.Path))
 	if err != nil || steps == nil {
-		m.emit(Answer{Call: t.Call, Err: err})
+		t.m.emit(Answer{Call: t.Call, Err: err})
 		return
 	}
-	m.send(pipeline.Claims, multi(steps...), func(r *wire.Reply) { m.answerTransfer(t, "transfer", r.Code) })
+	t.m.send(pipeline.Claims, multi(steps...), func(r *wire.Reply) { t.answer("transfer", r.Code) })
 }
 
 // steps returns the transaction, or nil if the target leads already.
@@ -112,14 +113,14 @@ func (t *transfer) steps(election string) ([]wire.Request, error) {
 	return steps, nil
 }
 
-// answerTransfer has the caller try again if the link broke or the line changed. That is
+// answer has the caller try again if the link broke or the line changed. That is
 // harmless even if the transaction took effect: the target is then next, or leads.
-func (m *Machine) answerTransfer(t *transfer, verb string, code wire.Code) {
+func (t *transfer) answer(verb string, code wire.Code) {
 	answer := Answer{Call: t.Call}
 	if code.Unanswered() || code == wire.NoNode || code == wire.BadVersion {
 		answer.Reply.Code = wire.NotSent
 	} else if code != wire.OK {
-		answer.Err = m.refusal(verb, t.Path, code)
+		answer.Err = t.m.refusal(verb, t.Path, code)
 	}
-	m.emit(answer)
+	t.m.emit(answer)
 }

@@ -8,10 +8,10 @@ import (
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
-// evaluateQueue is the queue algorithm of every recipe. It finds the nodes of ours whose
+// evaluate is the queue algorithm of every recipe. It finds the nodes of ours whose
 // turn has come, and has the others watch what they wait for. Who blocks whom is up to
 // seqnode.Ahead.
-func (m *Machine) evaluateQueue(q *queue) (want needs) {
+func (q *queue) evaluate() (want needs) {
 	var ahead, oursAhead seqnode.Ahead
 	q.awaited, q.deep.behind = "", ""
 	// No node behind our second exclusive one can be first or next. Stopping there keeps
@@ -21,17 +21,17 @@ func (m *Machine) evaluateQueue(q *queue) (want needs) {
 		if n := c.own; n != nil {
 			switch {
 			case n.refused || n.terms > 0:
-			case m.isFirst(n):
-				if m.health.Ailing() {
+			case n.isFirst():
+				if q.m.health.Ailing() {
 					want |= needsChildWatch // it gives way if somebody comes
 				}
 			case n.listedIn != q.epoch:
 				want |= needsListing
 			default:
 				if b := ahead.Blocking(c.Node, n.part.Permits); b.Count > 0 {
-					want |= m.waitFor(n, b, oursAhead.Blocking(c.Node, n.part.Permits).Count > 0)
+					want |= n.waitFor(b, oursAhead.Blocking(c.Node, n.part.Permits).Count > 0)
 				} else {
-					m.takeTurn(n)
+					n.takeTurn()
 				}
 			}
 			oursAhead.Add(i, c.Node)
@@ -49,39 +49,39 @@ func (m *Machine) evaluateQueue(q *queue) (want needs) {
 // Nobody joins a line ahead of us, so that needs no new listing if three things hold.
 // The link is unbroken and no writer has left since the last one, or the epoch would
 // have changed. And n itself is watched, so news of its eviction would have come first.
-func (m *Machine) takeTurn(n *ownNode) {
+func (n *ownNode) takeTurn() {
 	// Others may pass a ranked node for as long as the server has any node ahead of it. So
 	// it waits until those of our own that are ahead are deleted.
-	behindOurs := n.name.Ranked() && m.isDeletingAheadOf(n)
-	if behindOurs || !n.queue.exact && !m.watches.IsSet(watch.Node(n.path)) {
-		m.watchNode(n.path)
+	behindOurs := n.name.Ranked() && n.isBehindOurDeletes()
+	if behindOurs || !n.queue.exact && !n.m.watches.IsSet(watch.Node(n.path)) {
+		n.m.watchNode(n.path)
 		return
 	}
 	if n.firstOn == 0 {
-		n.firstSince = m.now
+		n.firstSince = n.m.now
 	}
-	n.firstOn = m.link.id
-	m.beatFor(n)
-	m.markClaimsDirty(n.claims...)
+	n.firstOn = n.m.link.id
+	n.m.beatFor(n)
+	n.m.markClaimsDirty(n.claims...)
 }
 
 // waitFor has a blocked node watch itself and its two nearest blockers. The end of the
 // second tells it in good time that it is next, so that the end of the first grants it.
-func (m *Machine) waitFor(n *ownNode, b seqnode.Blockers, behindOurs bool) (want needs) {
+func (n *ownNode) waitFor(b seqnode.Blockers, behindOurs bool) (want needs) {
 	q := n.queue
 	if !n.blocked {
 		n.blocked = true
-		if m.markClaimsDirty(n.claims...); len(n.claims) > 0 && n.claims[0].noWait {
+		if n.m.markClaimsDirty(n.claims...); len(n.claims) > 0 && n.claims[0].noWait {
 			return 0 // it is about to leave
 		}
 		if n.early {
-			m.markViewDirty(q.view) // in case its claim finds that it may stay
+			q.view.markDirty() // in case its claim finds that it may stay
 			return 0
 		}
 	}
-	m.watchNode(n.path)
+	n.m.watchNode(n.path)
 	if b.Count == 1 || n.kind == seqnode.Permit {
-		m.beatFor(n) // so that the lease is ready when its turn comes
+		n.m.beatFor(n) // so that the lease is ready when its turn comes
 	}
 	if n.kind == seqnode.Permit {
 		// Any holder may be the one to leave. Only the holder of the gate waits here, so
@@ -94,8 +94,8 @@ func (m *Machine) waitFor(n *ownNode, b seqnode.Blockers, behindOurs bool) (want
 	for _, i := range b.Nearest[:min(b.Count, len(b.Nearest))] {
 		switch c, path := &q.line[i], q.pathAt(i); {
 		case c.own != nil:
-		case m.watches.Asked(watch.Node(path)):
-			m.watchNode(path) // an observer's read may be far back in its lane
+		case n.m.watches.Asked(watch.Node(path)):
+			n.m.watchNode(path) // an observer's read may be far back in its lane
 			if b.Count == 1 {
 				q.awaited, want = path, needsAudit
 			}
@@ -104,13 +104,13 @@ func (m *Machine) waitFor(n *ownNode, b seqnode.Blockers, behindOurs bool) (want
 			// goes for the second as well, in case the server drops the event for the first.
 			want |= needsChildWatch
 		case !q.exact && !behindOurs && b.Count > len(b.Nearest):
-			return want | m.findBlockers(q, b)
+			return want | q.findBlockers(b)
 		default:
-			m.watchNode(path)
+			n.m.watchNode(path)
 		}
 	}
 	if !behindOurs {
-		m.watchFarAhead(n, b)
+		n.m.watchFarAhead(n, b)
 	}
 	return want
 }
@@ -121,13 +121,13 @@ const namesPerRead = 16
 // findBlockers learns which blockers are left, now that most are long gone. One listing shows
 // that. But in a long line it is cheaper to read each of them, and then the cost of a grant
 // does not grow with the line.
-func (m *Machine) findBlockers(q *queue, b seqnode.Blockers) needs {
+func (q *queue) findBlockers(b seqnode.Blockers) needs {
 	ahead := q.line[:b.Nearest[0]+1]
 	if len(ahead)*namesPerRead > len(q.line) || slices.ContainsFunc(ahead, func(c contender) bool { return c.refusal != wire.OK }) {
 		return needsListing
 	}
 	for i := range ahead {
-		m.watchNode(q.pathAt(i))
+		q.m.watchNode(q.pathAt(i))
 	}
 	return 0
 }
@@ -138,16 +138,16 @@ func (m *Machine) onContenderRead(path string, value watch.Value, code wire.Code
 	if q == nil {
 		return
 	}
-	m.markViewDirty(q.view)
+	q.view.markDirty()
 	switch n := q.line[i].own; {
 	case code == wire.NoNode:
 		m.onContenderGone(path)
 	case code != wire.OK:
 		if q.line[i].refusal = code; n != nil {
-			m.refuseNode(n, m.refusal("watch", path, code))
+			n.refuse(m.refusal("watch", path, code))
 		}
 	case n != nil:
-		m.onOwnData(n, value.Data, value.Version)
+		n.onData(value.Data, value.Version)
 	case value.Owner == 0:
 		m.warnOnce(path, WarnPersistent)
 	}
@@ -157,7 +157,7 @@ func (m *Machine) onContenderRead(path string, value watch.Value, code wire.Code
 // up the watch.
 func (m *Machine) onContenderChanged(path string) {
 	if q, i := m.find(path); q != nil {
-		if m.markViewDirty(q.view); q.line[i].own != nil {
+		if q.view.markDirty(); q.line[i].own != nil {
 			m.watchNode(path)
 		}
 	}
@@ -168,9 +168,9 @@ func (m *Machine) onContenderGone(path string) {
 	switch q, i := m.find(path); {
 	case q == nil:
 	case q.line[i].own != nil:
-		m.loseNode(q.line[i].own, ErrEvicted)
+		q.line[i].own.lose(ErrEvicted)
 	default:
 		q.remove(i)
-		m.markViewDirty(q.view)
+		q.view.markDirty()
 	}
 }

@@ -9,6 +9,7 @@ import (
 // view is what the session knows of one path. It lists and watches the path for whoever
 // uses it, so that they all share those requests. What the children mean is up to its users.
 type view struct {
+	m           *Machine
 	path        string
 	queue       queue
 	observers   [subjects][]*observer
@@ -41,12 +42,12 @@ const (
 func (m *Machine) viewOf(path string) *view {
 	v := m.views[path]
 	if v == nil {
-		v = &view{path: path}
-		v.queue = queue{view: v, epoch: 1}
+		v = &view{m: m, path: path}
+		v.queue = queue{m: m, view: v, epoch: 1}
 		v.queue.dir = m.dirs.Dir(path)
 		m.views[path] = v
 	}
-	m.markViewDirty(v)
+	v.markDirty()
 	return v
 }
 
@@ -76,50 +77,50 @@ func (v *view) unused() bool {
 	return v.queue.unused() && len(v.observers[Data])+len(v.observers[Members])+len(v.memberships) == 0 && v.listings == 0
 }
 
-func (m *Machine) advanceView(v *view) {
-	if m.advanceMemberships(v); v.unused() {
-		m.stopAudit(v)
-		m.timers.Stop(&v.queue.lastID.timer)
-		m.unwatchSoon()
-		m.stopRanking(&v.queue)
-		if m.dropGroup(v); m.views[v.path] == v {
-			delete(m.views, v.path)
-			m.watches.Forget(v.path)
+func (v *view) advance() {
+	if v.advanceMemberships(); v.unused() {
+		v.stopAudit()
+		v.m.timers.Stop(&v.queue.lastID.timer)
+		v.m.unwatchSoon()
+		v.m.stopRanking(&v.queue)
+		if v.dropGroup(); v.m.views[v.path] == v {
+			delete(v.m.views, v.path)
+			v.m.watches.Forget(v.path)
 		}
 		return
 	}
-	if !m.link.up {
+	if !v.m.link.up {
 		return
 	}
-	want := m.advanceQueue(&v.queue) | m.tellData(v) | m.tellMembers(v)
+	want := v.queue.advance() | v.tellData() | v.tellMembers()
 	if v.wants&^want&needsChildWatch != 0 {
-		m.unwatchSoon()
+		v.m.unwatchSoon()
 	}
 	v.wants = want
-	unwatched := want&needsChildWatch != 0 && !m.watches.IsSet(v.childWatch())
+	unwatched := want&needsChildWatch != 0 && !v.m.watches.IsSet(v.childWatch())
 	switch {
 	case want&needsListing != 0 || unwatched && !v.absent:
 		if !v.isListing(v.lane()) || want&needsOwnListing != 0 {
-			m.sendListingIn(v.lane(), v, unwatched)
+			v.m.sendListingIn(v.lane(), v, unwatched)
 		}
 	case unwatched:
-		m.watchForPath(v)
+		v.watchForPath()
 	}
-	m.syncObservers(v, Members, pipeline.Watches) // behind any listing
+	v.syncObservers(Members, pipeline.Watches) // behind any listing
 	if want&needsAudit != 0 || len(v.memberships) > 0 {
-		m.planAudit(v)
+		v.planAudit()
 	}
 }
 
-// sendListing lists a path for a claim.
-func (m *Machine) sendListing(v *view, watched bool) { m.sendListingIn(pipeline.Claims, v, watched) }
+// list lists a path for a claim.
+func (v *view) list(watched bool) { v.m.sendListingIn(pipeline.Claims, v, watched) }
 
 func (m *Machine) sendListingIn(ln pipeline.Lane, v *view, watched bool) {
 	v.listings++
 	v.listingLane = ln
 	m.send(ln, wire.Request{Op: wire.OpChildren, Path: v.path, Watch: watched}, func(r *wire.Reply) {
 		v.listings--
-		m.markViewDirty(v)
+		v.markDirty()
 		switch {
 		case r.Code.Unanswered():
 		case r.Code == wire.OK || r.Code == wire.NoNode:
@@ -128,15 +129,15 @@ func (m *Machine) sendListingIn(ln pipeline.Lane, v *view, watched bool) {
 			if watched && !v.absent {
 				m.setWatch(watch.Children(v.path), watch.Value{})
 			}
-			m.onListing(&v.queue, r.Children)
-			m.onSpentListing(&v.queue, r.Children, r.Stat)
+			v.queue.onListing(r.Children)
+			v.queue.onSpentListing(r.Children, r.Stat)
 			if v.group != nil {
-				m.onGroupListing(v, r.Children)
+				v.onGroupListing(r.Children)
 			}
 		default:
 			err := m.refusal("list", v.path, r.Code)
-			m.refuseQueue(&v.queue, err)
-			m.refuseObservers(v, Members, err)
+			v.queue.refuse(err)
+			v.refuseObservers(Members, err)
 		}
 	})
 }

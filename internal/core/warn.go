@@ -38,16 +38,16 @@ func (m *Machine) warnOnce(path, text string) {
 }
 
 // warnOfNeighbours looks in a listing for clients that may hold beside us.
-func (m *Machine) warnOfNeighbours(q *queue, children []string) {
+func (q *queue) warnOfNeighbours(children []string) {
 	mixed := slices.ContainsFunc(q.line, func(c contender) bool { return !c.Kind.Mixes(q.line[0].Kind) })
 	if len(children) > len(q.line) {
 		mixed = mixed || len(q.line) > 0 && slices.Contains(children, seqnode.PermitDir[1:])
 		for _, name := range suspects(q, children) {
-			m.examine(q.view.path, name)
+			q.m.examine(q.view.path, name)
 		}
 	}
 	if mixed {
-		m.warnOnce(q.view.path, "different recipes share a path; other clients may not wait for ours")
+		q.m.warnOnce(q.view.path, "different recipes share a path; other clients may not wait for ours")
 	}
 }
 
