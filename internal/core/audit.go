@@ -13,6 +13,7 @@ import (
 //
 // Each check is logged by the servers. So the audits that no claim depends on get only as much
 // as one beat carries in each T/6, and in a session with thousands of them they take turns.
+// One beat carries about 150 paths. Where there is no node that we may check, the audit reads.
 
 // audit is the next audit of one view.
 type audit struct {

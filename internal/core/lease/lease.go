@@ -1,5 +1,5 @@
 // Package lease works out the time until which the servers cannot have expired a session.
-// docs/guarantees.md has the argument in full. T is the session timeout.
+// docs/guarantees.md lists what this assumes. T is the session timeout.
 //
 // Being connected proves nothing, since a server answers pings by itself. Only a write
 // that succeeds shows that a quorum still knew the session. Even that write does not
@@ -12,6 +12,21 @@
 //
 // Here a is when we sent the last thing that the leader must have heard of. That is the
 // handshake, or the newest request or ping that was answered at least T/4 before w.
+//
+// The leader expires a session no sooner than T after the last activity that it has heard of.
+// So the formula is safe:
+//
+//  1. The leader pings every half tick, and T is at least two ticks. The follower has therefore
+//     reported the activity at a before it forwards the write.
+//  2. The report and the write travel in order on one connection. The write succeeded, so the
+//     report arrived, and the session lives until at least a + T. A new leader gives every
+//     session a full T.
+//  3. With beats T/6 apart, a is at most T/3 before w. So w + T/2 comes at least T/6 before the
+//     session can expire.
+//  4. After an idle time or a stall, a can be older. Then a + 0.9 T leaves a margin of T/10.
+//
+// The margin is used up only if the leader's pings are delayed for longer than that, and the
+// follower is then cut off after our write has passed but before its answers to them have.
 package lease
 
 import (

@@ -24,7 +24,8 @@ func (cl *client) follow(planner *txnplan.Planner) {
 	reads, steps := planner.Plan()
 	if len(reads) == 0 {
 		cl.call(wire.Request{Op: wire.OpMulti, Ops: steps}, func(r wire.Reply) {
-			if planner.Outdated(r) {
+			outdated := planner.Failed(r)
+			if outdated {
 				cl.follow(planner)
 			} else if r.Code == wire.OK {
 				cl.finishPut(planner, r)
