@@ -132,7 +132,9 @@ func (c *cluster) awaitLine(want ...string) {
 	suite.Eventually(c.t, fmt.Sprint("the candidates to be ", want), func() bool {
 		line, err := c.session.Election(electionPath).Participants(c.t.Context())
 		suite.Must(c.t, err)
-		return slices.EqualFunc(line, want, func(p tenure.Participant, name string) bool { return p.ID == name })
+		return slices.EqualFunc(line, want, func(p tenure.Participant, names string) bool {
+			return slices.Contains(strings.Split(names, "|"), p.ID)
+		})
 	})
 }
 
@@ -254,7 +256,7 @@ func TestACrashAnnouncesOneNewLeader(t *testing.T) {
 	onBothServers(t, func(t *testing.T, c *cluster) {
 		m := c.startInLine("a", "b", "c")
 		preferred := c.start("p", "-preferred", "-failback", "1h")
-		c.awaitLine("a", "p", "b", "c")
+		c.awaitLine("a", "p", "b|c", "b|c") // those who are passed together come back in any order
 		c.wantLeaders("a")
 		observed, err := c.session.Election(electionPath).Observe(t.Context())
 		suite.Must(t, err)
