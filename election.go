@@ -7,6 +7,7 @@ import (
 
 	"github.com/tenure-go/tenure/internal/args"
 	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/core/health"
 	"github.com/tenure-go/tenure/internal/life"
 	"github.com/tenure-go/tenure/internal/seqnode"
 )
@@ -132,9 +133,9 @@ func (e *Election) Transfer(ctx context.Context, id string) error {
 	})
 	defer stop()
 	// A waiter that has been passed looks just like one that has left, until it is back. That
-	// takes one round trip, which on a link that is not ailing is at most T/7.
+	// takes one round trip.
 	s, others := e.set.s, make(map[string]bool)
-	rejoinWait := min(s.Timeout()/7, maxRejoinWait)
+	rejoinWait := min(health.SlowestAnswer(s.Timeout()), maxRejoinWait)
 	var missedAt time.Time // since when the candidate has been missing
 	for {
 		if err := s.awaitLink(ctx, nil); err != nil {

@@ -7,10 +7,8 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/core/health"
 )
-
-// maxProbation is the longest probation, in session timeouts.
-const maxProbation = 64
 
 // A condition says how fit a member is to own shards. Shards go to the fittest members whose
 // counts include them. The values are a stored format.
@@ -20,20 +18,20 @@ const (
 	healthy condition = iota
 	// A link can look well merely because it has no shards to carry, or fail only now and then.
 	// So a member whose link has ailed or whose session was lost is on probation afterwards.
-	// Each such setback soon after the last doubles the probation, so that shards do not bounce.
+	// That keeps shards from bouncing. [health.Probation] says how long it lasts.
 	onProbation
 	ailing
 )
 
-// health is what a member knows of its own link. Only reportHealth uses it.
-type health struct {
+// fitness is what a member knows of its own link. Only reportHealth uses it. Its times are
+// counted from the member's start.
+type fitness struct {
 	down, ailing bool
-	inSetback    bool          // the link has yet to come back from a setback
-	probation    time.Duration // that the last setback earned
-	trustedAt    time.Time     // when that probation ends
+	inSetback    bool // the link has yet to come back from a setback
+	probation    health.Probation
 }
 
-func (h *health) see(kind tenure.Kind, now time.Time, timeout time.Duration) {
+func (h *fitness) see(kind tenure.Kind, now, timeout time.Duration) {
 	switch kind {
 	case tenure.Suspended, tenure.Lost, tenure.Reconnected:
 		h.down = kind != tenure.Reconnected
@@ -42,21 +40,20 @@ func (h *health) see(kind tenure.Kind, now time.Time, timeout time.Duration) {
 	default:
 	}
 	if (kind == tenure.Lost || kind == tenure.LinkAiling) && !h.inSetback {
-		h.inSetback, h.probation = true, min(max(2*h.probation, timeout), maxProbation*timeout)
-		if now.Sub(h.trustedAt) > maxProbation*timeout {
-			h.probation = 0 // the first setback is forgiven
-		}
+		h.inSetback = true
+		h.probation.Setback(now, timeout)
 	}
 	if h.inSetback && !h.down && !h.ailing {
-		h.inSetback, h.trustedAt = false, now.Add(h.probation)
+		h.inSetback = false
+		h.probation.Restart(now)
 	}
 }
 
-func (h *health) condition(now time.Time) condition {
+func (h *fitness) condition(now time.Duration) condition {
 	switch {
 	case h.ailing:
 		return ailing
-	case h.inSetback && h.probation > 0 || now.Before(h.trustedAt):
+	case h.inSetback && h.probation.Length() > 0 || now < h.probation.End():
 		return onProbation
 	}
 	return healthy
@@ -71,14 +68,15 @@ type standing struct {
 
 // reportHealth keeps the condition in the member's node up to date, until the membership ends.
 func (m *member) reportHealth(ctx context.Context, membership *tenure.Membership) error {
-	var h health
+	var h fitness
+	start := time.Now()
 	link, st := m.s.ObserveLink(ctx), standing{}
 	stopPublishing := func() {}
 	defer func() { stopPublishing() }()
 	for {
 		var trusted <-chan time.Time
 		if st.condition == onProbation && !h.inSetback {
-			trusted = time.After(time.Until(h.trustedAt))
+			trusted = time.After(h.probation.End() - time.Since(start))
 		}
 		var ev tenure.Event
 		var open bool
@@ -94,11 +92,11 @@ func (m *member) reportHealth(ctx context.Context, membership *tenure.Membership
 		case <-trusted:
 		}
 		now := time.Now()
-		h.see(ev.Kind, now, m.s.Timeout())
+		h.see(ev.Kind, now.Sub(start), m.s.Timeout())
 		if ev.Kind == tenure.Suspended || ev.Kind == tenure.Reconnected {
 			st.lastBreak = now
 		}
-		if c := h.condition(now); c != st.condition {
+		if c := h.condition(now.Sub(start)); c != st.condition {
 			st.condition, st.since = c, now
 			self := m.self
 			self.Condition = c
