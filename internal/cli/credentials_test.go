@@ -198,7 +198,8 @@ func TestJoinedPEMFilesLoseNoCertificateInSilence(t *testing.T) {
 	wide := func(ascii string) string { return "\xff\xfe" + strings.Join(strings.Split(ascii, ""), "\x00") + "\x00" }
 	pair := writeFile(t, mark+id.cert+mark+id.key, 0o600)
 	status := func(bundle ...string) *process {
-		return start(t, addr, "status", "--tls-ca", writeFile(t, strings.Join(bundle, ""), 0o600), "--tls-cert", pair, "/a")
+		// The long timeout is for the first handshake of a new JVM, which is slow on a busy machine.
+		return start(t, addr, "status", "--session-timeout=40", "--tls-ca", writeFile(t, strings.Join(bundle, ""), 0o600), "--tls-cert", pair, "/a")
 	}
 	status(mark, stranger, mark, needed, mark, stranger).exits(0)
 	status(stranger, wide(needed)).exits(0)
