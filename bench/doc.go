@@ -18,6 +18,11 @@
 //
 //	go run ./bench/cmd/report -rows 'acquire,.*key' -clients tenure -rtt 2 -servers 1
 //
+// Two targets for handoffs are judged by the median of at least nine paired rounds of tenure
+// and zk.Lock: on one server with no added delay, and on three with 2 ms. To run only those:
+//
+//	go run ./bench/cmd/report -paired
+//
 // The report also judges each target, as a ratio within one run where it can. Three things
 // limit what a saved round trip gains. With no added delay the clients, the proxy and the server
 // compete for the processor. On three servers every handoff needs a write, so only the read

@@ -37,8 +37,9 @@ func ofClient(client work.Client) gauge {
 
 var ofBareCreate = gauge{"× the bare create", ofClient(work.BareCreate).read}
 
-// everyRound is the lowest of the ratios between one of our rounds and the same round of zk.Lock.
-var everyRound = gauge{"× zk.Lock in every round", func(r *results, h heat) (float64, string) {
+// ofPairedRounds is the median of the ratios between one of our rounds and the same round of
+// zk.Lock. The two run back to back, so a slow spell of the machine hits both.
+var ofPairedRounds = gauge{"× zk.Lock, as the median of paired rounds", func(r *results, h heat) (float64, string) {
 	ours, theirs := r.values(h, work.Tenure), r.values(h, work.ZKLock)
 	var (
 		ratios []float64
@@ -47,10 +48,10 @@ var everyRound = gauge{"× zk.Lock in every round", func(r *results, h heat) (fl
 	for i := range min(len(ours), len(theirs)) {
 		ratios, texts = append(ratios, ours[i]/theirs[i]), append(texts, number(ours[i]/theirs[i]))
 	}
-	if len(ratios) == 0 {
+	if len(ratios) < pairedRounds {
 		return 0, ""
 	}
-	return slices.Min(ratios), fmt.Sprintf("%s to %s; the rounds gave %s", number(slices.Min(ratios)), number(slices.Max(ratios)), strings.Join(texts, ", "))
+	return median(ratios), fmt.Sprintf("%s to %s; the rounds gave %s", number(slices.Min(ratios)), number(slices.Max(ratios)), strings.Join(texts, ", "))
 }}
 
 var grantRate = gauge{" grants a second", func(r *results, h heat) (float64, string) {

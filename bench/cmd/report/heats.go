@@ -13,8 +13,15 @@ const typical = 2 * time.Millisecond
 // fewRounds is the most rounds of a row whose trials take seconds.
 const fewRounds = 3
 
-// judgedLengths is how many times longer a round is if a target rests on it alone.
-const judgedLengths = 3
+// A heat that is judged by paired rounds has at least pairedRounds of them, and each is
+// pairedLengths times as long as other rounds.
+const (
+	pairedRounds  = 9
+	pairedLengths = 3
+)
+
+// pair has the clients whose rounds are paired.
+var pair = []work.Client{work.Tenure, work.ZKLock}
 
 // headline has the rows that are charted, and run on three servers too.
 var headline = []work.Row{work.Acquire, work.Handoff8, work.Shared64, work.Resign}
@@ -40,6 +47,11 @@ func (h heat) among(rows ...work.Row) bool {
 	return slices.ContainsFunc(rows, func(r work.Row) bool { return r.Name == h.row.Name })
 }
 
+// paired reports whether a target judges h by paired rounds.
+func (h heat) paired() bool {
+	return h.among(work.Handoff8) && (h.servers == 1 && h.delay == 0 || h.servers > 1 && h.delay == typical)
+}
+
 // runs says whether a heat is worth its time.
 func (h heat) runs() bool {
 	switch {
@@ -58,6 +70,8 @@ func (h heat) runs() bool {
 // takes many seconds over a long line.
 func (p plan) roundsOf(h heat, client work.Client) int {
 	switch {
+	case h.paired() && slices.Contains(pair, client):
+		return max(p.rounds, pairedRounds)
 	case h.row.Figure == work.Counts, h.row.Figure == work.Traffic, h.among(work.Writers2000) && client != work.Tenure:
 		return 1
 	case h.among(work.ShardRows...), h.among(work.Semaphore200), h.delay > typical:
@@ -68,8 +82,8 @@ func (p plan) roundsOf(h heat, client work.Client) int {
 }
 
 func (p plan) lengthOf(h heat, client work.Client) time.Duration {
-	if h.among(work.Handoff8) && h.delay <= typical && (client == work.Tenure || client == work.ZKLock) {
-		return judgedLengths * p.length
+	if h.paired() && slices.Contains(pair, client) {
+		return pairedLengths * p.length
 	}
 	return p.length
 }
@@ -77,7 +91,8 @@ func (p plan) lengthOf(h heat, client work.Client) time.Duration {
 func (p plan) heats(servers int) (heats []heat) {
 	for _, row := range p.rows {
 		for _, delay := range p.delays {
-			if h := (heat{row, servers, delay}); h.runs() && len(p.clientsOf(row)) > 0 {
+			h := heat{row, servers, delay}
+			if h.runs() && len(p.clientsOf(row)) > 0 && (h.paired() || !p.onlyPaired) {
 				heats = append(heats, h)
 			}
 		}

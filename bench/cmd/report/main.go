@@ -69,6 +69,7 @@ type plan struct {
 	servers      []int
 	rounds       int
 	length, warm time.Duration
+	onlyPaired   bool
 }
 
 func parsePlan(args []string, usage io.Writer) (plan, error) {
@@ -76,14 +77,19 @@ func parsePlan(args []string, usage io.Writer) (plan, error) {
 	flags := flag.NewFlagSet("report", flag.ContinueOnError)
 	flags.SetOutput(usage)
 	flags.StringVar(&p.out, "out", "bench/out", "the `folder` to write to")
-	flags.IntVar(&p.rounds, "rounds", 5, "how often each client runs each row")
+	flags.IntVar(&p.rounds, "rounds", 5, fmt.Sprint("how often each client runs each row; there are at least ", pairedRounds, " paired rounds"))
 	flags.DurationVar(&p.length, "length", 300*time.Millisecond, "the timed part of one round")
 	flags.DurationVar(&p.warm, "warm", 10*time.Second, "how long to warm up each ZooKeeper; Curator gets twice that")
+	flags.BoolVar(&p.onlyPaired, "paired", false, "run only the handoffs that are judged by paired rounds of tenure and zk.Lock")
 	choose(flags, "rows", &p.rows, work.Rows, func(r work.Row) string { return r.Name })
 	choose(flags, "clients", &p.clients, work.Clients, func(c work.Client) string { return string(c) })
 	choose(flags, "rtt", &p.delays, work.Delays, func(d time.Duration) string { return fmt.Sprint(d.Milliseconds(), "ms") })
 	choose(flags, "servers", &p.servers, []int{1, 3}, func(n int) string { return fmt.Sprint(n) })
-	switch err := flags.Parse(args); {
+	err := flags.Parse(args)
+	if p.onlyPaired {
+		p.clients = pair
+	}
+	switch {
 	case err != nil:
 		return p, err
 	case flags.NArg() > 0:

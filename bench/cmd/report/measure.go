@@ -100,7 +100,7 @@ func (r *results) prepare(ctx context.Context, stage *work.Stage, heats []heat) 
 // that drift and noise hit all alike.
 func (r *results) race(ctx context.Context, stage *work.Stage, h heat) error {
 	clients := r.clientsOf(h.row)
-	for round := range r.rounds {
+	for round := range max(r.rounds, pairedRounds) {
 		for i := range clients {
 			client := clients[(round+i)%len(clients)]
 			if round >= r.roundsOf(h, client) {

@@ -13,7 +13,7 @@ const legend = `A time is a median latency, or for a queue the time for each gra
 
 const methodText = `- Every client goes through a delay proxy, which is a process of its own. Clients, proxy and servers share the machine.
 - The clients take turns, for {rounds} rounds of {length} each, and the start of every round is not timed. With 10 ms added there are at most {few} rounds. A figure is the median of its rounds, and a p99 is taken over all of them. A range runs from the lowest round to the highest.
-- A target for every round divides each of tenure's rounds by the same round of zk.Lock, and judges the lowest ratio. Those rounds last {judged}.
+- A target for paired rounds divides each of tenure's rounds by the same round of zk.Lock, and judges the median of those ratios. There are {pairs} such rounds, of {paired} each.
 - Each lock's path exists beforehand, except in the rows of new keys. tenure has its default options. The servers and Curator's JVM are warmed up.
 - A grant's latency runs from the call that asked for it. If only one may hold, it runs from the last holder's call to release if that came later. A holder checks that the lock has no more holders than it allows. Unless the row names some work, it then only yields the processor.
 - The bare create is the least that an acquire can cost. Followed by a delete, it shows how many nodes one session can create and delete in a second.
@@ -58,7 +58,8 @@ const methodText = `- Every client goes through a delay proxy, which is a proces
 
 func (p plan) method() string {
 	return strings.NewReplacer(
-		"{rounds}", fmt.Sprint(p.rounds), "{few}", fmt.Sprint(fewRounds), "{length}", millis(p.length), "{judged}", millis(judgedLengths*p.length),
+		"{rounds}", fmt.Sprint(p.rounds), "{few}", fmt.Sprint(fewRounds), "{length}", millis(p.length),
+		"{pairs}", fmt.Sprint(max(p.rounds, pairedRounds)), "{paired}", millis(pairedLengths*p.length),
 		"{churn}", seconds(work.ChurnLengths*p.length), "{grace}", seconds(work.KeyGrace), "{census}", millis(work.CensusInterval),
 		"{settle}", work.Settle.String(),
 	).Replace(methodText)

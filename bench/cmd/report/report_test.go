@@ -116,24 +116,51 @@ func TestOneSlowTakeoverAndTimeThatOutgrowsTheShardsAreMisses(t *testing.T) {
 		"| at most 10× the time with 1,000 | 11 | 110 ms; with 1,000 10 ms | **missed** |")
 }
 
-func TestOneSlowRoundOfHandoffsAndRepliesThatGrowAreMisses(t *testing.T) {
+func TestHandoffsAreJudgedByTheMedianOfNinePairedRounds(t *testing.T) {
 	r := newResults(plan{})
-	rates := func(servers int, client work.Client, rounds ...int) {
-		c := heat{work.Handoff8, servers, typical}.cell(client)
+	rates := func(h heat, client work.Client, rounds ...int) {
+		c := h.cell(client)
 		for _, ops := range rounds {
 			r.samples[c] = append(r.samples[c], work.Sample{Ops: ops, Elapsed: time.Second})
 		}
 	}
-	rates(1, work.Tenure, 400, 320, 200)
-	rates(1, work.ZKLock, 200, 200, 100)
-	rates(3, work.Tenure, 150, 160)
-	rates(3, work.ZKLock, 100, 100)
+	one, three := heat{work.Handoff8, 1, 0}, heat{work.Handoff8, 3, typical}
+	// The median of our rounds is twice that of zk.Lock's, but most pairs are closer.
+	rates(one, work.Tenure, 120, 120, 120, 200, 200, 200, 360, 360)
+	rates(one, work.ZKLock, 100, 100, 100, 100, 100, 300, 300, 300)
+	if table := r.targetTable(); strings.Contains(table, "paired") {
+		t.Errorf("eight rounds were judged:\n%s", table)
+	}
+	rates(one, work.Tenure, 360)
+	rates(one, work.ZKLock, 300)
+	rates(three, work.Tenure, 50, 135, 135, 135, 135, 140, 140, 140, 140)
+	rates(three, work.ZKLock, 100, 100, 100, 100, 100, 100, 100, 100, 100)
+	wantIn(t, r.targetTable(),
+		"| 0 ms | at least 1.25× zk.Lock, as the median of paired rounds | 1.2 | 0.667 to 2; the rounds gave 1.2, 1.2, 1.2, 2, 2, 0.667, 1.2, 1.2, 1.2 | **missed** |",
+		"three servers, fsync on | 2 ms | at least 1.35× zk.Lock, as the median of paired rounds | 1.35 | 0.5 to 1.4;",
+		"1.4, 1.4 | met |")
+}
+
+func TestPairedRunsOnlyWhatThoseTargetsNeed(t *testing.T) {
+	p, err := parsePlan([]string{"-paired"}, io.Discard)
+	suite.Must(t, err)
+	var runs []string
+	for _, h := range append(p.heats(1), p.heats(3)...) {
+		for _, client := range p.clientsOf(h.row) {
+			runs = append(runs, fmt.Sprintf("%s %d %v %s %d", h.row.Name, h.servers, h.delay, client, p.roundsOf(h, client)))
+		}
+	}
+	want := "handoff8 1 0s tenure 9, handoff8 1 0s zk.Lock 9, handoff8 3 2ms tenure 9, handoff8 3 2ms zk.Lock 9"
+	if got := strings.Join(runs, ", "); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestRepliesThatGrowWithTheLineAreAMiss(t *testing.T) {
+	r := newResults(plan{})
 	r.samples[heat{work.Drain1000, 1, typical}.cell(work.Tenure)] = []work.Sample{{Ops: 10, Replied: 10e3}}
 	r.samples[heat{work.Drain10000, 1, typical}.cell(work.Tenure)] = []work.Sample{{Ops: 100, Replied: 300e3}}
-	wantIn(t, r.targetTable(),
-		"| at least 1.7× zk.Lock in every round | 1.6 | 1.6 to 2; the rounds gave 2, 1.6, 2 | **missed** |",
-		"three servers, fsync on | 2 ms | at least 1.5× zk.Lock in every round | 1.5 | 1.5 to 1.6; the rounds gave 1.5, 1.6 | met |",
-		"| at most 2× the replies per grant with 1,000 | 3 | 3 KB; with 1,000 1 KB | **missed** |")
+	wantIn(t, r.targetTable(), "| at most 2× the replies per grant with 1,000 | 3 | 3 KB; with 1,000 1 KB | **missed** |")
 }
 
 func TestRowsAreChosenByNameOrByPattern(t *testing.T) {

@@ -34,12 +34,15 @@ func (r *results) values(h heat, client work.Client) (values []float64) {
 // value returns the median over the rounds of a client's figure.
 func (r *results) value(h heat, client work.Client) (v float64, ok bool) {
 	values := r.values(h, client)
-	n := len(values)
-	if n == 0 {
+	if len(values) == 0 {
 		return 0, false
 	}
-	slices.Sort(values)
-	return (values[(n-1)/2] + values[n/2]) / 2, true
+	return median(values), true
+}
+
+func median(values []float64) float64 {
+	sorted, n := slices.Sorted(slices.Values(values)), len(values)
+	return (sorted[(n-1)/2] + sorted[n/2]) / 2
 }
 
 // withinNoise reports whether the rounds of two clients overlap, so that another run

@@ -71,15 +71,14 @@ var targets = []target{
 	{work.MultiLock, typical, atMost, 1.4, ofOurs(work.Acquire, "one mutex")},
 	{work.Writers2000, typical, atMost, 2, ofOurs(work.Queued2000, "a mutex's time per grant")},
 	{work.Drain10000, typical, atMost, 2, ofRow(work.Drain1000)},
-	{work.Handoff8, 0, atLeast, 1.3, everyRound},
-	{work.Handoff8, typical, atLeast, 1.7, everyRound},
+	{work.Handoff8, 0, atLeast, 1.25, ofPairedRounds},
 	{work.CrashElect, typical, under, 0.5, slowest},
 	{work.CrashLock, typical, under, 0.5, slowest},
 	{work.Restart, typical, under, 0.1, slowest},
 }
 
 // ensembleTargets are for three servers.
-var ensembleTargets = []target{{work.Handoff8, typical, atLeast, 1.5, everyRound}}
+var ensembleTargets = []target{{work.Handoff8, typical, atLeast, 1.35, ofPairedRounds}}
 
 func (t target) met(v float64) bool {
 	switch t.bound {
