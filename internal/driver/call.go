@@ -17,8 +17,7 @@ type call struct {
 	written bool
 	// The link fills in the reply's code and zxid, which the zk.Conn garbles or hides.
 	// The results of the call fill in the rest.
-	reply     core.Reply
-	delivered chan struct{} // closed once the reply is posted; nil for the zk.Conn's own close
+	reply core.Reply
 }
 
 // spareWorkers is how many goroutines wait for a next call. They are kept because
@@ -29,7 +28,9 @@ func (l *link) work(c *call) {
 	<-l.started
 	for c != nil {
 		l.run(c)
-		if c = nil; l.spare.Add(1) <= spareWorkers {
+		c = nil
+		spare := l.spare.Add(1)
+		if spare <= spareWorkers {
 			c = <-l.idle
 		}
 		l.spare.Add(-1)
@@ -37,7 +38,6 @@ func (l *link) work(c *call) {
 }
 
 func (l *link) run(c *call) {
-	defer close(c.delivered)
 	if l.cfg.Sending != nil {
 		l.cfg.Sending()
 	}
@@ -48,9 +48,11 @@ func (l *link) run(c *call) {
 	case c.reply.Code == wire.ConnectionLoss: // the machine fails the request when it gets LinkDown
 	case c.reply.Code == wire.OK && err != nil:
 		l.fail(fmt.Errorf("%w: %w", wire.ErrMalformed, err))
+		l.posting.Done()
 	default:
 		c.reply.Link = l.up.Link
 		l.cfg.Post(&c.reply)
+		l.posting.Done()
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/tenure-go/tenure/internal/core"
+	"github.com/tenure-go/tenure/internal/core/fifo"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -38,25 +39,25 @@ type link struct {
 	in           *bufio.Reader
 	buf          []byte
 	unread       []byte // the rest of the frame that the zk.Conn is reading
-	handed       *call  // the call that this frame answers
 	lastZxid     int64
 	endedSession bool // the server has answered our close
 
-	writing sync.Mutex // held during a write to the socket, so that frames stay whole
+	posting sync.WaitGroup // counts the reply that the zk.Conn has been given, until a worker has posted it
+	writing sync.Mutex     // held during a write to the socket, so that frames stay whole
 
 	// Only the zk.Conn's writing goroutine uses these.
 	greeted bool   // the zk.Conn has written its own handshake, which is dropped
 	out     []byte // frames that wait to go out in one packet with the next
 
 	mu        sync.Mutex
-	changed   sync.Cond       // signalled when written grows
-	queue     []*wire.Request // submitted, and not yet given to the zk.Conn
-	starting  *call           // given to the zk.Conn, and not yet written
-	written   []*call         // written and not yet answered, oldest first
-	pings     []core.Time     // when each unanswered ping was sent
-	broken    atomic.Bool     // set once by fail, under mu; may be read without mu
-	brokeBusy bool            // set by fail if a request was unanswered at that moment
-	lostWrite bool            // set by fail if one of those could change a node
+	changed   sync.Cond                 // signalled when written grows
+	queue     fifo.Queue[*wire.Request] // submitted, and not yet given to the zk.Conn
+	starting  *call                     // given to the zk.Conn, and not yet written
+	written   []*call                   // written and not yet answered, oldest first
+	pings     []core.Time               // when each unanswered ping was sent
+	broken    atomic.Bool               // set once by fail, under mu; may be read without mu
+	brokeBusy bool                      // set by fail if a request was unanswered at that moment
+	lostWrite bool                      // set by fail if one of those could change a node
 }
 
 func newLink(cfg *Config, s *socket, welcome wire.Welcome, up core.LinkUp) *link {
@@ -84,11 +85,14 @@ func (l *link) start() {
 func (l *link) submit(requests []*wire.Request) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.broken.Load() {
-		l.queue = append(l.queue, requests...)
-		if l.starting == nil {
-			l.startNext()
-		}
+	if l.broken.Load() {
+		return
+	}
+	for _, req := range requests {
+		l.queue.Push(req)
+	}
+	if l.starting == nil {
+		l.startNext()
 	}
 }
 
@@ -96,15 +100,15 @@ func (l *link) submit(requests []*wire.Request) {
 // written, which is the only way to keep blocking calls in order. The caller holds l.mu.
 func (l *link) startNext() {
 	l.starting = nil
-	if len(l.queue) > 0 {
-		c := &call{req: l.queue[0], delivered: make(chan struct{})}
-		l.queue[0] = nil
-		l.queue, l.starting = l.queue[1:], c
-		select {
-		case l.idle <- c:
-		default:
-			l.workers.Go(func() { l.work(c) })
-		}
+	if l.queue.Len() == 0 {
+		return
+	}
+	c := &call{req: l.queue.Pop()}
+	l.starting = c
+	select {
+	case l.idle <- c:
+	default:
+		l.workers.Go(func() { l.work(c) })
 	}
 }
 
@@ -148,7 +152,8 @@ func (l *link) Write(frame []byte) (int, error) {
 	if !l.broken.Load() {
 		l.write(l.out)
 	}
-	if l.out = l.out[:0]; cap(l.out) > 2*reusedBuffer {
+	l.out = l.out[:0]
+	if cap(l.out) > 2*reusedBuffer {
 		l.out = nil
 	}
 	return len(frame), nil
@@ -165,11 +170,13 @@ func (l *link) write(frames []byte) {
 // fail closes the socket and reports the link's end, once.
 func (l *link) fail(err error) {
 	l.mu.Lock()
-	if l.broken.Swap(true) {
+	if l.broken.Load() {
 		l.mu.Unlock()
 		return
 	}
-	l.brokeBusy, l.queue = len(l.written) > 0, nil
+	l.broken.Store(true)
+	l.queue = fifo.Queue[*wire.Request]{}
+	l.brokeBusy = len(l.written) > 0
 	l.lostWrite = slices.ContainsFunc(l.written, func(c *call) bool { return c.req.Changes() })
 	l.mu.Unlock()
 	l.cfg.Post(core.LinkDown{Link: l.up.Link, Err: err})

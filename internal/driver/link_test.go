@@ -61,6 +61,33 @@ func TestRequestsRepliesAndWatchEventsKeepTheirOrder(t *testing.T) {
 	}
 }
 
+func TestNothingOvertakesAReplyThatIsSlowToBePosted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBenchWith(t, func(cfg *Config) {
+			post := cfg.Post
+			cfg.Post = func(in core.Input) {
+				if _, ok := in.(*core.Reply); ok {
+					time.Sleep(time.Millisecond)
+				}
+				post(in)
+			}
+		})
+		conn := b.up()
+		b.Send(core.Send{Link: 1, Requests: everyCall[:2]})
+		first, _ := b.request(conn)
+		second, _ := b.request(conn)
+		b.write(conn, answer(wire.Header{Xid: first}, everyCall[0]))
+		b.write(conn, serverwire.WatchEventFrame(wire.WatchEvent{Change: wire.Deleted, Path: "/n"}))
+		b.write(conn, answer(wire.Header{Xid: second}, everyCall[1]))
+		b.check(conn.Close())
+
+		posted[*core.Reply](b)
+		posted[core.WatchEvent](b)
+		posted[*core.Reply](b)
+		posted[core.LinkDown](b)
+	})
+}
+
 func TestNextLinkResumesTheSessionAndCarriesNoOldRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBench(t)

@@ -25,11 +25,7 @@ const (
 // Read gives the zk.Conn one checked reply after another.
 func (l *link) Read(p []byte) (int, error) {
 	if len(l.unread) == 0 {
-		// The last reply must be posted before anything that followed it.
-		if l.handed != nil && l.handed.delivered != nil {
-			<-l.handed.delivered
-		}
-		l.handed, l.unread = l.nextReply()
+		l.unread = l.nextReply()
 	}
 	n := copy(p, l.unread)
 	l.unread = l.unread[n:]
@@ -38,19 +34,20 @@ func (l *link) Read(p []byte) (int, error) {
 
 // nextReply waits for the next reply. On a broken link it makes up an error for the
 // oldest unanswered call.
-func (l *link) nextReply() (*call, []byte) {
+func (l *link) nextReply() []byte {
 	for !l.broken.Load() {
 		c, frame, err := l.readFrame()
 		if err != nil {
 			l.fail(err)
 		} else if c != nil {
 			l.take(c.reply.Overtook)
-			return c, frame
+			l.posting.Add(1)
+			return frame
 		}
 	}
 	c := l.take(0)
 	c.reply.Code = wire.ConnectionLoss
-	return c, errorFrame(c.xid)
+	return errorFrame(c.xid)
 }
 
 // errorFrame returns a reply that makes the zk.Conn end a call without a result.
@@ -68,20 +65,27 @@ func (l *link) take(i int) *call {
 		l.changed.Wait()
 	}
 	c := l.written[i]
-	copy(l.written[1:], l.written[:i])
-	l.written[0], l.written = nil, l.written[1:]
+	l.written = slices.Delete(l.written, i, i+1)
 	return c
+}
+
+// awaitFrame returns the next frame's length prefix, once the last reply has been posted.
+func (l *link) awaitFrame() ([]byte, error) {
+	// Whatever follows a reply, even the link's end, must be posted after it. Waiting for the
+	// socket first spares this goroutine a wake-up, since the reply is usually posted by then.
+	defer l.posting.Wait()
+	// Pings go out every T/3, so this much silence is a dead link.
+	if err := l.Conn.SetReadDeadline(time.Now().Add(l.up.Timeout / 3 * 2)); err != nil {
+		return nil, err
+	}
+	return l.in.Peek(4)
 }
 
 // readFrame reads one frame. For a reply it returns the call and the frame. A watch
 // event or the answer to a ping it posts itself, and then returns no call.
 func (l *link) readFrame() (*call, []byte, error) {
-	// Pings go out every T/3, so this much silence is a dead link.
-	if err := l.Conn.SetReadDeadline(time.Now().Add(l.up.Timeout / 3 * 2)); err != nil {
-		return nil, nil, err
-	}
-	prefix, err := l.in.Peek(4)
-	if err != nil {
+	prefix, err := l.awaitFrame()
+	if err != nil || l.broken.Load() { // the last reply may have failed to decode
 		return nil, nil, err
 	}
 	size := int64(int32(binary.BigEndian.Uint32(prefix))) + 4
@@ -174,7 +178,8 @@ func (l *link) readReply(h wire.Header, size int64) (*call, []byte, error) {
 	}
 	c.reply.Zxid, c.reply.Code = h.Zxid, h.Code
 	if h.Code == wire.OK {
-		if c.reply.Code, c.reply.Failed, err = wire.CheckReply(c.req, frame[headSize:]); err != nil {
+		c.reply.Code, c.reply.Failed, err = wire.CheckReply(c.req, frame[headSize:])
+		if err != nil {
 			return nil, nil, err
 		}
 	}
