@@ -35,7 +35,8 @@ func (b addressBook) dial(ctx context.Context, network, server string) (conn net
 		if deadline, ok := ctx.Deadline(); ok {
 			d.Timeout = time.Until(deadline) / time.Duration(len(ips)-tried)
 		}
-		if conn, err = d.DialContext(ctx, network, net.JoinHostPort(ip, port)); err == nil {
+		conn, err = d.DialContext(ctx, network, net.JoinHostPort(ip, port))
+		if err == nil {
 			break
 		}
 	}

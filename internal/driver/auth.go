@@ -53,7 +53,8 @@ func (a Auth) prepare(ctx context.Context, server string) (p proof, err error) {
 	}
 	p.credentials = append(p.credentials, a.Others...)
 	if a.SASL != nil {
-		if p.token, p.next, err = a.SASL(ctx, server); err == nil && p.next == nil {
+		p.token, p.next, err = a.SASL(ctx, server)
+		if err == nil && p.next == nil {
 			err = fmt.Errorf("%w: the SASL mechanism gave no function for the server's reply", core.ErrNoAuth)
 		}
 	}
@@ -94,7 +95,8 @@ func (p proof) converse(conn net.Conn) (sent int, err error) {
 			return 0, err
 		}
 		// The mechanism hears of a refusal too, since it knows best what may be wrong.
-		switch token, err = p.next(reply); {
+		token, err = p.next(reply)
+		switch {
 		case code == wire.OK && reply == nil && (first || err != nil):
 			// Both of ZooKeeper's mechanisms answer a first token that they accept.
 			return 0, refusal("the server would leave us anonymous, as one does that has no SASL or has allowSaslFailedClients", err)
@@ -126,7 +128,8 @@ func askSASL(conn net.Conn, token []byte) (code wire.Code, reply []byte, err err
 	if err != nil || code != wire.OK {
 		return code, nil, err
 	}
-	if reply = body.Bytes(); body.Err() != nil {
+	reply = body.Bytes()
+	if body.Err() != nil {
 		return 0, nil, fmt.Errorf("%w in the reply to our SASL token", wire.ErrMalformed)
 	}
 	return code, reply, nil
@@ -143,7 +146,8 @@ func ask(conn net.Conn, request []byte, xid int32) (wire.Code, *wire.Decoder, er
 	}
 	if err == nil {
 		body := wire.NewDecoder(frame[4:])
-		if h := body.Header(); body.Err() == nil && h.Xid == xid {
+		h := body.Header()
+		if body.Err() == nil && h.Xid == xid {
 			return h.Code, body, nil
 		}
 	}

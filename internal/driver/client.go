@@ -79,7 +79,8 @@ func (c *Client) Dial(d core.Dial) {
 	go func() {
 		defer close(done)
 		<-previous
-		if l := c.dialer.connect(ctx, d); l != nil {
+		l := c.dialer.connect(ctx, d)
+		if l != nil {
 			c.link.Store(l)
 			l.start()
 			<-ctx.Done()

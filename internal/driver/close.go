@@ -44,7 +44,8 @@ func (d *dialer) endSession(ctx context.Context) (answered bool) {
 		if session.Session == 0 || ctx.Err() != nil {
 			break
 		}
-		if _, answered := d.sendClose(ctx, d.cfg.Servers[d.rotate()], auth, session, d.lastZxid, session.Timeout); answered {
+		_, answered := d.sendClose(ctx, d.cfg.Servers[d.rotate()], auth, session, d.lastZxid, session.Timeout)
+		if answered {
 			return d.session.Session != 0
 		}
 	}
@@ -93,10 +94,12 @@ func CloseSession(ctx context.Context, cfg Config, first string, dead wire.Welco
 	patience := d.session.Timeout / time.Duration(max(len(cfg.Servers)+1, 3))
 	for range len(cfg.Servers) + 1 {
 		server := cfg.Servers[d.rotate()]
-		if err = d.resumeAndClose(ctx, server, dead, patience); err == nil {
+		err = d.resumeAndClose(ctx, server, dead, patience)
+		if err == nil {
 			return nil
 		}
-		if err = fmt.Errorf("%s: %w", server, explainHangUp(err)); ctx.Err() != nil {
+		err = fmt.Errorf("%s: %w", server, explainHangUp(err))
+		if ctx.Err() != nil {
 			break
 		}
 	}
@@ -118,10 +121,12 @@ func (d *dialer) resumeAndClose(ctx context.Context, server string, session wire
 	}
 	defer s.raw.Close()
 	keep := s.closeAt(ctx)
-	if _, err = s.Write(lastHello(session, 0)); err == nil {
+	_, err = s.Write(lastHello(session, 0))
+	if err == nil {
 		err = finishClose(s, proof, session)
 	}
-	if !keep() && err != nil {
+	kept := keep()
+	if !kept && err != nil {
 		return errNoAnswer
 	}
 	return err
@@ -129,7 +134,8 @@ func (d *dialer) resumeAndClose(ctx context.Context, server string, session wire
 
 // finishClose follows lastHello, and returns nil if the session has ended.
 func finishClose(s *socket, p proof, session wire.Welcome) error {
-	switch _, err := readWelcome(s, session.Session); {
+	_, err := readWelcome(s, session.Session)
+	switch {
 	case errors.Is(err, errExpired):
 		return nil
 	case err != nil:

@@ -90,7 +90,8 @@ func (d *dialer) connect(ctx context.Context, order core.Dial) *link {
 		for range d.cfg.Servers {
 			i := d.rotate()
 			if d.abandoned.Session != 0 {
-				if sent, _ := d.sendClose(ctx, d.cfg.Servers[i], d.cfg.Auth, d.abandoned, d.abandonedZxid, patience); sent {
+				sent, _ := d.sendClose(ctx, d.cfg.Servers[i], d.cfg.Auth, d.abandoned, d.abandonedZxid, patience)
+				if sent {
 					d.abandoned = wire.Welcome{}
 				}
 			}
@@ -185,7 +186,8 @@ type socket struct {
 // open connects to a server.
 func (d *dialer) open(ctx context.Context, server string) (s *socket, err error) {
 	s = new(socket)
-	if s.raw, err = d.cfg.Dial(ctx, "tcp", server); err != nil {
+	s.raw, err = d.cfg.Dial(ctx, "tcp", server)
+	if err != nil {
 		return nil, explainHangUp(err) // a quick reset fails the dial itself
 	}
 	s.Conn, s.peer = s.raw, peer{server, fmt.Sprint(s.raw.RemoteAddr())}
@@ -220,7 +222,8 @@ func (d *dialer) attempt(ctx context.Context, id core.LinkID, i int, patience ti
 	}
 	sent, keep := d.cfg.Now(), s.closeAt(greeting)
 	welcome, err := d.handshake(s)
-	if !keep() {
+	kept := keep()
+	if !kept {
 		err = fmt.Errorf("%w to the handshake within %v", errNoAnswer, patience.Round(time.Millisecond))
 	}
 	if err == nil {
@@ -254,8 +257,9 @@ func authenticate(ctx context.Context, s *socket, p proof, patience time.Duratio
 	defer cancel()
 	keep := s.closeAt(ctx)
 	err := p.present(s)
+	kept := keep()
 	switch {
-	case !keep():
+	case !kept:
 		return fmt.Errorf("%w to our credentials within %v", errNoAnswer, patience.Round(time.Millisecond))
 	case errors.Is(explainHangUp(err), errHungUp):
 		return errors.New("it closed the connection during the authentication")

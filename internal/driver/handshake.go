@@ -30,7 +30,8 @@ func (d *dialer) handshake(conn net.Conn) (wire.Welcome, error) {
 	}
 	welcome, err := readWelcome(conn, hello.Session)
 	if d.session.Session == 0 && (err == nil || errors.Is(err, errExpired)) {
-		if d.unused = welcome; err != nil {
+		d.unused = welcome
+		if err != nil {
 			err = errUnusedExpired // nothing was lost with it
 		}
 	}

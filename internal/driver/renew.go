@@ -21,7 +21,8 @@ func startRenewing(cfg Config) (stop func()) {
 	go func() {
 		defer close(done)
 		for live := true; live; live = sleep(ctx, renewEvery) {
-			if err := cfg.Renew(ctx, slices.Clone(cfg.Servers)); err != nil && ctx.Err() == nil {
+			err := cfg.Renew(ctx, slices.Clone(cfg.Servers))
+			if err != nil && ctx.Err() == nil {
 				cfg.NotRenewed(err)
 			}
 		}

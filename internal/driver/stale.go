@@ -62,7 +62,8 @@ func flush(ctx context.Context, s *socket) error {
 	if err == nil {
 		_, _ = io.Copy(io.Discard, io.LimitReader(s, maxAuthReply)) // until the server hangs up
 	}
-	if !keep() {
+	kept := keep()
+	if !kept {
 		return fmt.Errorf("%w to the handshake", errNoAnswer)
 	}
 	return explainHangUp(err)

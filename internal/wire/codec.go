@@ -65,7 +65,8 @@ func (d *Decoder) Bool() bool {
 
 // Int32 reads four bytes.
 func (d *Decoder) Int32() int32 {
-	if b := d.take(4); len(b) == 4 {
+	b := d.take(4)
+	if len(b) == 4 {
 		return int32(binary.BigEndian.Uint32(b))
 	}
 	return 0
@@ -73,7 +74,8 @@ func (d *Decoder) Int32() int32 {
 
 // Int64 reads eight bytes.
 func (d *Decoder) Int64() int64 {
-	if b := d.take(8); len(b) == 8 {
+	b := d.take(8)
+	if len(b) == 8 {
 		return int64(binary.BigEndian.Uint64(b))
 	}
 	return 0

@@ -89,13 +89,15 @@ func (d *Decoder) skipMulti(ops []Request) (code Code, step int) {
 			d.skipResult(op)
 		default:
 			failed = true
-			if c := Code(d.Int32()); code == OK && c != OK {
+			c := Code(d.Int32())
+			if code == OK && c != OK {
 				code, step = c, i
 			}
 		}
 	}
 	d.Int32()
-	if done := d.Bool(); !done || failed && code == OK {
+	done := d.Bool()
+	if !done || failed && code == OK {
 		d.fail()
 	}
 	d.Int32()
