@@ -23,7 +23,7 @@ type audit struct {
 
 // planAudit has v audited, unless that is planned already.
 func (v *view) planAudit() {
-	a, urgent := &v.audit, v.queue.hasClaims()
+	a, urgent := &v.audit, v.hasClaims()
 	if a.timer.Running() && (a.share == 0 || !urgent) {
 		return
 	}
@@ -37,9 +37,10 @@ func (v *view) planAudit() {
 		beat := v.m.link.timeout.beatPeriod()
 		booked := max(v.m.auditsBooked, at)
 		a.share = beat * time.Duration(v.auditSize()) / smallRequest
-		at, v.m.auditsBooked = max(at, booked-beat), booked+a.share
+		v.m.auditsBooked = booked + a.share
+		at = max(at, booked-beat)
 	}
-	v.m.timers.Set(&a.timer, at, func() { v.runAudit() })
+	v.m.timers.Set(&a.timer, at, v.runAudit)
 }
 
 func (v *view) stopAudit() {
@@ -68,12 +69,15 @@ func (v *view) auditSize() int {
 // check a node, so that one request does for all the paths.
 func (v *view) runAudit() {
 	v.markDirty()
-	v.queue.audit()
-	switch value, _ := v.m.watches.Get(watch.Node(v.path)); {
+	if v.queue != nil {
+		v.queue.audit()
+	}
+	value, _ := v.m.watches.Get(watch.Node(v.path))
+	switch {
 	case v.absent:
 		v.m.watches.Forget(v.path) // a check of a missing node would fail the beat
 	case v.group != nil:
-		v.auditGroup()
+		v.group.audit()
 	case value.Exists():
 		v.m.checkAtNextBeat(v.path)
 	}

@@ -39,7 +39,8 @@ func (m *Machine) stopBeatingFor(n *ownNode) {
 	last := b.nodes[end]
 	b.nodes[n.beatSlot-1], last.beatSlot = last, n.beatSlot
 	b.nodes[end], n.beatSlot = nil, 0
-	if b.nodes = b.nodes[:end]; end == 0 {
+	b.nodes = b.nodes[:end]
+	if end == 0 {
 		m.onLease.renewing = false
 	}
 }
@@ -52,7 +53,8 @@ func (m *Machine) checkAtNextBeat(path string) {
 	if b.queued == nil {
 		b.queued = make(map[string]bool)
 	}
-	b.toCheck, b.queued[path] = append(b.toCheck, path), true
+	b.toCheck = append(b.toCheck, path)
+	b.queued[path] = true
 }
 
 func (b *beats) dropChecks() { b.toCheck, b.queued = nil, nil }
@@ -89,14 +91,17 @@ func (m *Machine) sendBeat() {
 		if value, _ := m.watches.Get(watch.Node(step.Path)); value.Exists() {
 			step.Version = value.Version // so a change that we were not told of shows too
 		}
-		steps, size = append(steps, step), size+step.Size(0)
+		steps = append(steps, step)
+		size += step.Size(0)
 	}
 	if len(b.toCheck) == 0 {
 		b.lastCheck = m.now
 	}
-	b.sent, b.unanswered = b.sent+1, true
+	b.sent++
+	b.unanswered = true
 	m.send(pipeline.Beats, multi(steps...), func(r *wire.Reply) {
-		if b.unanswered = false; r.Code == wire.OK || r.Code.Unanswered() {
+		b.unanswered = false
+		if r.Code == wire.OK || r.Code.Unanswered() {
 			return
 		}
 		// Reads show what is wrong with the other nodes, and leave the next beat free to pass.

@@ -10,12 +10,15 @@ import (
 func (in Call) apply(m *Machine) {
 	switch {
 	case in.Term != 0:
-		if c := m.guardOf(in.Call, in.Claim, in.Term); c != nil {
+		c := m.guardOf(in.Call, in.Claim, in.Term)
+		if c != nil {
 			m.callGuarded(c, in.Call, in.Request.Ops, func(*wire.Reply) {})
 		}
 	case !m.link.up:
 		m.emit(Answer{Call: in.Call, Reply: wire.Reply{Code: wire.NotSent}})
-	case m.fitsLog(in.Call, &in.Request):
+	case !m.fitsLog(&in.Request):
+		m.refuseLarge(in.Call, &in.Request)
+	default:
 		r := m.send(pipeline.Calls, in.Request, func(r *wire.Reply) { m.emit(Answer{Call: in.Call, Reply: *r}) })
 		if in.Bulky {
 			r.ExpectBulk()
@@ -23,19 +26,20 @@ func (in Call) apply(m *Machine) {
 	}
 }
 
-// fitsLog answers a call, and returns false, if the server could not read back its record.
-func (m *Machine) fitsLog(call CallID, req *wire.Request) bool {
-	size := req.Size(m.link.aclSize)
-	if size > maxLogRecord {
-		m.emit(Answer{Call: call, Err: fmt.Errorf("%w: the server would log the transaction, with our identity in each new node's ACL, as %d bytes; the limit is %d", ErrTooLarge, size, maxLogRecord)})
-	}
-	return size <= maxLogRecord
+// fitsLog reports whether the server could read back its record of req. It logs each "auth" entry
+// of a new node's ACL as the connection's identities, so those count.
+func (m *Machine) fitsLog(req *wire.Request) bool { return req.Size(m.link.aclSize) <= maxLogRecord }
+
+func (m *Machine) refuseLarge(call CallID, req *wire.Request) {
+	err := fmt.Errorf("%w: the server would log the transaction, with our identity in each new node's ACL, as %d bytes; the limit is %d", ErrTooLarge, req.Size(m.link.aclSize), maxLogRecord)
+	m.emit(Answer{Call: call, Err: err})
 }
 
 // guardOf returns the claim whose live term guards a call. If the call cannot be
 // sent now, it answers it and returns nil.
 func (m *Machine) guardOf(call CallID, claimID ClaimID, termID TermID) *claim {
-	switch c, t := m.termOf(claimID, termID); {
+	c, t := m.termOf(claimID, termID)
+	switch {
 	case c == nil:
 		m.emit(Answer{Call: call, Err: ErrReleased})
 	case t.cause != nil:
@@ -57,7 +61,8 @@ func (m *Machine) callGuarded(c *claim, call CallID, steps []wire.Request, inspe
 		ops = append(ops, check(n.path))
 	}
 	req := multi(append(ops, steps...)...)
-	if !m.fitsLog(call, &req) {
+	if !m.fitsLog(&req) {
+		m.refuseLarge(call, &req)
 		return
 	}
 	t.calls++
@@ -70,7 +75,7 @@ func (m *Machine) callGuarded(c *claim, call CallID, steps []wire.Request, inspe
 		case r.Code == wire.ConnectionLoss || r.Code == wire.Choked:
 			// It may yet take effect, and must not after our next grant.
 			for _, n := range t.nodes {
-				n.queue.sweep = sweepNeedsBarrier
+				n.queue.sweep.noteLostWrite()
 			}
 		case r.Code == wire.OK:
 			answer.Reply.Paths, answer.Reply.Stats = r.Paths[len(t.nodes):], r.Stats[len(t.nodes):]

@@ -22,10 +22,10 @@ type claim struct {
 	// err says why the claim has ended. It is set when the claim becomes closing.
 	err error
 
-	// timer limits a lock's wait, or runs for an election's rest.
-	timer    timers.Timer
-	deadline Time          // when the wait ends, if spec.MaxWait is set
-	backOff  time.Duration // doubles with each brief term, if spec.BackOff is set
+	waitLimit timers.Timer  // runs while it waits, if spec.MaxWait is set
+	deadline  Time          // when that wait ends
+	rest      timers.Timer  // runs while it stays out of line after a brief term
+	backOff   time.Duration // doubles with each brief term, if spec.BackOff is set
 	// deletes counts the groups of nodes that the claim has let go, and not yet seen go.
 	deletes int
 	// undeleted says why a node of the last such group stays in line, if the server has refused its delete.
@@ -43,12 +43,12 @@ type claim struct {
 // part is a claim's progress on one path.
 type part struct {
 	*Part
-	// gate is kept only until node is first in line. It is a semaphore's mutex, or
-	// the writer that a reader downgrades from.
-	gate *ownNode
 	node *ownNode
-	// early says that it entered its line before the claim was first in those before.
-	early bool
+	// prior is kept only until node is first in line. It is the node at a semaphore's gate, or
+	// the writer that a reader downgrades from.
+	prior *ownNode
+	// outOfTurn says that it entered its line before the claim was first in those before.
+	outOfTurn bool
 }
 
 // hasTermOnNodes reports whether c's nodes must stay, because work may rest on them.
@@ -61,7 +61,8 @@ func (in Join) apply(m *Machine) {
 	}
 	size := m.nodeBytes
 	for i := range c.parts {
-		if c.parts[i].Part = &in.Spec.Parts[i]; c.parts[i].Under == 0 {
+		c.parts[i].Part = &in.Spec.Parts[i]
+		if c.parts[i].Under == 0 {
 			size += nodeBytes(c.parts[i].Kind.Dir(c.parts[i].Path))
 		}
 	}
@@ -76,7 +77,7 @@ func (in Join) apply(m *Machine) {
 
 func (m *Machine) limitWait(c *claim) {
 	if c.spec.MaxWait > 0 {
-		m.timers.Set(&c.timer, max(c.deadline, m.now+1), func() { m.onWaitOver(c) })
+		m.timers.Set(&c.waitLimit, max(c.deadline, m.now+1), func() { m.onWaitOver(c) })
 	}
 }
 
@@ -97,7 +98,7 @@ func (m *Machine) onWaitOver(c *claim) {
 			p.node.queue.view.markDirty() // it may have been staying out of line
 		}
 	}
-	m.timers.Set(&c.timer, m.after(m.link.timeout.lastChance()), giveUp)
+	m.timers.Set(&c.waitLimit, m.after(m.link.timeout.lastChance()), giveUp)
 }
 
 func (in Leave) apply(m *Machine) {

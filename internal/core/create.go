@@ -28,7 +28,6 @@ const lazyWatch = 40 * time.Millisecond
 type creates struct {
 	pending  []*ownNode // not yet sent, in the order of joining
 	creating int        // sent and not yet answered
-	standbys int        // how many of the pending are on standby at a semaphore's gate
 	dir      dirs.Dir   // the path that they go under
 	// dirAskedAt is the machine's serial when that path was last asked for. A node that joined later
 	// asks again, since a refusal may no longer hold.
@@ -39,49 +38,74 @@ func (cr *creates) searchPending(n *ownNode) (int, bool) {
 	return slices.BinarySearchFunc(cr.pending, n, func(a, b *ownNode) int { return cmp.Compare(a.serial, b.serial) })
 }
 
+// withdraw takes out a node whose create has not been sent.
+func (q *queue) withdraw(n *ownNode) {
+	if i, ok := q.searchPending(n); ok {
+		q.pending = slices.Delete(q.pending, i, i+1)
+	}
+	q.noteGone(n)
+}
+
+// maySend reports whether the create of the first pending node may be sent now.
+func (q *queue) maySend() bool {
+	if len(q.pending) == 0 || q.creating >= maxCreating {
+		return false
+	}
+	return !slices.ContainsFunc(q.features, func(f feature) bool { return !f.maySend(q.pending[0]) })
+}
+
 func (q *queue) sendCreates() (want needs) {
 	// If the parent is missing, the creates on their way will fail too, and waiting for
 	// them keeps the order. Waiting for their listing leaves room for the next one.
 	if q.dir.Missing() && (q.creating > 0 || q.view.isListing(pipeline.Claims)) {
 		return 0
 	}
-	if q.ranking.asking {
-		return 0
-	}
-	var outside []*ownNode
-	var skipped *queue // a gate that a new permit has skipped
-	for len(q.pending) > 0 && q.creating < maxCreating && q.pending[0].gate != gateOnStandby {
+	var sent, outside []*ownNode
+	for q.maySend() {
 		n := q.pending[0]
-		q.pending[0], q.pending = nil, q.pending[1:]
-		if n.awaitsRemake() || n.staysOut() {
+		q.pending[0] = nil
+		q.pending = q.pending[1:]
+		if n.lacksNumber() {
+			n.awaitRemake()
+		}
+		if n.lacksNumber() || n.staysOut() {
 			outside = append(outside, n)
 			continue
 		}
-		if q.own+q.creating == 0 && !q.dir.Missing() {
-			q.dir.Use()
-		}
-		if q.dir.Missing() {
-			q.dirAskedAt = q.m.serial
-			q.m.makeDir(&q.dir, n.part.Persistent)
-		}
+		q.prepareDir(n)
 		n.sendCreate()
-		// The server answers in order, so a listing right behind the create shows the new
-		// node, and one round trip does for both. Skip the listing when two of our exclusive
-		// nodes are ahead, because the new one cannot be first or next, unless it passes them.
-		if q.ownExclusive < 2 || n.part.Election {
-			want |= needsListing
-		}
-		if !n.kind.Exclusive() && len(q.line) < shortLine {
-			want |= needsOwnListing // it can hold beside the node that an earlier listing is for
-		}
-		skipped = cmp.Or(n.skippedGate(), skipped)
+		sent = append(sent, n)
+		want |= q.listingFor(n)
 	}
-	if skipped != nil {
-		skipped.view.list(false)
+	for _, f := range q.features {
+		want |= f.sent(sent)
 	}
 	if outside != nil {
 		q.pending = append(outside, q.pending...)
 		want |= needsChildWatch
+	}
+	return want
+}
+
+// prepareDir asks for the queue's path ahead of n's create, if that path seems to be missing.
+func (q *queue) prepareDir(n *ownNode) {
+	if q.line.Own()+q.creating == 0 && !q.dir.Missing() {
+		q.dir.Use()
+	}
+	if q.dir.Missing() {
+		q.dirAskedAt = q.m.serial
+		q.m.makeDir(&q.dir, n.part.Persistent)
+	}
+}
+
+// listingFor returns the listing that is to follow n's create. The server answers in order, so
+// that listing shows the new node, and one round trip does for both.
+func (q *queue) listingFor(n *ownNode) (want needs) {
+	if q.line.OwnExclusive() < 2 { // or else the new node cannot be first or next
+		want |= needsListing
+	}
+	if !n.kind.Exclusive() && q.line.Len() < shortLine {
+		want |= needsOwnListing // it can hold beside the node that an earlier listing is for
 	}
 	return want
 }
@@ -107,17 +131,19 @@ func (m *Machine) createTogether(c *claim) {
 		if n == nil || n.state != nodePending || n.kind == seqnode.Permit || n.writer != nil {
 			return
 		}
-		if q := n.queue; len(q.pending) > 1 || q.creating > 0 || q.sweep != sweepDone || !m.dirs.Settled(q.view.path) {
+		if q := n.queue; len(q.pending) > 1 || q.creating > 0 || q.sweep.due || !m.dirs.Settled(q.view.path) {
 			return
 		}
-		nodes, size = append(nodes, n), size+n.size+len(n.id)+m.link.aclSize
+		nodes = append(nodes, n)
+		size += n.size + len(n.id) + m.link.aclSize
 	}
 	if size >= smallRequest {
 		return
 	}
 	steps := make([]wire.Request, len(nodes))
 	for i, n := range nodes {
-		n.queue.pending, steps[i] = nil, n.startCreate()
+		n.queue.pending = nil
+		steps[i] = n.startCreate()
 	}
 	m.send(pipeline.Claims, multi(steps...), func(r *wire.Reply) {
 		for i, n := range nodes {
@@ -132,7 +158,7 @@ func (m *Machine) createTogether(c *claim) {
 		}
 	})
 	for _, n := range nodes {
-		n.queue.view.list(false)
+		n.queue.view.listForClaim()
 	}
 }
 
@@ -141,7 +167,8 @@ func (n *ownNode) startCreate() wire.Request {
 	// The data is never null, because Curator's getParticipants throws on that.
 	req := wire.Request{Op: wire.OpCreate, Path: n.queue.view.path + "/", Data: append([]byte{}, n.part.ID...), Flags: wire.FlagEphemeral}
 	if n.writer == nil {
-		req.Path, req.Flags = req.Path+n.nextName(), req.Flags|wire.FlagSequence
+		req.Path += n.nextName()
+		req.Flags |= wire.FlagSequence
 	} else {
 		req.Path += n.m.names.Downgrade(n.writer.name.Seq)
 	}
@@ -150,9 +177,20 @@ func (n *ownNode) startCreate() wire.Request {
 	return req
 }
 
+func (n *ownNode) nextName() string {
+	switch {
+	case n.part.Kind == seqnode.Permit:
+		return n.m.names.NextCounted(n.kind, n.part.Permits)
+	case n.part.Election:
+		return rankingOf(n.queue).nextName(n)
+	}
+	return n.m.names.Next(n.kind)
+}
+
 func (n *ownNode) endCreate(code wire.Code, path string, token int64) {
 	n.queue.creating--
-	if n.queue.view.markDirty(); code != wire.OK {
+	n.queue.view.markDirty()
+	if code != wire.OK {
 		n.onCreateFailed(code)
 		return
 	}
@@ -163,14 +201,15 @@ func (n *ownNode) endCreate(code wire.Code, path string, token int64) {
 func (n *ownNode) onCreateFailed(code wire.Code) {
 	q := n.queue
 	if code == wire.ConnectionLoss || code == wire.Choked {
-		q.sweep = sweepNeedsBarrier // the node may exist; if so it is deleted, and made anew
+		q.sweep.noteLostWrite() // the node may exist; if so it is deleted, and made anew
 	}
 	if len(n.claims) == 0 {
 		n.markGone(false)
 		return
 	}
 	i, _ := q.searchPending(n)
-	n.state, q.pending = nodePending, slices.Insert(q.pending, i, n)
+	n.state = nodePending
+	q.pending = slices.Insert(q.pending, i, n)
 	switch {
 	case code.Unanswered():
 	case code != wire.NoNode:
@@ -189,7 +228,7 @@ func (n *ownNode) onCreated(name string, token int64) {
 	q.dir.Found()
 	parsed, ok := seqnode.Parse(name)
 	if !ok || !n.m.names.Made(name) || parsed.Kind != n.kind {
-		q.sweep = sweepNeedsListing
+		q.sweep.due = true
 		n.refuse(fmt.Errorf("tenure: the server named our node %q", name))
 		n.markGone(false)
 		return
@@ -198,30 +237,30 @@ func (n *ownNode) onCreated(name string, token int64) {
 		n.onLastNumber(q.view.path+"/"+name, token)
 		return
 	}
-	n.name, n.path, n.token, n.createdAt = parsed, q.view.path+"/"+name, token, n.m.nextSerial()
+	n.name, n.path, n.token = parsed, q.view.path+"/"+name, token
+	n.createdAt = n.m.nextSerial()
 	n.madeAt = n.m.now
 	if len(n.claims) == 0 || n.refused {
 		n.delete()
 		return
 	}
+	n.enterLine()
+}
 
-	n.state, n.blocked = nodeInLine, n.writer == nil && q.ownExclusive > 0
-	q.insert(n)
-	if n.part.Election {
-		q.ranking.noteCandidate(n.claims[0])
-	}
-	if n.part.Election && !parsed.Ranked() && q.own > 1 {
-		// Throttling has put it behind a later node of ours, where nobody could pass it.
-		n.m.startOver(n.claims[0])
-		return
+func (n *ownNode) enterLine() {
+	n.state = nodeInLine
+	n.blocked = n.writer == nil && n.queue.line.OwnExclusive() > 0
+	n.queue.insert(n)
+	if n.state != nodeInLine {
+		return // a feature has discarded it
 	}
 	if n.blocked {
 		n.m.watchNode(n.path)
 	} else {
-		n.m.timers.Set(&n.timer, n.m.after(lazyWatch), func() { n.m.watchNode(n.path) })
+		n.m.timers.Set(&n.lazyWatch, n.m.after(lazyWatch), func() { n.m.watchNode(n.path) })
 	}
 	for _, c := range n.claims {
-		if !n.early {
+		if !n.tentative {
 			n.m.announce(c)
 		}
 	}

@@ -20,18 +20,22 @@ func (m *Machine) enterLines(c *claim) bool {
 	first, isNew := true, c.parts[0].node == nil
 	for i := range c.parts {
 		p := &c.parts[i]
-		p.early = !first && (p.early || p.node == nil && p.gate == nil)
-		passed := m.enter(c, p) && m.hasPassed(c, p, p.node)
+		p.outOfTurn = !first && (p.outOfTurn || p.node == nil && p.prior == nil)
+		entered := m.enter(c, p)
+		passed := entered && p.node.isFirst()
 		if passed {
-			m.leaveGate(c, p)
+			m.leavePrior(c, p)
+		} else if entered {
+			m.failIfBlocked(c, p, p.node)
 		}
-		if first = first && passed; first {
-			p.node.early = false
+		first = first && passed
+		if first {
+			p.node.keep()
 		}
 		if c.phase == claimClosing {
 			return false
 		}
-		if !first && (c.inOrder || c.spec.Try || !m.mayPush() || p.gate.isBlocked() || p.node.isBlocked()) {
+		if !first && (c.inOrder || c.spec.Try || !m.mayPush() || p.prior.isBlocked() || p.node.isBlocked()) {
 			m.leaveEarlyLines(c, i+1)
 			return false
 		}
@@ -47,8 +51,8 @@ func (m *Machine) enterLines(c *claim) bool {
 func (m *Machine) leaveEarlyLines(c *claim, from int) {
 	c.inOrder = true
 	for i := len(c.parts) - 1; i >= from; i-- {
-		if p := &c.parts[i]; p.early {
-			p.early = false
+		if p := &c.parts[i]; p.outOfTurn {
+			p.outOfTurn = false
 			m.letGo(c, p.takeNodes(nil), nil)
 		}
 	}
@@ -62,26 +66,27 @@ func (m *Machine) enter(c *claim, p *part) bool {
 	if p.node != nil {
 		return true
 	}
-	if p.gate == nil {
+	if p.prior == nil {
 		outer, err := m.outerNode(p)
 		if err != nil {
 			m.closeClaim(c, err)
 			return false
 		}
 		if outer != nil {
-			outer.claims = append(outer.claims, c)
+			outer.addClaim(c)
 			if outer.kind == p.Kind { // a re-entry
 				p.node = outer
 				return true
 			}
-			p.gate = outer // a downgrade
+			p.prior = outer // a downgrade
 		}
 	}
-	if p.gate != nil && !m.hasPassed(c, p, p.gate) {
+	if p.prior != nil && !p.prior.isFirst() {
+		m.failIfBlocked(c, p, p.prior)
 		return false
 	}
-	p.node = m.newNode(c, p, p.Path, p.Kind)
-	p.node.writer = p.gate
+	p.node = m.newNode(c, p, p.Path, p.Kind, p.outOfTurn)
+	p.node.writer = p.prior
 	return true
 }
 
@@ -99,21 +104,17 @@ func (m *Machine) outerNode(p *part) (*ownNode, error) {
 	return outer.parts[i].node, nil
 }
 
-// hasPassed reports whether n is first in line. It ends a claim that will not wait for that.
-func (m *Machine) hasPassed(c *claim, p *part, n *ownNode) bool {
-	if n.isFirst() {
-		return true
-	}
+// failIfBlocked ends a claim that will not wait, if someone is in the way of its node n.
+func (m *Machine) failIfBlocked(c *claim, p *part, n *ownNode) {
 	if c.noWait && n.blocked {
 		m.closeClaim(c, fmt.Errorf("%w: %q is held", ErrLocked, m.userPath(p.Path)))
 	}
-	return false
 }
 
-func (m *Machine) leaveGate(c *claim, p *part) {
-	if p.gate != nil {
-		m.letGo(c, []*ownNode{p.gate}, nil)
-		p.gate = nil
+func (m *Machine) leavePrior(c *claim, p *part) {
+	if p.prior != nil {
+		m.letGo(c, []*ownNode{p.prior}, nil)
+		p.prior = nil
 	}
 }
 
@@ -129,27 +130,28 @@ func (m *Machine) leaveLines(c *claim, whenGone func(evicted bool)) {
 
 // takeNodes moves p's nodes to the end of a list.
 func (p *part) takeNodes(nodes []*ownNode) []*ownNode {
-	for _, n := range [...]*ownNode{p.node, p.gate} {
+	for _, n := range [...]*ownNode{p.node, p.prior} {
 		if n != nil {
 			nodes = append(nodes, n)
 		}
 	}
-	p.node, p.gate = nil, nil
+	p.node, p.prior = nil, nil
 	return nodes
 }
 
 // letGo parts c from nodes, and discards those that no other claim shares. Once they
 // are gone it calls whenGone, if that is set, with whether any had been evicted.
 func (m *Machine) letGo(c *claim, nodes []*ownNode, whenGone func(evicted bool)) {
-	nodes = slices.DeleteFunc(nodes, func(n *ownNode) bool {
-		n.claims = slices.DeleteFunc(n.claims, func(other *claim) bool { return other == c })
-		return len(n.claims) > 0
-	})
+	for _, n := range nodes {
+		n.removeClaim(c)
+	}
+	nodes = slices.DeleteFunc(nodes, func(n *ownNode) bool { return len(n.claims) > 0 })
 	c.deletes++
 	left, anyEvicted := len(nodes)+1, false
 	onGone := func(evicted bool) {
 		anyEvicted = anyEvicted || evicted
-		if left--; left > 0 {
+		left--
+		if left > 0 {
 			return
 		}
 		if len(nodes) > 0 {

@@ -65,13 +65,13 @@ func (m *Machine) mustGiveWay(c *claim, first bool) bool {
 	if !m.health.Ailing() || first && m.lease.Ample(m.now) && c.phase != claimResuming {
 		return false
 	}
-	blocked := slices.ContainsFunc(c.parts, func(p part) bool { return p.gate.isBlocked() || p.node.isBlocked() })
+	blocked := slices.ContainsFunc(c.parts, func(p part) bool { return p.prior.isBlocked() || p.node.isBlocked() })
 	for i := range c.parts {
 		p := &c.parts[i]
 		if outer, _ := m.outerNode(p); outer != nil {
 			continue // the hold that it is inside keeps the others waiting anyway
 		}
-		for _, n := range [...]*ownNode{p.gate, p.node} {
+		for _, n := range [...]*ownNode{p.prior, p.node} {
 			if n == nil || n.terms > 0 || !n.isFirst() {
 				continue
 			}
@@ -87,13 +87,31 @@ func (m *Machine) mustGiveWay(c *claim, first bool) bool {
 	return false
 }
 
-func (n *ownNode) isBlocked() bool { return n != nil && n.blocked && !n.isFirst() }
+// watchesForWaiters reports whether n, once it is first, must notice others who come to wait.
+func (n *ownNode) watchesForWaiters() bool { return n.m.health.Ailing() && n.terms == 0 && !n.refused }
+
+// needsWhileFirst returns what n needs of its view when it no longer waits for anyone.
+func (n *ownNode) needsWhileFirst() needs {
+	if n.watchesForWaiters() {
+		return needsChildWatch
+	}
+	return 0
+}
+
+// lookForWaiters follows a listing, which may show that someone has come to wait for us.
+func (q *queue) lookForWaiters() {
+	if q.m.health.Ailing() {
+		for _, n := range q.line.OwnNodes() {
+			q.m.markClaimsDirty(n.claims...)
+		}
+	}
+}
 
 // strangerWaits reports whether a node of another session is blocked.
 func (q *queue) strangerWaits(permits int) bool {
 	var ahead seqnode.Ahead
-	for i, c := range q.line {
-		if c.own == nil && ahead.Blocking(c.Node, permits).Count > 0 {
+	for i, c := range q.line.All() {
+		if c.Own == nil && ahead.Blocking(c.Node, permits).Count > 0 {
 			return true
 		}
 		ahead.Add(i, c.Node)
@@ -109,10 +127,10 @@ func (n *ownNode) staysOut() bool {
 		return false
 	}
 	var strangers seqnode.Ahead
-	for i, c := range n.queue.line {
-		if c.own == nil {
+	for i, c := range n.queue.line.All() {
+		if c.Own == nil {
 			strangers.Add(i, c.Node)
 		}
 	}
-	return !n.queue.view.listed || strangers.Blocking(seqnode.Node{Seq: seqnode.MaxSeq, Kind: n.kind}, 0).Count > 0
+	return !n.queue.listed || strangers.Blocking(seqnode.Node{Seq: seqnode.MaxSeq, Kind: n.kind}, 0).Count > 0
 }

@@ -31,6 +31,8 @@ type Member struct {
 // group follows the children of a view for its observers. Each child has a watch of its
 // own, so a change in one costs the reading of that one.
 type group struct {
+	m    *Machine
+	view *view
 	// children has every child of the last listing. Its value is zero until it is read.
 	children map[string]watch.Value
 	listedOn LinkID
@@ -49,11 +51,14 @@ func (v *view) tellMembers() needs {
 		return 0
 	}
 	if v.group == nil {
-		v.group = &group{changed: true}
+		v.group = &group{m: v.m, view: v, changed: true}
 		v.syncObservers(Members, v.lane()) // ahead of the first listing
 	}
-	g := v.group
-	if g.listedOn != v.m.link.id {
+	return v.group.tell()
+}
+
+func (g *group) tell() needs {
+	if g.listedOn != g.m.link.id {
 		return needsListing | needsChildWatch
 	}
 	if len(g.loading) > 0 {
@@ -68,84 +73,89 @@ func (v *view) tellMembers() needs {
 		}
 		g.members, g.changed = &members, false
 	}
-	for _, o := range v.observers[Members] {
-		v.m.tell(o, Observed{Members: g.members})
+	for _, o := range g.view.observers[Members] {
+		g.m.tell(o, Observed{Members: g.members})
 	}
 	return needsChildWatch | needsAudit
 }
 
 const membersPerAudit = 32
 
-// auditGroup has the next beat check the group's path, and a few of its members in turn.
-func (v *view) auditGroup() {
-	v.m.checkAtNextBeat(v.path)
-	if g := v.group; g.members != nil {
-		for range min(membersPerAudit, len(*g.members)) {
-			g.audited++
-			v.m.checkAtNextBeat(v.path + "/" + (*g.members)[g.audited%len(*g.members)].ID)
-		}
+// audit has the next beat check the group's path, and a few of its members in turn.
+func (g *group) audit() {
+	g.m.checkAtNextBeat(g.view.path)
+	if g.members == nil {
+		return
+	}
+	members := *g.members
+	for range min(membersPerAudit, len(members)) {
+		g.audited++
+		g.m.checkAtNextBeat(g.pathOf(members[g.audited%len(members)].ID))
 	}
 }
+
+func (g *group) pathOf(id string) string { return g.view.path + "/" + id }
 
 func (v *view) dropGroup() {
 	if v.group != nil {
 		for id := range v.group.children {
-			v.m.watches.Forget(v.path + "/" + id)
+			v.m.watches.Forget(v.group.pathOf(id))
 		}
 		v.group = nil
 	}
 }
 
-func (v *view) onGroupListing(ids []string) {
+func (g *group) onListing(ids []string) {
 	ids = seqnode.WithoutKeeper(ids)
 	if len(ids) > MaxMembersRead {
-		v.refuseObservers(Members, TooManyMembers(v.m.userPath(v.path), len(ids), MaxMembersRead))
+		g.view.refuseObservers(Members, TooManyMembers(g.m.userPath(g.view.path), len(ids), MaxMembersRead))
 		return
 	}
-	g := v.group
-	before, newLink := g.children, g.listedOn != v.m.link.id
-	if g.children, g.listedOn = make(map[string]watch.Value, len(ids)), v.m.link.id; newLink {
+	before, newLink := g.children, g.listedOn != g.m.link.id
+	g.children, g.listedOn = make(map[string]watch.Value, len(ids)), g.m.link.id
+	if newLink {
 		g.loading = make(map[string]bool, len(ids))
-		v.m.requests.ExpectBulk(pipeline.Watches)
+		g.m.requests.ExpectBulk(pipeline.Watches)
 	}
 	for _, id := range ids {
 		value, known := before[id]
 		delete(before, id)
-		if g.children[id] = value; newLink {
+		g.children[id] = value
+		if newLink {
 			g.loading[id] = true
 		}
 		if newLink || !known {
-			v.readMember(id)
+			g.read(id)
 		}
 	}
 	for id, value := range before { // these have left
 		delete(g.loading, id)
-		v.m.watches.Forget(v.path + "/" + id) // in case its watch event was dropped
+		g.m.watches.Forget(g.pathOf(id)) // in case its watch event was dropped
 		g.changed = g.changed || value.Exists()
 	}
 }
 
-// readMember uses the watch on a child that another part of the machine has set, if any.
-func (v *view) readMember(id string) {
-	path := v.path + "/" + id
-	if value, watched := v.m.watches.Get(watch.Node(path)); watched {
-		v.onMemberRead(id, value)
+// read uses the watch on a child that another part of the machine has set, if any.
+func (g *group) read(id string) {
+	path := g.pathOf(id)
+	if value, watched := g.m.watches.Get(watch.Node(path)); watched {
+		g.onRead(id, value)
 	} else {
-		v.m.watchNode(path)
+		g.m.watchNode(path)
 	}
 }
 
-// onMemberRead takes in a child's value, which is zero if the child has gone.
-func (v *view) onMemberRead(id string, value watch.Value) {
-	g := v.group
+// onRead takes in a child's value, which is zero if the child has gone.
+func (g *group) onRead(id string, value watch.Value) {
 	old, listed := g.children[id]
 	if !listed {
 		return
 	}
 	delete(g.loading, id)
-	if g.children[id] = value; !value.Exists() {
+	g.children[id] = value
+	if !value.Exists() {
 		delete(g.children, id) // if it comes back, a listing shows it as new
 	}
 	g.changed = g.changed || value != old
-	v.markDirty()
+	g.view.markDirty()
 }

@@ -35,7 +35,8 @@ func (n *ownNode) onData(data string, version int32) {
 	if n.terms > 0 && slices.ContainsFunc(n.claims, func(c *claim) bool { return c.spec.Yield }) {
 		// A holder that yields is about to delete its node. A write just before that would
 		// use up its successor's watch, and so add a round trip to the handover.
-		n.m.timers.Set(&n.timer, n.m.after(lazyWatch), writeBack)
+		n.m.timers.Stop(&n.lazyWatch)
+		n.m.timers.Set(&n.writeBack, n.m.after(lazyWatch), writeBack)
 	} else {
 		writeBack()
 	}

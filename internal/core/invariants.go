@@ -29,9 +29,9 @@ func (m *Machine) Check() (err error) {
 		for i, p := range c.parts {
 			must(!c.hasTermOnNodes() || p.node == t.nodes[i], "a claim keeps its term's nodes", c)
 			must(!live || p.node.state == nodeInLine && p.node.terms > 0 && p.node.beatSlot > 0, "a live term's nodes are in line, and we beat for them", c)
-			must(!live || !p.node.early && p.gate == nil, "a live term's nodes have had their turn", c)
+			must(!live || !p.node.tentative && p.prior == nil, "a live term's nodes have had their turn", c)
 			must(c.phase != claimResuming || p.node != nil && p.node.state == nodeInLine, "a resuming claim has its node", c)
-			must(c.phase != claimResting && c.phase != claimLeaving || p.node == nil && p.gate == nil, "a resting or leaving claim has no node", c)
+			must(c.phase != claimResting && c.phase != claimLeaving || p.node == nil && p.prior == nil, "a resting or leaving claim has no node", c)
 		}
 		if live {
 			holds++
@@ -40,18 +40,25 @@ func (m *Machine) Check() (err error) {
 		}
 	}
 	for _, v := range m.views {
-		q := &v.queue
 		must(!v.unused(), "a view has a user", v)
+		must(m.link.up || v.listings == 0, "no listing outlives its link", v)
 		for i, mb := range v.memberships {
 			must(i == 0 || !mb.busy(), "only a node's first membership acts on it", v)
 		}
-		must(slices.IsSortedFunc(q.line, func(a, b contender) int { return seqnode.Compare(a.Node, b.Node) }), "a line is in order", v)
-		must(len(q.ownNodes()) == q.own, "a queue counts our nodes", v)
-		standbys := slices.DeleteFunc(slices.Clone(q.pending), func(n *ownNode) bool { return n.gate != gateOnStandby })
-		must(len(standbys) == q.standbys, "a gate counts its nodes on standby", v)
+		q := v.queue
+		if q == nil {
+			continue
+		}
+		must(slices.IsSortedFunc(q.line.Names(), seqnode.Compare), "a line is in order", v)
+		must(len(q.line.OwnNodes()) == q.line.Own(), "a line counts our nodes", v)
+		must(m.link.up || !q.listed && q.creating == 0, "nothing that a queue has read or asked outlives its link", v)
+		if g := featureOf[*gate](q); g != nil {
+			standbys := slices.DeleteFunc(slices.Clone(q.pending), g.maySend)
+			must(len(standbys) == g.standbys, "a gate counts its nodes on standby", v)
+			must(len(g.states) <= len(q.pending)+q.line.Own(), "a gate forgets the nodes that have left", v)
+		}
 		creating += q.creating
-		unclaimed = unclaimed || slices.ContainsFunc(q.line, func(c contender) bool { return c.own != nil && len(c.own.claims) == 0 })
-		must(m.link.up || !v.listed && v.listings == 0 && q.creating == 0, "nothing read or asked outlives its link", v)
+		unclaimed = unclaimed || q.line.Index(0, func(c contender) bool { return c.Own != nil && len(c.Own.claims) == 0 }) >= 0
 	}
 	must(!unclaimed || creating+len(m.deleting) > 0, "a node in line has a claim, unless it must outlast another of ours", m)
 	must(holds == m.stats.Holds && waiters == m.stats.Waiters, "the gauges count the claims", m)

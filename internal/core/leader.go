@@ -16,23 +16,24 @@ func (q *queue) tellLeader() needs {
 	switch {
 	case len(q.view.observers[Leader]) == 0:
 		return 0
-	case !q.view.listed:
+	case !q.listed:
 		return needsListing
-	case len(q.line) == 0:
+	case q.line.Len() == 0:
 		if q.m.watches.IsSet(q.view.childWatch()) {
 			q.announceLeader("", watch.Value{})
 		}
 		return needsChildWatch
 	}
-	first, path := q.line[0], q.pathAt(0)
-	switch value, watched := q.m.watches.Get(watch.Node(path)); {
-	case first.own != nil && first.own.listedIn == 0:
+	first, path := q.line.At(0), q.pathAt(0)
+	value, watched := q.m.watches.Get(watch.Node(path))
+	switch {
+	case first.Own != nil && !first.Listed():
 		return needsListing // others may have joined before it
 	case watched:
 		q.announceLeader(path, value)
-	case first.refusal != wire.OK:
-		q.view.refuseObservers(Leader, q.m.refusal("watch", path, first.refusal))
-	case !q.exact && !q.m.watches.Asked(watch.Node(path)):
+	case first.Refusal != wire.OK:
+		q.view.refuseObservers(Leader, q.m.refusal("watch", path, first.Refusal))
+	case !q.line.Exact() && !q.m.watches.Asked(watch.Node(path)):
 		return needsListing
 	default:
 		q.m.watchNode(path)
@@ -56,7 +57,7 @@ func (q *queue) announceLeader(node string, read watch.Value) {
 		q.m.timers.Stop(&q.lastID.timer)
 	case q.lastID.node != node:
 		q.lastID.node = node
-		q.m.timers.Set(&q.lastID.timer, q.m.after(q.m.link.timeout.idWait()), func() { q.view.markDirty() })
+		q.m.timers.Set(&q.lastID.timer, q.m.after(q.m.link.timeout.idWait()), q.view.markDirty)
 	}
 	for _, o := range q.view.observers[Leader] {
 		value := read
@@ -76,11 +77,8 @@ func (q *queue) tellLine() needs {
 	if len(q.view.observers[Line]) == 0 {
 		return 0
 	}
-	if q.view.listed && q.m.watches.IsSet(q.view.childWatch()) {
-		line := make([]seqnode.Node, len(q.line))
-		for i, c := range q.line {
-			line[i] = c.Node
-		}
+	if q.listed && q.m.watches.IsSet(q.view.childWatch()) {
+		line := q.line.Names()
 		for _, o := range q.view.observers[Line] {
 			if !o.told || !slices.Equal(*o.last.Line, line) {
 				q.m.tell(o, Observed{Line: &line})

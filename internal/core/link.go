@@ -41,7 +41,8 @@ func (in LinkUp) apply(m *Machine) {
 	}
 	last, granted := m.link, in.Timeout
 	if last.session == 0 {
-		m.names, m.madeNodes, m.cannotSweep = seqnode.NewNamer(m.cfg.Rand.Uint64(), m.cfg.Rand.Uint64()), false, false
+		m.names = seqnode.NewNamer(m.cfg.Rand.Uint64(), m.cfg.Rand.Uint64())
+		m.madeNodes, m.cannotSweep = false, false
 	} else {
 		// A server keeps a new timeout only in memory. After a restart or a change of
 		// leader it goes back to the first, so only the smallest can be relied on.
@@ -70,8 +71,8 @@ func (in LinkUp) apply(m *Machine) {
 	}
 	// Watches are not replayed, since a replay may lose or reorder them. Every node is
 	// read again instead.
-	for _, v := range inOrder(m.views) {
-		for _, n := range v.queue.ownNodes() {
+	for _, q := range m.queues() {
+		for _, n := range q.line.OwnNodes() {
 			m.watchNode(n.path)
 		}
 	}
@@ -137,7 +138,8 @@ func (m *Machine) suspend(why error) {
 	m.stats.Suspensions++
 	m.emit(Suspended{Err: why})
 	for _, c := range inOrder(m.claims) {
-		if m.markClaimsDirty(c); !c.spec.Tolerate {
+		m.markClaimsDirty(c)
+		if !c.spec.Tolerate {
 			m.suspendTerm(c)
 		}
 	}
@@ -148,7 +150,8 @@ func (m *Machine) suspend(why error) {
 	m.dropLink()
 	m.health.Broke(troubleSince, m.now)
 	m.onStrain()
-	m.link.downSince, m.link.doubtSince = m.now, m.openDoubts()
+	m.link.downSince = m.now
+	m.link.doubtSince = m.openDoubts()
 	if m.now >= m.lostAt() {
 		m.giveUpSession()
 	} else {
@@ -177,13 +180,8 @@ func (m *Machine) openDoubts() Time {
 	for _, n := range m.deleting {
 		oldest = min(oldest, n.doubt.raise(m.now))
 	}
-	for _, v := range m.views {
-		q := &v.queue
-		if q.sweep != sweepDone || slices.ContainsFunc(q.ownNodes(), func(n *ownNode) bool { return n.terms == 0 && !n.refused }) {
-			oldest = min(oldest, q.doubt.raise(m.now))
-		} else {
-			q.doubt = doubt{}
-		}
+	for _, q := range m.queues() {
+		oldest = min(oldest, q.raiseDoubt())
 	}
 	return oldest
 }
@@ -199,9 +197,7 @@ func (m *Machine) dropLink() {
 	m.timers.Stop(&m.late.sweep)
 	m.watches.Reset()
 	for _, v := range inOrder(m.views) {
-		v.markDirty()
-		v.queue.epoch++
-		v.listed, v.absent = false, false
+		v.dropLink()
 	}
 }
 
@@ -227,11 +223,9 @@ func (m *Machine) loseSession(why error, closeOld bool) {
 func (m *Machine) forgetSession(cause error) {
 	m.link.session, m.late = 0, lateWrites{}
 	for _, v := range inOrder(m.views) {
-		q := &v.queue
-		for _, n := range q.ownNodes() {
-			n.lose(cause)
+		if v.queue != nil {
+			v.queue.forgetSession(cause)
 		}
-		q.line, q.sweep, q.doubt = nil, sweepDone, doubt{}
 		v.markDirty()
 	}
 	for _, n := range inOrder(m.deleting) {

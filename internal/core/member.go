@@ -28,7 +28,7 @@ type membership struct {
 	counted bool         // the group had room when we first looked, so the node may be made
 	placed  bool         // it still had room once the node was there
 	pending int          // how many requests of its own are unanswered
-	unsure  bool         // a write went unanswered, so a barrier must come before we trust a read
+	barrier barrier      // raised when one of its writes has gone unanswered
 	retry   timers.Timer // runs after a refused delete
 
 	last   MemberState // as last emitted
@@ -98,7 +98,7 @@ func (mb *membership) forget() {
 func (v *view) advanceMemberships() {
 	if all := v.memberships; len(all) > 1 && all[0].ended && !all[0].busy() && !all[1].ending {
 		// The node could not be deleted, or not yet. The next membership takes it over.
-		all[1].counted, all[1].unsure = all[0].counted, all[0].unsure
+		all[1].counted, all[1].barrier = all[0].counted, all[0].barrier
 		all[0].forget()
 	}
 	for i, mb := range slices.Clone(v.memberships) {
@@ -119,8 +119,8 @@ func (v *view) advanceMemberships() {
 func (mb *membership) advance() {
 	value, watched := mb.m.watches.Get(watch.Node(mb.Path))
 	switch {
-	case mb.unsure:
-		mb.send(multi(check(mb.Path)), func(*wire.Reply) { mb.view.readAfresh() })
+	case mb.barrier.raised:
+		mb.barrier.pass(mb.m, pipeline.Calls, mb.Path, mb.view.readAfresh)
 	case !mb.counted:
 		mb.countMembers()
 	case !watched && !mb.view.absent:
@@ -142,7 +142,7 @@ func (mb *membership) advance() {
 	}
 }
 
-func (mb *membership) busy() bool { return mb.pending > 0 }
+func (mb *membership) busy() bool { return mb.pending > 0 || mb.barrier.sent }
 
 // send sends a request of a membership's, and calls done only if that is answered.
 func (mb *membership) send(req wire.Request, done func(*wire.Reply)) {
@@ -154,10 +154,8 @@ func (mb *membership) send(req wire.Request, done func(*wire.Reply)) {
 	mb.m.send(ln, req, func(r *wire.Reply) {
 		mb.pending--
 		mb.view.markDirty()
-		if r.Code != wire.NotSent && req.Op.IsWrite() {
-			mb.unsure = r.Code.MayHaveRun()
-		}
-		if r.Code.MayHaveRun() {
+		if r.Code.MayHaveRun() && req.Op.IsWrite() {
+			mb.barrier.raise()
 			mb.m.late.noteSet(req)
 		}
 		if !r.Code.Unanswered() {
@@ -259,20 +257,23 @@ func (mb *membership) delete(version int32) {
 // refuse ends a membership whose node cannot be read or deleted. If that node
 // may be ours, the session keeps trying to delete it.
 func (mb *membership) refuse(err error) {
-	if mb.end(err); !mb.counted || mb.retry.Running() {
+	mb.end(err)
+	if !mb.counted || mb.retry.Running() {
 		return
 	}
 	mb.undeleted = err
 	mb.reportEnd()
 	mb.m.warn("cannot delete a member's node; will retry", mb.Path, err)
-	mb.m.timers.Set(&mb.retry, mb.m.after(mb.m.link.timeout.whole()), func() { mb.view.markDirty() })
+	mb.m.timers.Set(&mb.retry, mb.m.after(mb.m.link.timeout.whole()), mb.view.markDirty)
 }
 
 func (mb *membership) reportState(state MemberState) {
-	if state.Member = mb.Member; state == mb.last || mb.ending {
+	state.Member = mb.Member
+	if state == mb.last || mb.ending {
 		return
 	}
-	if mb.last = state; state.Taken {
+	mb.last = state
+	if state.Taken {
 		mb.m.warn("another member has this ID; waiting for its node to go", mb.Path, nil)
 	}
 	mb.m.emit(state)
@@ -280,7 +281,8 @@ func (mb *membership) reportState(state MemberState) {
 
 // deleteStrayMember deletes a member's node that no membership wants, once it is seen to be ours.
 func (m *Machine) deleteStrayMember(path string) {
-	if len(m.viewOf(path).memberships) == 0 {
+	v := m.viewOf(path)
+	if len(v.memberships) == 0 {
 		mb := m.addMembership(JoinGroup{Path: path})
 		mb.counted, mb.ending, mb.ended = true, true, true
 	}

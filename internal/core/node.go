@@ -8,7 +8,6 @@ import (
 	"github.com/tenure-go/tenure/internal/core/timers"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
-	"github.com/tenure-go/tenure/internal/zkpath"
 )
 
 // maxLogRecord bounds what we have a server log as one transaction. Past 2 MiB it
@@ -50,15 +49,15 @@ type ownNode struct {
 	createdAt uint64 // the machine's serial then
 	madeAt    Time   // and its time then
 
-	// early says that the node was made before its turn, to save a round trip. It is given up
+	// tentative says that the node was made before its turn, to save a round trip. It is given up
 	// if it turns out to be in anyone's way; see enter.go and semaphore.go.
-	early bool
-	gate  gateState
+	tentative bool
+	lazyWatch timers.Timer // runs until a node that nobody blocks is watched
 
-	id      string // the node's data, leaving aside a request to let go
-	version int32  // of that data, as we last read or wrote it
+	id        string       // the node's data, leaving aside a request to let go
+	version   int32        // of that data, as we last read or wrote it
+	writeBack timers.Timer // runs until the ID replaces a request to let go
 
-	listedIn   uint64 // the queue's epoch when a listing last showed the node
 	firstOn    LinkID // the link on which it was found that nobody blocks it
 	firstSince Time   // when that was first found, on any link
 	terms      int    // how many terms vouch for it
@@ -70,15 +69,16 @@ type ownNode struct {
 	deleteSent bool         // its delete is unanswered on the present link
 	undeleted  error        // why the server has refused that delete
 	doubt      doubt        // about whether its delete got through
-	timer      timers.Timer // sets the lazy watch or writes the ID back, and later retries a refused delete
+	retry      timers.Timer // runs after a refused delete
 	whenGone   func(evicted bool)
 }
 
-func (m *Machine) newNode(c *claim, p *part, dir string, kind seqnode.Kind) *ownNode {
-	q := &m.viewOf(dir).queue
-	n := &ownNode{m: m, queue: q, part: p.Part, kind: kind, id: p.ID, early: p.early, serial: m.nextSerial(), claims: []*claim{c}, size: nodeBytes(dir)}
+func (m *Machine) newNode(c *claim, p *part, dir string, kind seqnode.Kind, tentative bool) *ownNode {
+	q := m.queueOf(dir)
+	n := &ownNode{m: m, queue: q, part: p.Part, kind: kind, id: p.ID, tentative: tentative, serial: m.nextSerial(), claims: []*claim{c}, size: nodeBytes(dir)}
 	q.pending = append(q.pending, n)
-	if m.nodeBytes += n.size; m.nodeBytes > maxLogRecord {
+	m.nodeBytes += n.size
+	if m.nodeBytes > maxLogRecord {
 		n.refuse(errTooManyNodes)
 	}
 	return n
@@ -88,24 +88,50 @@ func (m *Machine) newNode(c *claim, p *part, dir string, kind seqnode.Kind) *own
 // while a term that outlived that link vouches for the node.
 func (n *ownNode) isFirst() bool { return n.terms > 0 || n.m.link.is(n.firstOn) }
 
+// isBlocked reports whether someone is known to be in the way of n, which may be nil.
+func (n *ownNode) isBlocked() bool { return n != nil && n.blocked && !n.isFirst() }
+
+func (n *ownNode) markBlocked() {
+	n.blocked = true
+	n.m.markClaimsDirty(n.claims...)
+}
+
+// keep says that n's turn has come in its claim's order, so that it is no longer tentative.
+func (n *ownNode) keep() { n.tentative = false }
+
+func (n *ownNode) addClaim(c *claim) { n.claims = append(n.claims, c) }
+
+func (n *ownNode) removeClaim(c *claim) {
+	n.claims = slices.DeleteFunc(n.claims, func(other *claim) bool { return other == c })
+}
+
+// vouch says that a term rests on n.
+func (n *ownNode) vouch() { n.terms++ }
+
+// unvouch undoes that. With no term, n must prove again that it is first in line.
+func (n *ownNode) unvouch() {
+	n.terms--
+	if n.terms == 0 && n.state == nodeInLine {
+		n.queue.view.markDirty()
+	}
+}
+
 // discard removes a node that no claim uses. It calls whenGone once the node is gone,
 // or is left for a later link to delete.
 func (n *ownNode) discard(whenGone func(evicted bool)) {
 	n.whenGone = whenGone
-	switch q := n.queue; n.state {
+	switch n.state {
 	case nodePending:
-		if i, ok := q.searchPending(n); ok {
-			q.pending = slices.Delete(q.pending, i, i+1)
-			n.awaitTurn()
-		}
-		q.view.markDirty()
+		n.queue.withdraw(n)
 		n.markGone(false)
 	case nodeCreating: // the reply will find that it has no claim
 	case nodeInLine:
 		// No term will rest on it again, so our other nodes need not wait for the
 		// server to confirm the delete. This is the handoff within a session.
-		n.leaveLine()
-		n.deleteWithParents()
+		left := n.leaveLine()
+		if left.Listed() {
+			n.deleteWithParents()
+		}
 		n.delete()
 	case nodeDeleting, nodeGone:
 		if !n.deleteSent {
@@ -114,14 +140,15 @@ func (n *ownNode) discard(whenGone func(evicted bool)) {
 	}
 }
 
-func (n *ownNode) leaveLine() {
-	if i, ok := n.queue.search(n.name); ok {
-		n.queue.remove(i)
-	}
+// leaveLine takes n out of its queue's line, and returns its entry there.
+func (n *ownNode) leaveLine() contender {
+	place, _ := n.queue.line.Search(n.name)
+	left := n.queue.remove(place)
 	n.m.unwatchSoon()
-	n.queue.view.markDirty()
-	n.m.timers.Stop(&n.timer)
+	n.m.timers.Stop(&n.lazyWatch)
+	n.m.timers.Stop(&n.writeBack)
 	n.m.stopBeatingFor(n)
+	return left
 }
 
 // delete deletes n now, and on every later link until it is gone.
@@ -131,10 +158,11 @@ func (n *ownNode) delete() {
 		n.reportGone(false)
 		return
 	}
-	n.m.timers.Stop(&n.timer)
+	n.m.timers.Stop(&n.retry)
 	n.deleteSent = true
 	n.m.send(pipeline.Deletes, wire.Request{Op: wire.OpDelete, Path: n.path, Version: wire.AnyVersion}, func(r *wire.Reply) {
-		if n.deleteSent = false; n.state == nodeGone {
+		n.deleteSent = false
+		if n.state == nodeGone {
 			return
 		}
 		if r.Code == wire.OK || r.Code == wire.NoNode {
@@ -144,38 +172,18 @@ func (n *ownNode) delete() {
 		if !r.Code.Unanswered() {
 			n.doubt.open, n.undeleted = false, n.m.refusal("delete", n.path, r.Code)
 			n.m.warn("cannot delete our node, which blocks others; will retry", n.path, n.undeleted)
-			n.m.timers.Set(&n.timer, n.m.after(n.m.link.timeout.whole()), func() { n.delete() })
+			n.m.timers.Set(&n.retry, n.m.after(n.m.link.timeout.whole()), n.delete)
 		}
 		n.reportGone(false)
 	})
-}
-
-// isBehindOurDeletes reports whether the server may still have a node of ours ahead of n.
-func (n *ownNode) isBehindOurDeletes() bool {
-	for path := range n.m.deleting {
-		parent, child := zkpath.Split(path)
-		if parent != n.queue.view.path {
-			continue
-		}
-		name, ok := seqnode.Parse(child)
-		if ok && seqnode.Compare(name, n.name) < 0 {
-			return true
-		}
-	}
-	return false
 }
 
 func (n *ownNode) markGone(evicted bool) {
 	n.m.nodeBytes -= n.size
 	n.state, n.size, n.undeleted = nodeGone, 0, nil
 	delete(n.m.deleting, n.path)
-	if dir, _ := zkpath.Split(n.path); n.m.views[dir] != nil && n.m.views[dir].queue.candidates > 0 {
-		// A ranked node may have been waiting for this. It could be passed until now, so the
-		// last listing no longer shows that it exists.
-		n.m.views[dir].queue.exact = false
-		n.m.views[dir].markDirty()
-	}
-	n.m.timers.Stop(&n.timer)
+	n.m.wakeRanked(n.path)
+	n.m.timers.Stop(&n.retry)
 	n.reportGone(evicted)
 }
 
@@ -203,7 +211,8 @@ func (n *ownNode) refuse(err error) {
 	n.refused = true
 	n.m.stopBeatingFor(n)
 	for _, c := range n.claims {
-		if n.m.closeClaim(c, err); c.term != nil {
+		n.m.closeClaim(c, err)
+		if c.term != nil {
 			n.m.raiseDoubt(c.term, err)
 		}
 	}

@@ -33,11 +33,13 @@ type observer struct {
 func (in Observe) apply(m *Machine) {
 	v, o := m.viewOf(in.Path), &observer{last: Observed{Observer: in.Observer}}
 	switch {
+	case in.Subject == Leader || in.Subject == Line:
+		m.queueOf(in.Path)
 	case in.Subject == Members && v.group != nil:
 		// The first brings the watch events, the second the listing that they cause, and the
 		// third the reads of the members that are new in it.
 		o.syncsLeft = 3
-	case in.Subject == Members || in.Subject == Data:
+	default:
 		o.syncsLeft = 1
 	}
 	v.observers[in.Subject] = append(v.observers[in.Subject], o)
@@ -55,7 +57,8 @@ func (v *view) syncObservers(of Subject, ln pipeline.Lane) {
 		if o.syncsLeft > 0 && !o.syncing {
 			o.syncing = true
 			v.m.send(ln, wire.Request{Op: wire.OpSync, Path: v.path}, func(r *wire.Reply) {
-				if o.syncing = false; !r.Code.Unanswered() {
+				o.syncing = false
+				if !r.Code.Unanswered() {
 					o.syncsLeft--
 				}
 				v.markDirty()
@@ -66,7 +69,8 @@ func (v *view) syncObservers(of Subject, ln pipeline.Lane) {
 
 // tell gives an observer the news, unless it has had the same already.
 func (m *Machine) tell(o *observer, news Observed) {
-	if news.Observer = o.last.Observer; o.syncsLeft == 0 && (!o.told || news != o.last) {
+	news.Observer = o.last.Observer
+	if o.syncsLeft == 0 && (!o.told || news != o.last) {
 		o.told, o.last = true, news
 		m.emit(news)
 	}
@@ -76,7 +80,8 @@ func (v *view) refuseObservers(of Subject, err error) {
 	for _, o := range v.observers[of] {
 		v.m.emit(Observed{Observer: o.last.Observer, Err: err})
 	}
-	if v.observers[of] = nil; of == Members {
+	v.observers[of] = nil
+	if of == Members {
 		v.dropGroup()
 	}
 	v.m.unwatchSoon()
@@ -91,7 +96,8 @@ func (v *view) tellData() needs {
 		return 0
 	}
 	v.syncObservers(Data, pipeline.Watches)
-	switch value, watched := v.m.watches.Get(watch.Node(v.path)); {
+	value, watched := v.m.watches.Get(watch.Node(v.path))
+	switch {
 	case watched:
 		for _, o := range v.observers[Data] {
 			v.m.tell(o, Observed{Value: value})

@@ -29,7 +29,7 @@ func (m *Machine) dirRefusal(d *dirs.Dir) error {
 // has been given data or another child.
 func (n *ownNode) deleteWithParents() {
 	q := n.queue
-	if !n.m.link.up || n.listedIn == 0 || n.part.Election || len(q.line)+len(q.pending)+q.creating > 0 {
+	if !n.m.link.up || n.part.Election || q.known() > 0 {
 		return
 	}
 	parents := q.dir.TakeDeletes(smallRequest)

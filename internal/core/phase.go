@@ -46,7 +46,8 @@ func (m *Machine) setPhase(c *claim, next claimPhase) {
 		m.stats.Waiters--
 		m.stats.WaitTime += m.now - c.phaseSince
 	}
-	if c.phase, c.phaseSince = next, m.now; c.countsAsWaiter() {
+	c.phase, c.phaseSince = next, m.now
+	if c.countsAsWaiter() {
 		m.stats.Waiters++
 	}
 	if next != claimDone {
@@ -62,14 +63,14 @@ func (c *claim) countsAsWaiter() bool {
 func (m *Machine) grant(c *claim) {
 	t := &term{id: TermID(m.nextSerial()), began: m.now, nodes: make([]*ownNode, len(c.parts)), held: make([]Held, len(c.parts))}
 	for i, p := range c.parts {
-		p.node.terms++
+		p.node.vouch()
 		t.nodes[i], t.held[i] = p.node, Held{Path: m.userPath(p.Path), Node: p.node.path, Token: p.node.token}
 	}
 	if slices.ContainsFunc(t.nodes, func(n *ownNode) bool { return len(n.claims) == 1 }) {
 		m.announce(c) // it may have had only early nodes
 	}
 	c.term = t
-	m.timers.Stop(&c.timer)
+	m.timers.Stop(&c.waitLimit)
 	m.onLease.terms++
 	m.stats.Grants++
 	m.stats.Holds++
@@ -112,7 +113,8 @@ func (m *Machine) closeClaim(c *claim, err error) {
 	if c.term != nil {
 		m.endTerm(c, err)
 	}
-	m.timers.Stop(&c.timer)
+	m.timers.Stop(&c.waitLimit)
+	m.timers.Stop(&c.rest)
 }
 
 // raiseDoubt records that an ended term's exclusion is no longer certain. What
@@ -137,9 +139,7 @@ func (m *Machine) stopVouching(t *term) {
 		return // it has stopped already
 	}
 	for _, n := range t.nodes {
-		if n.terms--; n.terms == 0 && n.state == nodeInLine {
-			n.queue.view.markDirty()
-		}
+		n.unvouch()
 	}
 }
 
@@ -162,7 +162,8 @@ func (m *Machine) onNodeLost(c *claim, cause error) {
 	m.leaveLines(c, nil)
 	m.settle(c, t)
 	t.phase = termOrphaned
-	if m.markClaimsDirty(c); stopped {
+	m.markClaimsDirty(c)
+	if stopped {
 		m.onWorkStopped(c)
 	}
 }
@@ -170,7 +171,8 @@ func (m *Machine) onNodeLost(c *claim, cause error) {
 // startOver gives up the places of a claim that has no term on them.
 func (m *Machine) startOver(c *claim) {
 	m.leaveLines(c, nil)
-	if m.markClaimsDirty(c); c.phase == claimResuming {
+	m.markClaimsDirty(c)
+	if c.phase == claimResuming {
 		m.setPhase(c, claimWaiting)
 	}
 }
@@ -209,7 +211,8 @@ func (m *Machine) retireTerm(c *claim) {
 
 // settle reports a term's outcome.
 func (m *Machine) settle(c *claim, t *term) {
-	if t.phase = termSettled; !t.doubted {
+	t.phase = termSettled
+	if !t.doubted {
 		m.onLease.terms--
 	}
 	if c.phase >= claimClosing && c.err == nil {
@@ -221,7 +224,7 @@ func (m *Machine) settle(c *claim, t *term) {
 // requeue has a stopping claim, which no longer has nodes, wait for its next term.
 // It rests first if a rest has been started.
 func (m *Machine) requeue(c *claim) {
-	if !c.timer.Running() {
+	if !c.rest.Running() {
 		m.setPhase(c, claimWaiting)
 		m.limitWait(c)
 		return
@@ -247,7 +250,7 @@ func (m *Machine) advanceClaim(c *claim) {
 			m.requeue(c)
 		}
 	case claimResting:
-		if !c.timer.Running() {
+		if !c.rest.Running() {
 			m.requeue(c)
 		}
 	case claimClosing:

@@ -47,7 +47,7 @@ func (us *unseatings) add(path string, u unseating, now Time) {
 
 // lastUnseating returns the latest in a line. It leaves out those of lesser candidates than
 // the leader, since the leader may be the sound preemptor that unseated them.
-func lastUnseating[N interface{ Rank() seqnode.Rank }](line []N) (last seqnode.Unseating) {
+func lastUnseating(line []seqnode.Node) (last seqnode.Unseating) {
 	least := line[0].Rank().Priority
 	for _, n := range line {
 		if rank := n.Rank(); rank.Priority >= least {
@@ -66,10 +66,11 @@ func (m *Machine) noteRevocation(n *ownNode) {
 	}
 	q, led, timeout := n.queue, m.now-n.firstSince, m.link.timeout.whole()
 	var revokedAt int64 // by the servers' clock
-	q.ranking.asking = true
+	ranks := rankingOf(q)
+	ranks.asking = true
 	m.send(pipeline.Claims, wire.Request{Op: wire.OpExists, Path: n.path}, func(r *wire.Reply) { revokedAt = r.Stat.Mtime })
 	m.send(pipeline.Claims, wire.Request{Op: wire.OpChildren, Path: q.view.path}, func(r *wire.Reply) {
-		q.ranking.asking = false
+		ranks.asking = false
 		q.view.markDirty()
 		line := seqnode.Line(r.Children)
 		if revokedAt == 0 || len(line) < 2 || line[0] != n.name || line[1].Rank().Priority <= n.part.Priority {
@@ -86,8 +87,8 @@ func (m *Machine) noteRevocation(n *ownNode) {
 
 // waitAfterUnseating returns when the extra wait of the preemptor n ends. That is Never until
 // its node has been read, since its ctime is how we know the servers' clock.
-func (m *Machine) waitAfterUnseating(n *ownNode) Time {
-	u := n.queue.ranking.reign.unseated
+func (r *ranking) waitAfterUnseating(n *ownNode) Time {
+	m, u := r.m, r.reign.unseated
 	if u == 0 {
 		return 0
 	}
@@ -105,45 +106,44 @@ func (m *Machine) waitAfterUnseating(n *ownNode) Time {
 
 // preemptIfDue revokes a leader of lower priority, once a candidate of ours that wants to
 // has been next for long enough on an unbroken link, and could keep a hold going itself.
-func (m *Machine) preemptIfDue(q *queue) needs {
-	r, reign := &q.ranking, &q.ranking.reign
-	m.timers.Stop(&r.preempt)
+func (r *ranking) preemptIfDue() needs {
+	m, q, reign := r.m, r.q, &r.reign
+	m.timers.Stop(&r.preemption)
 	var n *ownNode
-	if len(q.line) > 1 {
-		n = q.line[1].own
+	if q.line.Len() > 1 {
+		n = q.line.At(1).Own
 	}
-	if n == nil || !n.part.Preempt || n.listedIn != q.epoch || n.part.Priority <= q.priorityAt(0) || reign.preempted || !m.mayPush() {
+	if n == nil || !n.part.Preempt || !q.line.Confirmed(1) || n.part.Priority <= r.priorityAt(0) || reign.preempted || !m.mayPush() {
 		reign.nextOn = 0
 		return 0
 	}
 	if reign.nextOn != m.link.id {
 		reign.nextOn, reign.nextSince = m.link.id, m.now
 	}
-	since := max(reign.nextSince, m.waitAfterUnseating(n))
+	since := max(reign.nextSince, r.waitAfterUnseating(n))
 	due := max(since+min(n.part.PreemptAfter, Never-since), m.probation.End())
-	wake := func() { q.view.markDirty() }
 	switch {
 	case due == Never:
 	case m.now < due:
-		m.timers.Set(&r.preempt, due, wake)
+		m.timers.Set(&r.preemption, due, q.view.markDirty)
 	case r.listedAt < due:
 		return needsListing // the last leader to be unseated may have come back only since
 	case !m.lease.Ample(m.now):
-		m.timers.Set(&r.preempt, m.after(m.link.timeout.beatPeriod()/2), wake)
+		m.timers.Set(&r.preemption, m.after(m.link.timeout.beatPeriod()/2), q.view.markDirty)
 	default:
-		m.preempt(n)
+		r.preempt(n)
 	}
 	return 0
 }
 
-func (m *Machine) preempt(n *ownNode) {
-	q := n.queue
+func (r *ranking) preempt(n *ownNode) {
+	m, q := r.m, r.q
 	leader := q.pathAt(0)
-	q.ranking.reign.preempted = true
+	r.reign.preempted = true
 	m.send(pipeline.Claims, multi(check(n.path), revoke(leader)), func(reply *wire.Reply) {
 		switch code := reply.Code; {
 		case code.Unanswered() || code == wire.NoNode && reply.Failed == 0:
-			q.ranking.reign.preempted = false
+			r.reign.preempted = false
 			if code == wire.NoNode {
 				m.onContenderGone(n.path)
 			}

@@ -18,7 +18,8 @@ func (m *Machine) watchNode(path string) {
 		return
 	}
 	ln := m.laneToRead(path)
-	if !m.watches.Ask(key, int(ln)) {
+	isNew := m.watches.Ask(key, int(ln))
+	if !isNew {
 		return
 	}
 	req := m.send(ln, wire.Request{Op: wire.OpGetData, Path: path, Watch: true}, func(r *wire.Reply) {
@@ -26,7 +27,10 @@ func (m *Machine) watchNode(path string) {
 		if r.Code == wire.OK {
 			value = watch.Value{Data: string(r.Data), Version: r.Stat.Version, Czxid: r.Stat.Czxid, Ctime: r.Stat.Ctime, Owner: r.Stat.EphemeralOwner}
 			m.setWatch(key, value)
-		} else if m.watches.Fail(key); r.Code.Unanswered() {
+		} else {
+			m.watches.Fail(key)
+		}
+		if r.Code.Unanswered() {
 			return
 		}
 		m.onContenderRead(path, value, r.Code)
@@ -52,12 +56,11 @@ func (m *Machine) laneToRead(path string) pipeline.Lane {
 	return pipeline.Watches
 }
 
-// groupAbove returns the view of a node's parent and the node's name, if that parent is
-// observed as a group.
-func (m *Machine) groupAbove(path string) (*view, string) {
+// groupAbove returns the group that a node's parent is observed as, or nil, and the node's name.
+func (m *Machine) groupAbove(path string) (*group, string) {
 	parent, id := zkpath.Split(path)
-	if v := m.views[parent]; v != nil && v.group != nil {
-		return v, id
+	if v := m.views[parent]; v != nil {
+		return v.group, id
 	}
 	return nil, ""
 }
@@ -67,8 +70,8 @@ func (m *Machine) onNodeRead(path string, value watch.Value) {
 		v.absent = !value.Exists()
 		v.markDirty()
 	}
-	if v, id := m.groupAbove(path); v != nil {
-		v.onMemberRead(id, value)
+	if g, id := m.groupAbove(path); g != nil {
+		g.onRead(id, value)
 	}
 }
 
@@ -79,19 +82,21 @@ func (m *Machine) onNodeRefused(path string, err error) {
 			mb.refuse(err)
 		}
 	}
-	if v, _ := m.groupAbove(path); v != nil {
-		v.refuseObservers(Members, err)
+	if g, _ := m.groupAbove(path); g != nil {
+		g.view.refuseObservers(Members, err)
 	}
 }
 
 // watchForPath waits for a missing path. Only an exists can watch a missing node.
 func (v *view) watchForPath() {
 	key, ln := watch.Node(v.path), v.lane()
-	if !v.m.watches.Ask(key, int(ln)) {
+	isNew := v.m.watches.Ask(key, int(ln))
+	if !isNew {
 		return
 	}
 	v.m.send(ln, wire.Request{Op: wire.OpExists, Path: v.path, Watch: true}, func(r *wire.Reply) {
-		if v.markDirty(); r.Code == wire.NoNode {
+		v.markDirty()
+		if r.Code == wire.NoNode {
 			v.m.setWatch(key, watch.Value{})
 			v.m.onNodeRead(v.path, watch.Value{})
 			return
@@ -121,7 +126,7 @@ func (m *Machine) readAgain(path string) {
 		v.readAfresh()
 	}
 	q, _ := m.find(path)
-	if group, _ := m.groupAbove(path); q != nil || group != nil {
+	if g, _ := m.groupAbove(path); q != nil || g != nil {
 		m.watches.Forget(path)
 		m.watchNode(path)
 	}
@@ -143,7 +148,7 @@ func (in WatchEvent) apply(m *Machine) {
 	}
 	if in.Change == wire.DataChanged {
 		m.onContenderChanged(in.Path)
-		if v, _ := m.groupAbove(in.Path); v != nil {
+		if g, _ := m.groupAbove(in.Path); g != nil {
 			m.watchNode(in.Path)
 		}
 	}

@@ -43,20 +43,17 @@ func (n *ownNode) onLastNumber(path string, zxid int64) {
 	n.onCreateFailed(wire.NotSent)
 }
 
-// awaitsRemake reports whether n must stay out of line because there is no number for it. A
+// lacksNumber reports whether n must stay out of line because there is no number for it. A
 // downgrade needs none.
-func (n *ownNode) awaitsRemake() bool {
-	if !n.queue.isSpent() || n.writer != nil {
-		return false
-	}
+func (n *ownNode) lacksNumber() bool { return n.queue.isSpent() && n.writer == nil }
+
+func (n *ownNode) awaitRemake() {
 	if n.part.Nested && n.kind == seqnode.Permit && !n.refused {
 		n.refuse(n.queue.exhausted("the caller holds a permit there"))
 	}
 	if n.queue.remake.occupied && !n.blocked {
-		n.blocked = true // so a try fails, and a MultiLock leaves its later lines
-		n.m.markClaimsDirty(n.claims...)
+		n.markBlocked() // so a try fails, and a MultiLock leaves its later lines
 	}
-	return true
 }
 
 // onSpentListing learns from a listing whether a path that is out of numbers can be made again.
@@ -76,7 +73,7 @@ func (q *queue) onSpentListing(children []string, stat wire.Stat) {
 	case other >= 0:
 		q.refuseRemake(fmt.Sprintf("it has the child %q", children[other]))
 	default:
-		q.remake.occupied, q.remake.due = len(q.line) > 0, len(children) == 0
+		q.remake.occupied, q.remake.due = q.line.Len() > 0, len(children) == 0
 		if q.remake.occupied {
 			q.m.warnOnce(q.view.path, "the path is out of sequence numbers; new claims wait until its line is empty, and it is then made again")
 		}
@@ -92,7 +89,7 @@ func (q *queue) advanceRemake() {
 		*r = remake{} // it is gone, or nobody waits to keep what we know of it up to date
 	case r.due:
 		r.due, r.busy = false, true
-		q.m.send(pipeline.Claims, wire.Request{Op: wire.OpGetACL, Path: q.view.path}, func(reply *wire.Reply) { q.onSpentACL(reply) })
+		q.m.send(pipeline.Claims, wire.Request{Op: wire.OpGetACL, Path: q.view.path}, q.onSpentACL)
 	}
 }
 
@@ -140,7 +137,7 @@ func (q *queue) endRemake(code wire.Code) {
 func (q *queue) refuseRemake(why string) {
 	err := q.exhausted(why)
 	for _, n := range q.pending {
-		if n.writer == nil && n.gate != gateOnStandby {
+		if n.writer == nil && !n.isOnStandby() {
 			n.refuse(err)
 		}
 	}

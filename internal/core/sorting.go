@@ -8,6 +8,7 @@ import (
 	"github.com/tenure-go/tenure/internal/core/timers"
 	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
+	"github.com/tenure-go/tenure/internal/zkpath"
 )
 
 // Only the order of a line decides who leads, since other clients know no other rule. So
@@ -31,7 +32,7 @@ const (
 	cheapLine = 10
 )
 
-// sorting is a queue's state from when it sees the line out of order until it is in order.
+// sorting is a ranking's state from when it sees the line out of order until it is in order.
 type sorting struct {
 	newcomer bool // a candidate of ours has joined, other than after being passed
 	driving  bool
@@ -44,14 +45,14 @@ type sorting struct {
 	misplaced []seqnode.Node // when the pause began
 }
 
-func (m *Machine) advanceSorting(q *queue) needs {
-	r, s := &q.ranking, &q.ranking.sorting
-	if r.stale || s.passing || r.reign.refused || !m.mayPush() {
+func (r *ranking) advanceSorting() needs {
+	s := &r.sorting
+	if r.stale || s.passing || r.reign.refused || !r.m.mayPush() {
 		return 0
 	}
 	if r.unseen {
 		r.unseen = false
-		m.lookAtOrder(q)
+		r.lookAtOrder()
 	}
 	if s.driving && !s.passing {
 		return needsChildWatch
@@ -60,63 +61,63 @@ func (m *Machine) advanceSorting(q *queue) needs {
 }
 
 // lookAtOrder acts on a new listing.
-func (m *Machine) lookAtOrder(q *queue) {
-	s := &q.ranking.sorting
-	places, grown := q.misplaced(), len(q.line) > s.longest
+func (r *ranking) lookAtOrder() {
+	s, length := &r.sorting, r.q.line.Len()
+	places, grown := r.misplaced(), length > s.longest
 	switch {
-	case s.driving && s.pause.Running() && len(q.line) < s.wholeAt:
+	case s.driving && s.pause.Running() && length < s.wholeAt:
 	case len(places) == 0:
-		m.stopSorting(q)
-	case s.driving && !grown, s.newcomer && len(q.line) <= cheapLine:
-		m.pass(q, places)
+		r.stopSorting()
+	case s.driving && !grown, s.newcomer && length <= cheapLine:
+		r.pass(places)
 	case s.pause.Running():
 		s.driving = false
-	case !grown && !slices.ContainsFunc(s.misplaced, q.wasMoved):
-		m.pass(q, places)
+	case !grown && !slices.ContainsFunc(s.misplaced, r.wasMoved):
+		r.pass(places)
 	default:
 		s.driving = false
-		m.pauseSorting(q, places)
+		r.pauseSorting(places)
 	}
 }
 
 // wasMoved reports whether a waiter has left the line before it came to the front.
-func (q *queue) wasMoved(n seqnode.Node) bool {
-	place, found := q.search(n)
+func (r *ranking) wasMoved(n seqnode.Node) bool {
+	place, found := r.q.line.Search(n)
 	return !found && place > 0
 }
 
-func (m *Machine) pauseSorting(q *queue, places []int) {
-	s := &q.ranking.sorting
-	s.longest, s.misplaced = max(s.longest, len(q.line)), s.misplaced[:0]
-	for _, i := range places {
-		s.misplaced = append(s.misplaced, q.line[i].Node)
+func (r *ranking) pauseSorting(places []int) {
+	m, s := r.m, &r.sorting
+	s.longest = max(s.longest, r.q.line.Len())
+	s.misplaced = s.misplaced[:0]
+	for _, place := range places {
+		s.misplaced = append(s.misplaced, r.q.line.At(place).Node)
 	}
-	shortest, longest := min(firstPause, m.link.timeout.whole()/8), m.link.timeout.auditPeriod()
+	shortest, longest := min(firstPause, m.link.timeout.sortPause()), m.link.timeout.auditPeriod()
 	length := min(shortest<<s.pauses, longest)
 	m.timers.Set(&s.pause, m.after(length), func() {
 		if length < longest {
 			s.pauses++
 		}
-		q.ranking.stale = true
-		q.view.markDirty()
+		r.stale = true
+		r.q.view.markDirty()
 	})
 }
 
-func (m *Machine) stopSorting(q *queue) {
-	s := &q.ranking.sorting
-	m.timers.Stop(&s.pause)
-	*s = sorting{}
+func (r *ranking) stopSorting() {
+	r.m.timers.Stop(&r.sorting.pause)
+	r.sorting = sorting{}
 }
 
 // misplaced returns the places of the waiters that stand ahead of a better one, in order.
 // A waiter that cannot be passed hides those behind it from those ahead.
-func (q *queue) misplaced() (places []int) {
+func (r *ranking) misplaced() (places []int) {
 	best := -seqnode.MaxPriority // of those behind
-	for i := len(q.line) - 1; i > 0; i-- {
-		c, priority := q.line[i], q.priorityAt(i)
-		chosen := i == 1 && q.ranking.reign.written[c.Name]
-		if priority < best && !chosen && c.CanBePassed(q.line[0].Node) {
-			places = append(places, i)
+	for place := r.q.line.Len() - 1; place > 0; place-- {
+		c, priority := r.q.line.At(place), r.priorityAt(place)
+		chosen := place == 1 && r.reign.written[c.Name]
+		if priority < best && !chosen && c.CanBePassed(r.q.line.At(0).Node) {
+			places = append(places, place)
 		} else {
 			best = priority
 		}
@@ -127,60 +128,74 @@ func (q *queue) misplaced() (places []int) {
 
 // nextMove picks the misplaced waiters to move now. It also reports whether the line will be
 // in order once they are back.
-func (q *queue) nextMove(places []int) (move []int, last bool) {
+func (r *ranking) nextMove(places []int) (move []int, last bool) {
 	highest := -seqnode.MaxPriority
-	for _, i := range places {
-		highest = max(highest, q.priorityAt(i))
+	for _, place := range places {
+		highest = max(highest, r.priorityAt(place))
 	}
-	last = !slices.ContainsFunc(q.line[1:], func(c contender) bool { return c.Rank().Priority < highest })
-	if q.ranking.sorting.newcomer && places[0] == 1 {
+	last = r.q.line.Index(1, func(c contender) bool { return c.Rank().Priority < highest }) < 0
+	if r.sorting.newcomer && places[0] == 1 {
 		// It is worth a second move for the others that the best waiter is next at once.
 		return places, last
 	}
-	return slices.DeleteFunc(places, func(i int) bool { return q.priorityAt(i) < highest }), last
+	return slices.DeleteFunc(places, func(place int) bool { return r.priorityAt(place) < highest }), last
 }
 
 // pass deletes the next lot of misplaced waiters. A transfer marks its target by writing to
 // that node, so each delete asks for version 0 until we know that the node was written to.
-func (m *Machine) pass(q *queue, places []int) {
-	r, s := &q.ranking, &q.ranking.sorting
-	m.pauseSorting(q, places)
-	move, last := q.nextMove(places)
-	steps, names := []wire.Request{check(q.pathAt(0))}, []string{q.line[0].Name}
+func (r *ranking) pass(places []int) {
+	q, s := r.q, &r.sorting
+	r.pauseSorting(places)
+	move, last := r.nextMove(places)
+	steps := []wire.Request{check(q.pathAt(0))}
 	for size := 0; len(move) > 0 && size < smallRequest; move = move[1:] {
-		step, name := wire.Request{Op: wire.OpDelete, Path: q.pathAt(move[0])}, q.line[move[0]].Name
-		if r.reign.written[name] {
+		step := wire.Request{Op: wire.OpDelete, Path: q.pathAt(move[0])}
+		if r.reign.written[q.line.At(move[0]).Name] {
 			step.Version = wire.AnyVersion
 		}
-		steps, names, size = append(steps, step), append(names, name), size+step.Size(0)
+		steps = append(steps, step)
+		size += step.Size(0)
 	}
-	length := len(q.line)
+	length := q.line.Len()
 	s.driving, s.passing, s.wholeAt = true, true, 0
-	m.send(pipeline.Claims, multi(steps...), func(reply *wire.Reply) {
+	r.m.send(pipeline.Claims, multi(steps...), func(reply *wire.Reply) {
 		s.passing = false
 		q.view.markDirty()
-		switch code := reply.Code; {
-		case code == wire.OK:
-			for _, step := range steps[1:] {
-				m.onContenderGone(step.Path)
-			}
-			s.newcomer, s.wholeAt = false, length
-			if last && len(move) == 0 {
-				m.stopSorting(q)
-			}
-		case code == wire.BadVersion:
-			if r.reign.written == nil {
-				r.reign.written = make(map[string]bool)
-			}
-			r.reign.written[names[reply.Failed]], r.unseen = true, true
-		case code == wire.NoNode:
-			// If it is a waiter that has gone, then another session may be driving too.
-			s.driving, r.stale = reply.Failed == 0, true
-			m.onContenderGone(steps[reply.Failed].Path)
-		case !code.Unanswered():
-			r.reign.refused = true
-			m.stopSorting(q)
-			m.warn("cannot put the candidates in order of priority", q.view.path, m.refusal("pass", steps[reply.Failed].Path, code))
+		if reply.Code != wire.OK {
+			r.onPassFailed(steps, reply)
+			return
+		}
+		for _, step := range steps[1:] {
+			r.m.onContenderGone(step.Path)
+		}
+		s.newcomer, s.wholeAt = false, length
+		if last && len(move) == 0 {
+			r.stopSorting()
 		}
 	})
+}
+
+func (r *ranking) onPassFailed(steps []wire.Request, reply *wire.Reply) {
+	if reply.Code.Unanswered() {
+		return
+	}
+	path := steps[reply.Failed].Path
+	switch reply.Code {
+	case wire.BadVersion:
+		if r.reign.written == nil {
+			r.reign.written = make(map[string]bool)
+		}
+		_, name := zkpath.Split(path)
+		r.reign.written[name] = true
+		r.unseen = true
+	case wire.NoNode:
+		// If it is a waiter that has gone, then another session may be driving too.
+		r.sorting.driving = reply.Failed == 0
+		r.stale = true
+		r.m.onContenderGone(path)
+	default:
+		r.reign.refused = true
+		r.stopSorting()
+		r.m.warn("cannot put the candidates in order of priority", r.q.view.path, r.m.refusal("pass", path, reply.Code))
+	}
 }

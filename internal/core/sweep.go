@@ -9,44 +9,48 @@ import (
 // A stray is a node of this session that no claim stands on. Nobody else will delete
 // it, and it blocks the line for as long as the session lives. A sweep finds strays.
 
-// sweepState tracks the sweep of one path after a write there went unanswered. First
-// comes a barrier, and then a listing, which shows any node that the write made.
-type sweepState uint8
+// sweep is the search of one path after a write there went unanswered. First comes a barrier, and
+// then a listing, which shows any node that the write made.
+type sweep struct {
+	due     bool
+	barrier barrier
+	refused bool // the listing was refused, and the next audit tries again
+}
 
-const (
-	sweepDone sweepState = iota
-	sweepNeedsBarrier
-	sweepAwaitsBarrier
-	sweepNeedsListing
-	sweepRefused // the listing was refused, and the next audit tries again
-)
+// noteLostWrite starts a sweep.
+func (s *sweep) noteLostWrite() {
+	s.due, s.refused = true, false
+	s.barrier.raise()
+}
+
+func (s *sweep) listed() {
+	if !s.barrier.raised {
+		*s = sweep{}
+	}
+}
+
+func (s *sweep) retry() { s.refused = false }
+
+func (q *queue) refuseSweep(err error) {
+	if s := &q.sweep; s.due && !s.refused && !s.barrier.raised {
+		s.refused = true
+		q.m.warn("cannot look for a node whose create went unanswered, which may block others; will retry", q.view.path, err)
+	}
+}
 
 // advanceSweep also reports whether the queue may go on, which it must not do until
 // the barrier has decided the fate of the unanswered write.
 func (q *queue) advanceSweep() (want needs, ready bool) {
-	switch q.sweep {
-	case sweepNeedsBarrier:
-		q.m.sendBarrier(q)
-	case sweepNeedsListing:
-		want = needsListing
-	case sweepRefused:
-		want = needsAudit
-	default:
+	switch s := &q.sweep; {
+	case s.barrier.raised:
+		s.barrier.pass(q.m, pipeline.Claims, q.view.path, q.view.markDirty)
+		return 0, false
+	case s.refused:
+		return needsAudit, true
+	case s.due:
+		return needsListing, true
 	}
-	return want, q.sweep != sweepAwaitsBarrier
-}
-
-// sendBarrier commits a transaction. Until this server has done that, it may not have
-// applied a write that we sent through another. A check that fails is committed just
-// like one that passes.
-func (m *Machine) sendBarrier(q *queue) {
-	q.sweep = sweepAwaitsBarrier
-	m.send(pipeline.Claims, multi(check(q.view.path)), func(r *wire.Reply) {
-		if q.sweep = sweepNeedsListing; r.Code.Unanswered() {
-			q.sweep = sweepNeedsBarrier
-		}
-		q.view.markDirty()
-	})
+	return 0, true
 }
 
 // sweepSession looks for strays on every path. After a restore from a backup, a session
@@ -65,19 +69,27 @@ func (m *Machine) sweepSession() {
 			m.planSweep()
 		}
 		for _, path := range r.Children {
-			if _, name := zkpath.Split(path); !m.names.Made(name) {
-				m.deleteStrayMember(path)
-			} else if q, i := m.find(path); q == nil || q.line[i].own == nil {
-				m.deleteStray(path)
-			}
+			m.deleteIfStray(path)
 		}
 	})
+}
+
+func (m *Machine) deleteIfStray(path string) {
+	_, name := zkpath.Split(path)
+	q, place := m.find(path)
+	switch {
+	case !m.names.Made(name):
+		m.deleteStrayMember(path)
+	case q == nil || q.line.At(place).Own == nil:
+		m.deleteStray(path)
+	}
 }
 
 // deleteStray need not be waited for. Nothing will ever be granted on a stray, so it
 // blocks none of our own nodes.
 func (m *Machine) deleteStray(path string) {
 	if m.deleting[path] == nil {
-		(&ownNode{m: m, path: path}).delete()
+		stray := &ownNode{m: m, path: path}
+		stray.delete()
 	}
 }

@@ -38,8 +38,9 @@ type term struct {
 	revoked    bool // Revoked has been emitted
 	calls      int  // guarded requests that are unanswered
 
-	grace    timers.Timer // runs only while its work is stopping
-	reminder timers.Timer // runs then too, and from a revocation on
+	grace      timers.Timer // bounds the time that its work takes to stop
+	unheeded   timers.Timer // warns of a revocation that has not ended it
+	unreleased timers.Timer // warns of work that does not stop
 }
 
 // termOf returns a claim and its term, or nil if that is no longer the claim's term.
@@ -59,8 +60,7 @@ func (m *Machine) passOnRevocation(c *claim) {
 			m.endTerm(c, ErrRevoked)
 			return
 		}
-		// The end of the term sets this timer anew.
-		m.timers.Set(&t.reminder, m.after(m.link.timeout.whole()), func() {
+		m.timers.Set(&t.unheeded, m.after(m.link.timeout.whole()), func() {
 			m.emit(Warning{Text: "a hold was asked to let go and has not; YieldOnRevoke makes that end its context", Path: t.held[0].Path})
 		})
 	}
@@ -97,17 +97,17 @@ func (in Release) apply(m *Machine) {
 func (m *Machine) backOff(c *claim) {
 	if m.now-c.term.began >= briefTerm {
 		c.backOff = 0
-	} else if c.backOff = min(max(2*c.backOff, minRest), maxRest); c.backOff > minRest {
-		m.rest(c, c.backOff-minRest)
+		return
+	}
+	c.backOff = min(max(2*c.backOff, minRest), maxRest)
+	if c.backOff > minRest {
+		m.timers.Set(&c.rest, m.after(c.backOff-minRest), func() { m.markClaimsDirty(c) })
 	}
 }
 
-func (m *Machine) rest(c *claim, d time.Duration) {
-	m.timers.Set(&c.timer, m.after(d), func() { m.markClaimsDirty(c) })
-}
-
 func (in Receipt) apply(m *Machine) {
-	switch c, t := m.termOf(in.Claim, in.Term); {
+	c, t := m.termOf(in.Claim, in.Term)
+	switch {
 	case c == nil || t.phase == termStopped:
 	case !in.Received:
 		m.onWorkStopped(c) // no work ever began, and a claim with Retry waits again
@@ -133,7 +133,8 @@ func (m *Machine) startGrace(c *claim) {
 }
 
 func (m *Machine) warnIfUnreleased(t *term) {
-	m.timers.Set(&t.reminder, m.after(m.link.timeout.whole()), func() {
+	m.timers.Stop(&t.unheeded)
+	m.timers.Set(&t.unreleased, m.after(m.link.timeout.whole()), func() {
 		if !t.grace.Running() { // the grace has a warning of its own
 			m.emit(Warning{Text: "a hold has ended but is not released", Path: t.held[0].Path, Err: t.cause})
 		}
@@ -142,5 +143,5 @@ func (m *Machine) warnIfUnreleased(t *term) {
 
 func (m *Machine) stopTimers(t *term) {
 	m.timers.Stop(&t.grace)
-	m.timers.Stop(&t.reminder)
+	m.timers.Stop(&t.unreleased)
 }

@@ -25,6 +25,9 @@ func (t timeout) idWait() time.Duration { return t.whole() / 4 }
 // beatPeriod lets two beats in a row be late without the lease running out.
 func (t timeout) beatPeriod() time.Duration { return t.whole() / 6 }
 
+// sortPause bounds the first pause before a line that is out of order is sorted.
+func (t timeout) sortPause() time.Duration { return t.whole() / 8 }
+
 // lastChance is how long a claim whose wait is over may take to find that the lock is free.
 func (t timeout) lastChance() time.Duration { return t.whole() / 10 }
 

@@ -58,7 +58,8 @@ func (t *transfer) readCandidate(n seqnode.Node) {
 		case r.Code != wire.OK:
 			t.failure = cmp.Or(t.failure, new(r.Code))
 		case id == t.ID:
-			t.targets, t.version = append(t.targets, n), r.Stat.Version
+			t.targets = append(t.targets, n)
+			t.version = r.Stat.Version
 		case id != seqnode.RevokeData: // or else its ID is about to be written back
 			t.Others[n.Name] = true
 		}

@@ -58,12 +58,12 @@ func (m *Machine) wantsWatch(key watch.Key) bool {
 		return true
 	}
 	if above, id := m.groupAbove(key.Path); above != nil {
-		if _, member := above.group.children[id]; member {
+		if _, member := above.children[id]; member {
 			return true
 		}
 	}
 	q, place := m.find(key.Path)
-	if q != nil && (q.own > 0 || place == 0 && len(q.view.observers[Leader]) > 0) {
+	if q != nil && (q.line.Own() > 0 || place == 0 && len(q.view.observers[Leader]) > 0) {
 		return true
 	}
 	return m.deleting[key.Path] != nil // our delete is about to use it up

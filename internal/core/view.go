@@ -11,8 +11,8 @@ import (
 type view struct {
 	m           *Machine
 	path        string
-	queue       queue
 	observers   [subjects][]*observer
+	queue       *queue // nil until the path is used as a lock or an election
 	group       *group // nil unless the members are observed
 	memberships []*membership
 
@@ -21,7 +21,6 @@ type view struct {
 	listingLane pipeline.Lane // that of the last one sent
 	listedAt    uint64        // the machine's serial when the last was answered
 
-	listed bool // a listing has been answered on the present link
 	absent bool // the latest news on this link is that there is no such path
 	dirty  bool // it is among the machine's dirtyViews
 
@@ -43,18 +42,18 @@ func (m *Machine) viewOf(path string) *view {
 	v := m.views[path]
 	if v == nil {
 		v = &view{m: m, path: path}
-		v.queue = queue{m: m, view: v, epoch: 1}
-		v.queue.dir = m.dirs.Dir(path)
 		m.views[path] = v
 	}
 	v.markDirty()
 	return v
 }
 
+func (v *view) hasClaims() bool { return v.queue != nil && v.queue.hasClaims() }
+
 // lane returns the lane of the view's most urgent user.
 func (v *view) lane() pipeline.Lane {
 	switch {
-	case v.queue.hasClaims():
+	case v.hasClaims():
 		return pipeline.Claims
 	case len(v.memberships) > 0:
 		return pipeline.Calls
@@ -74,25 +73,36 @@ func (v *view) childWatch() watch.Key {
 }
 
 func (v *view) unused() bool {
-	return v.queue.unused() && len(v.observers[Data])+len(v.observers[Members])+len(v.memberships) == 0 && v.listings == 0
+	if v.queue != nil && !v.queue.unused() {
+		return false
+	}
+	return len(v.observers[Data])+len(v.observers[Members])+len(v.memberships)+v.listings == 0
 }
 
+// advance advances each of the view's users, and then sends what they need.
 func (v *view) advance() {
-	if v.advanceMemberships(); v.unused() {
-		v.stopAudit()
-		v.m.timers.Stop(&v.queue.lastID.timer)
-		v.m.unwatchSoon()
-		v.m.stopRanking(&v.queue)
-		if v.dropGroup(); v.m.views[v.path] == v {
-			delete(v.m.views, v.path)
-			v.m.watches.Forget(v.path)
-		}
+	v.advanceMemberships()
+	if v.unused() {
+		v.drop()
 		return
 	}
 	if !v.m.link.up {
 		return
 	}
-	want := v.queue.advance() | v.tellData() | v.tellMembers()
+	var want needs
+	if v.queue != nil {
+		want = v.queue.advance()
+	}
+	want |= v.tellData()
+	want |= v.tellMembers()
+	v.provide(want)
+	v.syncObservers(Members, pipeline.Watches) // behind any listing
+	if want&needsAudit != 0 || len(v.memberships) > 0 {
+		v.planAudit()
+	}
+}
+
+func (v *view) provide(want needs) {
 	if v.wants&^want&needsChildWatch != 0 {
 		v.m.unwatchSoon()
 	}
@@ -101,43 +111,72 @@ func (v *view) advance() {
 	switch {
 	case want&needsListing != 0 || unwatched && !v.absent:
 		if !v.isListing(v.lane()) || want&needsOwnListing != 0 {
-			v.m.sendListingIn(v.lane(), v, unwatched)
+			v.list(v.lane(), unwatched)
 		}
 	case unwatched:
 		v.watchForPath()
 	}
-	v.syncObservers(Members, pipeline.Watches) // behind any listing
-	if want&needsAudit != 0 || len(v.memberships) > 0 {
-		v.planAudit()
+}
+
+// drop forgets a view that has no user.
+func (v *view) drop() {
+	v.stopAudit()
+	v.m.unwatchSoon()
+	if v.queue != nil {
+		v.queue.stop()
+	}
+	v.dropGroup()
+	if v.m.views[v.path] == v {
+		delete(v.m.views, v.path)
+		v.m.watches.Forget(v.path)
 	}
 }
 
-// list lists a path for a claim.
-func (v *view) list(watched bool) { v.m.sendListingIn(pipeline.Claims, v, watched) }
+// dropLink forgets all that was true only while the link was unbroken.
+func (v *view) dropLink() {
+	v.markDirty()
+	v.absent = false
+	if v.queue != nil {
+		v.queue.dropLink()
+	}
+}
 
-func (m *Machine) sendListingIn(ln pipeline.Lane, v *view, watched bool) {
+// listForClaim lists the path at once, with no watch.
+func (v *view) listForClaim() { v.list(pipeline.Claims, false) }
+
+func (v *view) list(ln pipeline.Lane, watched bool) {
 	v.listings++
 	v.listingLane = ln
-	m.send(ln, wire.Request{Op: wire.OpChildren, Path: v.path, Watch: watched}, func(r *wire.Reply) {
+	v.m.send(ln, wire.Request{Op: wire.OpChildren, Path: v.path, Watch: watched}, func(r *wire.Reply) {
 		v.listings--
 		v.markDirty()
 		switch {
 		case r.Code.Unanswered():
 		case r.Code == wire.OK || r.Code == wire.NoNode:
-			v.listed, v.listedAt, v.absent = true, m.nextSerial(), r.Code == wire.NoNode
-			v.queue.dir.Listed(r.Stat)
-			if watched && !v.absent {
-				m.setWatch(watch.Children(v.path), watch.Value{})
-			}
-			v.queue.onListing(r.Children)
-			v.queue.onSpentListing(r.Children, r.Stat)
-			if v.group != nil {
-				v.onGroupListing(r.Children)
-			}
+			v.onListing(r, watched)
 		default:
-			err := m.refusal("list", v.path, r.Code)
-			v.queue.refuse(err)
-			v.refuseObservers(Members, err)
+			v.onListingRefused(v.m.refusal("list", v.path, r.Code))
 		}
 	})
+}
+
+func (v *view) onListing(r *wire.Reply, watched bool) {
+	v.listedAt = v.m.nextSerial()
+	v.absent = r.Code == wire.NoNode
+	if watched && !v.absent {
+		v.m.setWatch(watch.Children(v.path), watch.Value{})
+	}
+	if v.queue != nil {
+		v.queue.onListing(r.Children, r.Stat)
+	}
+	if v.group != nil {
+		v.group.onListing(r.Children)
+	}
+}
+
+func (v *view) onListingRefused(err error) {
+	if v.queue != nil {
+		v.queue.refuse(err)
+	}
+	v.refuseObservers(Members, err)
 }

@@ -39,9 +39,9 @@ func (m *Machine) warnOnce(path, text string) {
 
 // warnOfNeighbours looks in a listing for clients that may hold beside us.
 func (q *queue) warnOfNeighbours(children []string) {
-	mixed := slices.ContainsFunc(q.line, func(c contender) bool { return !c.Kind.Mixes(q.line[0].Kind) })
-	if len(children) > len(q.line) {
-		mixed = mixed || len(q.line) > 0 && slices.Contains(children, seqnode.PermitDir[1:])
+	mixed := q.line.Index(0, func(c contender) bool { return !c.Kind.Mixes(q.line.At(0).Kind) }) >= 0
+	if len(children) > q.line.Len() {
+		mixed = mixed || q.line.Len() > 0 && slices.Contains(children, seqnode.PermitDir[1:])
 		for _, name := range suspects(q, children) {
 			q.m.examine(q.view.path, name)
 		}
@@ -59,8 +59,8 @@ func suspects(q *queue, children []string) []string {
 		distance int
 	}
 	near := seqnode.MaxSeq
-	if len(q.line) > 0 {
-		near = int(q.line[len(q.line)-1].Seq)
+	if q.line.Len() > 0 {
+		near = int(q.line.At(q.line.Len() - 1).Seq)
 	}
 	var all []suspect
 	for _, name := range children {

@@ -38,7 +38,7 @@ func (m *Machine) Witness(last Witness) Witness {
 		w := m.witnessIn(v)
 		switch {
 		case w == Witness{}:
-		case w.Stem == "" || v.queue.own > 0:
+		case w.Stem == "" || v.queue.line.Own() > 0:
 			return w
 		default:
 			last = w // its create is unanswered, so look on for a node that is known to exist
@@ -52,7 +52,7 @@ func (m *Machine) witnessIn(v *view) Witness {
 	switch {
 	case v == nil:
 		return Witness{}
-	case v.queue.own+v.queue.creating > 0:
+	case v.queue != nil && v.queue.line.Own()+v.queue.creating > 0:
 		return Witness{Path: m.userPath(v.path), Stem: m.names.Stem()}
 	case len(v.memberships) == 0 || v.memberships[0].ending || v.memberships[0].last.Created == 0:
 		return Witness{}
