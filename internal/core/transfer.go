@@ -12,6 +12,10 @@ import (
 
 // transfer is one attempt at a Transfer. It lists the line, reads the IDs, and then
 // changes the line in one transaction, which fails if a node in it has gone meanwhile.
+// The leader's read of the request and its delete make that five round trips.
+//
+// Curator watches the node ahead of its own, and not its own. So a Curator waiter notices that
+// it was passed only when that node is deleted or written to, which a transfer does at once.
 type transfer struct {
 	Transfer
 	m       *Machine
