@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/tenure-go/tenure/internal/core/pipeline"
+	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
@@ -28,10 +29,12 @@ func (in Call) apply(m *Machine) {
 
 // fitsLog reports whether the server could read back its record of req. It logs each "auth" entry
 // of a new node's ACL as the connection's identities, so those count.
-func (m *Machine) fitsLog(req *wire.Request) bool { return req.Size(m.link.aclSize) <= maxLogRecord }
+func (m *Machine) fitsLog(req *wire.Request) bool {
+	return req.Size(m.link.aclSize) <= seqnode.MaxLogRecord
+}
 
 func (m *Machine) refuseLarge(call CallID, req *wire.Request) {
-	err := fmt.Errorf("%w: the server would log the transaction, with our identity in each new node's ACL, as %d bytes; the limit is %d", ErrTooLarge, req.Size(m.link.aclSize), maxLogRecord)
+	err := fmt.Errorf("%w: the server would log the transaction, with our identity in each new node's ACL, as %d bytes; the limit is %d", ErrTooLarge, req.Size(m.link.aclSize), seqnode.MaxLogRecord)
 	m.emit(Answer{Call: call, Err: err})
 }
 

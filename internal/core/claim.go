@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure/internal/core/timers"
+	"github.com/tenure-go/tenure/internal/seqnode"
 )
 
 // claim is one caller's wish to hold some paths. It waits for them one after another,
@@ -63,14 +64,14 @@ func (in Join) apply(m *Machine) {
 	for i := range c.parts {
 		c.parts[i].Part = &in.Spec.Parts[i]
 		if c.parts[i].Under == 0 {
-			size += nodeBytes(c.parts[i].Kind.Dir(c.parts[i].Path))
+			size += seqnode.LogBytes(c.parts[i].Kind.Dir(c.parts[i].Path))
 		}
 	}
 	m.claims[c.id] = c
 	m.requeue(c)
 	if m.draining {
 		m.closeClaim(c, ErrClosed)
-	} else if size > maxLogRecord {
+	} else if size > seqnode.MaxLogRecord {
 		m.closeClaim(c, errTooManyNodes)
 	}
 }

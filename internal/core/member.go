@@ -6,6 +6,7 @@ import (
 	"github.com/tenure-go/tenure/internal/core/dirs"
 	"github.com/tenure-go/tenure/internal/core/pipeline"
 	"github.com/tenure-go/tenure/internal/core/timers"
+	"github.com/tenure-go/tenure/internal/seqnode"
 	"github.com/tenure-go/tenure/internal/watch"
 	"github.com/tenure-go/tenure/internal/wire"
 	"github.com/tenure-go/tenure/internal/zkpath"
@@ -44,7 +45,7 @@ func (in JoinGroup) apply(m *Machine) {
 	m.memberships[in.Member] = mb
 	if m.draining {
 		mb.end(ErrClosed)
-	} else if m.nodeBytes > maxLogRecord {
+	} else if m.nodeBytes > seqnode.MaxLogRecord {
 		mb.end(errTooManyNodes)
 	}
 }

@@ -10,15 +10,7 @@ import (
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
-// maxLogRecord bounds what we have a server log as one transaction. Past 2 MiB it
-// acknowledges the record, cannot read it back, and with stock settings never starts
-// again. The end of a session is one such record, with the paths of all its nodes.
-const maxLogRecord = 2_000_000
-
-var errTooManyNodes = fmt.Errorf("%w: the paths of one session's nodes may total %d bytes; use another session", ErrTooLarge, maxLogRecord)
-
-// nodeBytes returns what a node under dir adds to the record that ends the session.
-func nodeBytes(dir string) int { return 4 + len(dir) + 1 + seqnode.MaxNameLen }
+var errTooManyNodes = fmt.Errorf("%w: the paths of one session's nodes may total %d bytes; use another session", ErrTooLarge, seqnode.MaxLogRecord)
 
 type nodeState uint8
 
@@ -75,10 +67,10 @@ type ownNode struct {
 
 func (m *Machine) newNode(c *claim, p *part, dir string, kind seqnode.Kind, tentative bool) *ownNode {
 	q := m.queueOf(dir)
-	n := &ownNode{m: m, queue: q, part: p.Part, kind: kind, id: p.ID, tentative: tentative, serial: m.nextSerial(), claims: []*claim{c}, size: nodeBytes(dir)}
+	n := &ownNode{m: m, queue: q, part: p.Part, kind: kind, id: p.ID, tentative: tentative, serial: m.nextSerial(), claims: []*claim{c}, size: seqnode.LogBytes(dir)}
 	q.pending = append(q.pending, n)
 	m.nodeBytes += n.size
-	if m.nodeBytes > maxLogRecord {
+	if m.nodeBytes > seqnode.MaxLogRecord {
 		n.refuse(errTooManyNodes)
 	}
 	return n
