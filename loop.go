@@ -18,7 +18,7 @@ type loop struct {
 	health  Kind // LinkHealthy or LinkAiling
 	// listeners hear of every effect before it is carried out. They must not block.
 	listeners []func(core.Effect)
-	tracers   []*tracer // each is a listener, and also hears of every input
+	tracers   []*tracer // each is a listener
 
 	claims      map[core.ClaimID]*Claim
 	terms       map[core.TermID]*term
@@ -50,7 +50,7 @@ func (lp *loop) init(ctx context.Context, s *Session, traces []Trace) {
 		s:           s,
 		health:      LinkHealthy,
 		listeners:   []func(core.Effect){s.log.OnEffect},
-		machine:     core.New(core.Config{Chroot: s.chroot, Rand: rand.NewChaCha8(seed)}),
+		machine:     core.New(core.Config{Chroot: s.chroot, Rand: rand.NewChaCha8(seed), ReportWaits: len(traces) > 0}),
 		claims:      make(map[core.ClaimID]*Claim),
 		terms:       make(map[core.TermID]*term),
 		calls:       make(map[core.CallID]pendingCall),
@@ -83,9 +83,6 @@ func (lp *loop) run() {
 			}
 			if m.input != nil {
 				inputs = append(inputs, m.input)
-				for _, tr := range lp.tracers {
-					tr.onInput(m.input)
-				}
 			}
 		}
 		now := lp.s.now()

@@ -150,7 +150,7 @@ func onceOutcome(scope context.Context, ran bool, err error) string {
 // traceBacklog is how many finished spans may wait for a trace's hooks.
 const traceBacklog = 4096
 
-// tracer turns the machine's inputs and effects into calls of one Trace. It runs on the
+// tracer turns the machine's effects into calls of one Trace. It runs on the
 // session goroutine, and only queues those calls.
 type tracer struct {
 	Trace
@@ -166,11 +166,9 @@ type tracer struct {
 
 // tracedClaim has at most one span open, which is a wait or a hold.
 type tracedClaim struct {
-	claim   *Claim
-	requeue bool // it is a candidate, which waits again after each term
-	left    bool // its caller has given up, so no wait follows
-	span    TraceSpan
-	open    *backlog.Entry // nil between spans
+	claim *Claim
+	span  TraceSpan
+	open  *backlog.Entry // nil between spans
 }
 
 func startTracer(ctx context.Context, lp *loop, t Trace) *tracer {
@@ -180,44 +178,20 @@ func startTracer(ctx context.Context, lp *loop, t Trace) *tracer {
 	}
 }
 
-// onInput hears of each input before the machine does.
-func (tr *tracer) onInput(in core.Input) {
-	switch in := in.(type) {
-	case core.Join:
-		c := tr.lp.claims[in.Claim]
-		tc := &tracedClaim{claim: c, requeue: in.Spec.Requeue, span: describe(&c.recipeSet)}
-		tr.claims[in.Claim] = tc
-		tr.start(tc, nil)
-	case core.Leave:
-		// The wait ends now for the caller, though Done comes only when the node is deleted.
-		if tc := tr.claims[in.Claim]; tc != nil {
-			tc.left = true
-			tr.endWait(tc, in.Cause)
-		}
-	case core.Receipt:
-		// The hold ended before Acquire or Do could take it, so that call is still waiting.
-		if tc := tr.claims[in.Claim]; tc != nil && !in.Received && tc.claim.rejoins && !tc.requeue && !tc.left {
-			tr.start(tc, nil)
-		}
-	}
-}
-
 // onEffect is the tracer's listener.
 func (tr *tracer) onEffect(e core.Effect) {
 	switch e := e.(type) {
-	case core.Granted:
-		tc := tr.claims[e.Claim]
-		tr.endWait(tc, nil)
-		tr.start(tc, &tr.lp.terms[e.Term].hold)
-	case core.Ended:
-		tc := tr.claims[tr.lp.terms[e.Term].claim.id]
-		tr.end(tc, tr.HoldEnd, e.Cause)
-		tc.left = tc.left || tc.claim.life.Scope().Err() != nil || errors.Is(e.Cause, ErrClosed)
-		if tc.requeue && !tc.left {
-			tr.start(tc, nil)
+	case core.WaitBegan:
+		tr.waitBegan(tr.lp.claims[e.Claim])
+	case core.WaitEnded:
+		if tc := tr.claims[e.Claim]; tc.open != nil {
+			tr.end(tc, tr.WaitEnd, e.Err)
 		}
+	case core.Granted:
+		tr.start(tr.claims[e.Claim], tr.HoldStart, &tr.lp.terms[e.Term].hold)
+	case core.Ended:
+		tr.end(tr.claims[tr.lp.terms[e.Term].claim.id], tr.HoldEnd, e.Cause)
 	case core.Done:
-		tr.endWait(tr.claims[e.Claim], e.Err)
 		delete(tr.claims, e.Claim)
 
 	case core.Connected:
@@ -240,6 +214,15 @@ func (tr *tracer) onEffect(e core.Effect) {
 	}
 }
 
+func (tr *tracer) waitBegan(c *Claim) {
+	if tr.claims[c.id] == nil {
+		tr.claims[c.id] = &tracedClaim{claim: c, span: describe(&c.recipeSet)}
+	} else if c.life.Scope().Err() != nil {
+		return // its scope has ended with its term, which the machine has yet to hear
+	}
+	tr.start(tr.claims[c.id], tr.WaitStart, nil)
+}
+
 // onceEnded hears of a call of Once.Do, which is finished as soon as it is begun.
 func (tr *tracer) onceEnded(ctx context.Context, call TraceSpan) {
 	if tr.OnceEnd == nil {
@@ -259,20 +242,10 @@ func (tr *tracer) stop() {
 }
 
 // start opens a span for h, or for a wait if h is nil.
-func (tr *tracer) start(tc *tracedClaim, h *Hold) {
-	hook := tr.WaitStart
-	if h != nil {
-		hook = tr.HoldStart
-	}
+func (tr *tracer) start(tc *tracedClaim, hook func(context.Context, TraceSpan), h *Hold) {
 	tr.lastID++
 	tc.span.ID, tc.span.Hold, tc.span.Start = tr.lastID, h, time.Now()
 	tc.open = tr.calls.Begin(bind(tc.claim.life.Scope(), hook, tc.span))
-}
-
-func (tr *tracer) endWait(tc *tracedClaim, err error) {
-	if tc.open != nil && tc.span.Hold == nil {
-		tr.end(tc, tr.WaitEnd, err)
-	}
 }
 
 func (tr *tracer) end(tc *tracedClaim, hook func(context.Context, TraceSpan), err error) {

@@ -49,6 +49,16 @@ type Leased struct{ Until Time }
 // Queued says that a claim has a node.
 type Queued struct{ Claim ClaimID }
 
+// WaitBegan says that a claim now counts as a waiter. It is a claim's first effect, and
+// follows the Ended of any earlier term.
+type WaitBegan struct{ Claim ClaimID }
+
+// WaitEnded follows each WaitBegan. If Err is nil, the claim's Granted comes next.
+type WaitEnded struct {
+	Claim ClaimID
+	Err   error
+}
+
 // Held is a node that a term rests on.
 type Held struct {
 	Path  string // of the lock, without the chroot
@@ -139,6 +149,8 @@ func (Lost) effect()          {}
 func (HealthChanged) effect() {}
 func (Leased) effect()        {}
 func (Queued) effect()        {}
+func (WaitBegan) effect()     {}
+func (WaitEnded) effect()     {}
 func (Granted) effect()       {}
 func (Revoked) effect()       {}
 func (Ended) effect()         {}

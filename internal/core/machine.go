@@ -30,6 +30,8 @@ type Config struct {
 	Chroot string
 	// Rand makes node names unique.
 	Rand rand.Source
+	// ReportWaits asks for the effects WaitBegan and WaitEnded, which only a trace needs.
+	ReportWaits bool
 }
 
 // Stats counts what a Machine has done and is doing.

@@ -42,13 +42,22 @@ func (p termPhase) String() string {
 
 // setPhase keeps the counts of waiters and of time waited in step with c's phase.
 func (m *Machine) setPhase(c *claim, next claimPhase) {
-	if c.countsAsWaiter() {
+	waited := c.countsAsWaiter()
+	if waited {
 		m.stats.Waiters--
 		m.stats.WaitTime += m.now - c.phaseSince
 	}
 	c.phase, c.phaseSince = next, m.now
-	if c.countsAsWaiter() {
+	waits := c.countsAsWaiter()
+	if waits {
 		m.stats.Waiters++
+	}
+	switch {
+	case !m.cfg.ReportWaits || waits == waited:
+	case waits:
+		m.emit(WaitBegan{Claim: c.id})
+	default:
+		m.emit(WaitEnded{Claim: c.id, Err: c.err})
 	}
 	if next != claimDone {
 		m.markClaimsDirty(c)
