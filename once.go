@@ -168,14 +168,13 @@ func (o *Once) record(ctx context.Context, h *Hold, last onceRecord, tick time.T
 	if last.exists {
 		write = OpSet(write.req.Path, data, last.version)
 	}
-	steps := []wire.Request{{Op: wire.OpCheck, Path: h.node.Node, Version: wire.AnyVersion}, write.req}
 	ctx, cancel := context.WithTimeoutCause(ctx, s.Timeout(), ErrUnknownOutcome)
 	defer cancel()
-	reply, err := s.transact(ctx, nil, steps, true, multiInput(nil, steps))
-	if refused := reply.Code != wire.OK; !refused {
-		return err // it has succeeded, or no answer has come
+	_, err := s.transact(ctx, transaction{guard: h.term, steps: []wire.Request{write.req}, afterEnd: true, repeatable: true})
+	if err == nil {
+		return nil
 	}
-	// The refusal may be of a repeat, after an attempt that took effect.
+	// A refusal may be of a repeat, after an attempt that took effect.
 	if now, err := o.read(ctx); err == nil && now.Tick.Equal(tick) && now.Token == h.Token() {
 		return nil
 	}

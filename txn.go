@@ -92,7 +92,7 @@ func (s *Session) txn(ctx context.Context, guard *term, ops []Op) error {
 			}
 			continue
 		}
-		reply, err := s.transact(ctx, guard, steps, false, multiInput(guard, steps))
+		reply, err := s.transact(ctx, transaction{guard: guard, steps: steps})
 		if err == nil {
 			return s.keepWritten(ctx, planner, reply)
 		}
@@ -142,7 +142,7 @@ func (s *Session) readForPlan(ctx context.Context, guard *term, planner *txnplan
 // it did at some moment during the call. It checks every part of a MultiLock.
 func (h *Hold) Verify(ctx context.Context) error {
 	h.requireMade()
-	_, err := h.term.claim.s.transact(ctx, h.term, nil, true, multiInput(h.term, nil))
+	_, err := h.term.claim.s.transact(ctx, transaction{guard: h.term, repeatable: true})
 	return err
 }
 
@@ -167,60 +167,69 @@ func (h *Hold) Proclaim(ctx context.Context, id string) error {
 			steps = append(steps, wire.Request{Op: wire.OpSetData, Path: n.Node, Data: []byte(id)})
 		}
 	}
-	_, err := t.claim.s.transact(ctx, t, steps, true, func(_ int, call core.CallID) core.Input {
-		in.Call = call
-		return in
-	})
+	_, err := t.claim.s.transact(ctx, transaction{guard: t, steps: steps, repeatable: true, proclaim: &in})
 	return err
 }
 
-// multiInput returns the input for a transaction, which is guarded unless guard is nil.
-func multiInput(guard *term, steps []wire.Request) func(int, core.CallID) core.Input {
-	return func(_ int, call core.CallID) core.Input {
-		in := core.Call{Call: call, Request: wire.Request{Op: wire.OpMulti, Ops: steps}}
-		if guard != nil {
-			in.Claim, in.Term = guard.claim.id, guard.id
-		}
-		return in
-	}
+// A transaction is a write that takes effect whole or not at all.
+type transaction struct {
+	steps      []wire.Request
+	guard      *term          // unless it is nil, the steps take effect only while its nodes exist
+	afterEnd   bool           // as in core.Call
+	repeatable bool           // it is sent again if its answer is lost
+	proclaim   *core.Proclaim // if it is set, the machine makes the same steps from this
 }
 
-// transact runs a transaction. With a guard, it takes effect only while that term's nodes
-// exist. input makes the request, and steps are its operations, which are used here for the
-// size limit and for errors. A repeatable transaction is sent again if its answer is lost.
-// It returns the server's reply if the steps succeed, or if one of them is refused.
-func (s *Session) transact(ctx context.Context, guard *term, steps []wire.Request, repeatable bool, input func(int, core.CallID) core.Input) (none wire.Reply, err error) {
-	if err := s.checkTxnSize(guard, steps); err != nil {
+func (tx transaction) input(_ int, call core.CallID) core.Input {
+	if tx.proclaim != nil {
+		in := *tx.proclaim
+		in.Call = call
+		return in
+	}
+	in := core.Call{Call: call, Request: wire.Request{Op: wire.OpMulti, Ops: tx.steps}, AfterEnd: tx.afterEnd}
+	if tx.guard != nil {
+		in.Claim, in.Term = tx.guard.claim.id, tx.guard.id
+	}
+	return in
+}
+
+// transact runs tx. It returns the server's reply if the steps succeed, or if one of them is refused.
+func (s *Session) transact(ctx context.Context, tx transaction) (none wire.Reply, err error) {
+	if err := s.checkTxnSize(tx.guard, tx.steps); err != nil {
 		return none, err
 	}
 	slots := s.callSlots.plain
-	if guard != nil {
+	if tx.guard != nil {
 		slots = s.callSlots.guarded
 	}
+	endsWait := tx.guard
+	if tx.afterEnd {
+		endsWait = nil
+	}
 	for {
-		if err := s.awaitLink(ctx, guard); err != nil || guard == nil && len(steps) == 0 {
+		if err := s.awaitLink(ctx, endsWait); err != nil || tx.guard == nil && len(tx.steps) == 0 {
 			return none, err
 		}
-		answers, err := s.callWith(ctx, slots, 1, input)
+		answers, err := s.callWith(ctx, slots, 1, tx.input)
 		if err != nil {
-			if repeatable || ctx.Err() == nil {
+			if tx.repeatable || ctx.Err() == nil {
 				return none, err
 			}
 			return none, fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
 		}
 		switch a := answers[0]; {
-		case a.Err != nil && guard != nil && guard.err() != nil:
-			return none, guard.err()
+		case a.Err != nil && tx.guard != nil && tx.guard.err() != nil:
+			return none, tx.guard.err()
 		case a.Err != nil:
 			return none, a.Err
 		case a.Reply.Code == wire.OK:
 			return a.Reply, nil
 		case a.Reply.Code == wire.Choked:
 			return none, fmt.Errorf("%w: %w: %s", ErrUnknownOutcome, ErrTooLarge, a.Reply.Code)
-		case a.Reply.Code == wire.ConnectionLoss && !repeatable:
+		case a.Reply.Code == wire.ConnectionLoss && !tx.repeatable:
 			return none, fmt.Errorf("%w: the connection broke before the answer came", ErrUnknownOutcome)
 		case !unanswered(a):
-			step := steps[a.Reply.Failed]
+			step := tx.steps[a.Reply.Failed]
 			return a.Reply, core.Refusal(opVerbs[step.Op], s.userPath(step.Path), a.Reply.Code)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 func (in Call) apply(m *Machine) {
 	switch {
 	case in.Term != 0:
-		c := m.guardOf(in.Call, in.Claim, in.Term)
+		c := m.guardOf(in.Call, in.Claim, in.Term, in.AfterEnd)
 		if c != nil {
 			m.callGuarded(c, in.Call, in.Request.Ops, func(*wire.Reply) {})
 		}
@@ -38,14 +38,14 @@ func (m *Machine) refuseLarge(call CallID, req *wire.Request) {
 	m.emit(Answer{Call: call, Err: err})
 }
 
-// guardOf returns the claim whose live term guards a call. If the call cannot be
+// guardOf returns the claim whose term guards a call. If the call cannot be
 // sent now, it answers it and returns nil.
-func (m *Machine) guardOf(call CallID, claimID ClaimID, termID TermID) *claim {
+func (m *Machine) guardOf(call CallID, claimID ClaimID, termID TermID, afterEnd bool) *claim {
 	c, t := m.termOf(claimID, termID)
 	switch {
 	case c == nil:
 		m.emit(Answer{Call: call, Err: ErrReleased})
-	case t.cause != nil:
+	case t.cause != nil && (!afterEnd || t.phase != termEnded):
 		m.emit(Answer{Call: call, Err: t.cause})
 	case !m.link.up:
 		m.emit(Answer{Call: call, Reply: wire.Reply{Code: wire.NotSent}})

@@ -43,7 +43,7 @@ func (n *ownNode) onData(data string, version int32) {
 }
 
 func (in Proclaim) apply(m *Machine) {
-	c := m.guardOf(in.Call, in.Claim, in.Term)
+	c := m.guardOf(in.Call, in.Claim, in.Term, false)
 	if c == nil {
 		return
 	}

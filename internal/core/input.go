@@ -100,6 +100,9 @@ type Call struct {
 	Claim   ClaimID
 	Term    TermID
 	Bulky   bool // it reads a user's data, which may be large
+	// AfterEnd lets a term that has ended guard the request too, until it is released or its
+	// nodes are lost. Its nodes keep others out for that long.
+	AfterEnd bool
 }
 
 // Proclaim sets the data of a term's nodes, as a guarded Call would. If its Answer
