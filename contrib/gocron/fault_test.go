@@ -97,7 +97,8 @@ func TestCutAtAnyFrameRepeatsNoTick(t *testing.T) {
 					stop := f.srv.Intercept(first.s, func(context.Context, zktest.Frame) bool { return frames.Add(1) != n })
 					time.Sleep(300 * ms)
 					stop()
-					if reached = frames.Load() >= n; !reached && n < 4 {
+					reached = frames.Load() >= n
+					if !reached && n < 4 {
 						t.Fatalf("a tick took only %d frames", n-1)
 					}
 					f.srv.Heal(first.s)

@@ -220,7 +220,8 @@ func (r *replica) schedule(ctx context.Context, opt gocron.SchedulerOption) erro
 	if err != nil {
 		return err
 	}
-	if err = r.addJobs(cron); err == nil {
+	err = r.addJobs(cron)
+	if err == nil {
 		cron.Start()
 		<-ctx.Done()
 	}

@@ -79,7 +79,8 @@ func damagedFilesShowNoKey(s *site) {
 			cfg.Krb5Conf = s.conf
 		}
 		_, err := New(cfg)
-		if says(s, err, text); !errors.Is(err, tenure.ErrInvalidOption) || strings.Contains(err.Error(), key) {
+		says(s, err, text)
+		if !errors.Is(err, tenure.ErrInvalidOption) || strings.Contains(err.Error(), key) {
 			s.Errorf("got %q", err)
 		}
 	}

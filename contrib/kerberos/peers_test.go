@@ -47,7 +47,8 @@ func pathIsSharedWithCurator(s *site) {
 	_, _ = fmt.Fprintln(orders, "1 acquire a InterProcessMutex", s.path())
 	suite.Must(s, h.AwaitWaiter(s.ctx))
 	_, _ = fmt.Fprintln(orders, "2 ping now")
-	if curator.await(s, "2 ok"); curator.has("1 ok") {
+	curator.await(s, "2 ok")
+	if curator.has("1 ok") {
 		s.Error("Curator holds beside us")
 	}
 	suite.Must(s, h.Release())
@@ -74,7 +75,8 @@ func command(s *site) {
 		s.Helper()
 		cmd := tenure(args...)
 		out, _ := cmd.CombinedOutput()
-		if says(s, errors.New(string(out)), text); cmd.ProcessState.ExitCode() != code {
+		says(s, errors.New(string(out)), text)
+		if cmd.ProcessState.ExitCode() != code {
 			s.Fatalf("%q: %v, want exit code %d: %s", args, cmd.ProcessState, code, out)
 		}
 	}

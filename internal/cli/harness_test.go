@@ -44,11 +44,13 @@ func useBinary(t *testing.T) {
 	t.Cleanup(func() {
 		built.Lock()
 		defer built.Unlock()
-		if built.users--; built.users == 0 && built.file != "" {
+		built.users--
+		if built.users == 0 && built.file != "" {
 			_ = os.RemoveAll(filepath.Dir(built.file))
 		}
 	})
-	if built.users++; built.users > 1 {
+	built.users++
+	if built.users > 1 {
 		return
 	}
 	dir, err := os.MkdirTemp("", "tenure-command")

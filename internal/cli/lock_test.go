@@ -89,7 +89,8 @@ func TestSignalsReachTheCommandOrEndTheWait(t *testing.T) {
 		waiter := start(t, env.Addr(), "lock", env.Path, "echo", "ran")
 		awaitContenders(t, env, 2)
 		waiter.send(syscall.SIGTERM)
-		if waiter.exits(128 + 15); waiter.out.String() != "" || len(env.Admin.Children(env.Path)) != 1 {
+		waiter.exits(128 + 15)
+		if waiter.out.String() != "" || len(env.Admin.Children(env.Path)) != 1 {
 			t.Errorf("the waiter printed %q, and left %v", &waiter.out, env.Admin.Children(env.Path))
 		}
 		holder.send(syscall.SIGTSTP)

@@ -36,10 +36,12 @@ func TestGroupIsDeadBeforeTheSuccessorIsGranted(t *testing.T) {
 				group := p.group()
 				successor := queue(t, env.Connect(t).Mutex(env.Path))
 				outage(network)
-				if granted(t, successor); !empty(group) {
+				granted(t, successor)
+				if !empty(group) {
 					t.Error("the group was alive at the successor's grant")
 				}
-				if p.exits(exitLost, "lease"); strings.Count(p.out.String(), "TERM") != 1 {
+				p.exits(exitLost, "lease")
+				if strings.Count(p.out.String(), "TERM") != 1 {
 					t.Errorf("want one TERM before the KILL, got %q", &p.out)
 				}
 			})
@@ -65,7 +67,8 @@ func TestEvictionKillsAtOnce(t *testing.T) {
 		p := start(t, env.Addr(), "lock", "--session-timeout=10m", "--id=victim", env.Path, "sh", "-c", stubborn)
 		group := p.group()
 		start(t, env.Addr(), "evict", env.Path).exits(0, "evicted victim")
-		if p.exits(exitLost, "deleted"); !empty(group) || strings.Contains(p.out.String(), "TERM") {
+		p.exits(exitLost, "deleted")
+		if !empty(group) || strings.Contains(p.out.String(), "TERM") {
 			t.Errorf("want the group killed with no TERM; empty: %v, output: %q", empty(group), &p.out)
 		}
 	})
@@ -85,7 +88,8 @@ func TestGroupDiesWhenTenureIsKilledOrStopped(t *testing.T) {
 					t.Fatal("the group died early")
 				}
 				p.send(sig)
-				if granted(t, successor); alive() {
+				granted(t, successor)
+				if alive() {
 					t.Error("the group was alive at the successor's grant")
 				}
 				if sig == syscall.SIGSTOP {
@@ -164,7 +168,8 @@ func TestElectHandsOverWhenAskedAndLeavesWithItsCommand(t *testing.T) {
 			t.Error("both commands ran at once")
 		}
 		fmt.Fprintln(second.in)
-		if second.exits(5); !empty(next) {
+		second.exits(5)
+		if !empty(next) {
 			t.Error("what the command left running outlived its term")
 		}
 		first.out.await(t, `(?s)group.*group`)

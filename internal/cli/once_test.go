@@ -33,7 +33,8 @@ func once(t *testing.T, env *suite.Env, id, script string, flags ...string) *pro
 // skips checks that p ends well without running its script, which would print.
 func (p *process) skips(runner string) {
 	p.t.Helper()
-	if p.exits(0, runner+" has run", longTick); p.out.String() != "" {
+	p.exits(0, runner+" has run", longTick)
+	if p.out.String() != "" {
 		p.t.Errorf("the tick ran again: %s", &p.out)
 	}
 }
@@ -124,7 +125,8 @@ func TestStatusShowsTheLastTick(t *testing.T) {
 		for record, want := range map[string]string{"\x1b[2J": "damaged", "{}": "no tick"} {
 			env.Admin.Set(job+"/"+seqnode.OnceRecord, record)
 			p := start(t, env.Addr(), "status", "-r", env.Path).exits(exitFailure, want)
-			if p.out.await(t, "holding +runner"); strings.Contains(p.err.String(), "\x1b") {
+			p.out.await(t, "holding +runner")
+			if strings.Contains(p.err.String(), "\x1b") {
 				t.Errorf("stderr has a control character: %q", &p.err)
 			}
 		}

@@ -104,7 +104,8 @@ func TestCloseWithNoLinkAuthenticatesUnlessThatHasNeverWorked(t *testing.T) {
 
 			conn = <-b.conns
 			hello, err := serverwire.ParseHello(b.read(conn))
-			if b.check(err); worked {
+			b.check(err)
+			if worked {
 				b.write(conn, wire.Welcome{Timeout: timeout, Session: 7}.Frame())
 				b.accept(conn, 0)
 			}
@@ -130,7 +131,8 @@ func TestUnansweredCloseIsTriedOnceAndShortensTheSession(t *testing.T) {
 		b.Dial(core.Dial{Link: 2, Fresh: true, CloseOld: true})
 		for i, want := range []wire.Hello{{Session: 7, Timeout: time.Second}, {Timeout: timeout}, {Timeout: timeout}} {
 			hello, err := serverwire.ParseHello(b.read(<-b.conns))
-			if b.check(err); hello.Session != want.Session || hello.Timeout != want.Timeout {
+			b.check(err)
+			if hello.Session != want.Session || hello.Timeout != want.Timeout {
 				t.Fatalf("dial %d asked for %+v, want %+v", i, hello, want)
 			}
 		}

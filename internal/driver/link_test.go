@@ -201,7 +201,8 @@ func FuzzLink(f *testing.F) {
 				case core.LinkDown: // at the latest from the silence that follows
 					return
 				case *core.Reply:
-					if replies++; replies > len(requests) {
+					replies++
+					if replies > len(requests) {
 						t.Fatal("more replies than requests")
 					}
 				}

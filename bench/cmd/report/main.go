@@ -48,7 +48,8 @@ func run(ctx context.Context, args []string, progress io.Writer) error {
 	}
 	r := newResults(p)
 	// What was measured before a failure is still written, and says that it is partial.
-	if r.failure = r.measure(ctx, progress); len(r.samples) == 0 {
+	r.failure = r.measure(ctx, progress)
+	if len(r.samples) == 0 {
 		return r.failure
 	}
 	for name, text := range map[string]string{resultsFile: r.markdown(), chartFile: r.chart()} {

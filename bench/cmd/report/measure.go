@@ -54,7 +54,8 @@ func (r *results) measureOn(ctx context.Context, servers int, peers work.Peers, 
 
 // prepare warms everything up, notes the versions, and measures the proxy.
 func (r *results) prepare(ctx context.Context, stage *work.Stage, heats []heat) (err error) {
-	if r.versions["ZooKeeper"], err = stage.ServerVersion(); err != nil {
+	r.versions["ZooKeeper"], err = stage.ServerVersion()
+	if err != nil {
 		return err
 	}
 	for _, client := range r.clients {

@@ -28,7 +28,8 @@ func onStockServer(run func(context.Context, *Stage, Trial) (Sample, error)) fun
 		}
 		defer stock.Close()
 		stock.Peers = st.Peers
-		if t.path, err = stock.prepare(ctx, t); err != nil {
+		t.path, err = stock.prepare(ctx, t)
+		if err != nil {
 			return Sample{}, err
 		}
 		return run(ctx, stock, t)

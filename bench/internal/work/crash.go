@@ -64,7 +64,8 @@ func succeed(ctx context.Context, s *Sample, t Trial, cmd *exec.Cmd, join func(c
 	}
 	var hold *tenure.Hold
 	err = s.timeOp(func() (err error) {
-		if err = cmd.Process.Kill(); err == nil {
+		err = cmd.Process.Kill()
+		if err == nil {
 			hold, err = claim.Await(ctx)
 		}
 		return err
@@ -122,7 +123,8 @@ func restart(ctx context.Context, st *Stage, t Trial) (s Sample, err error) {
 			return s, err
 		}
 		_, err = victim.ask(ctx, "holding?")
-		if victim.close(); err != nil {
+		victim.close()
+		if err != nil {
 			return s, err
 		}
 		var session *tenure.Session

@@ -43,7 +43,8 @@ func (st *Stage) awaitLine(ctx context.Context, t Trial) (replied int64, err err
 	}
 	const little = 4 << 10
 	for last := int64(-little); err == nil; last = replied {
-		if replied, err = st.replied(ctx, t.Client); err != nil || replied-last < little {
+		replied, err = st.replied(ctx, t.Client)
+		if err != nil || replied-last < little {
 			break
 		}
 		err = sleep(ctx, 300*time.Millisecond)

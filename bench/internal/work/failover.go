@@ -28,7 +28,8 @@ func (st *Stage) connectAll(ctx context.Context, n int) (sessions []*tenure.Sess
 	opened := make([]Session, n)
 	sessions = make([]*tenure.Session, n)
 	err = each(ctx, n, func(ctx context.Context, i int) (err error) {
-		if sessions[i], err = tenure.Connect(ctx, st.relayed[i%len(st.relayed)]); err == nil {
+		sessions[i], err = tenure.Connect(ctx, st.relayed[i%len(st.relayed)])
+		if err == nil {
 			opened[i] = tenureSession{sessions[i]}
 		}
 		return err
@@ -84,7 +85,8 @@ func transfer(ctx context.Context, st *Stage, t Trial) (s Sample, err error) {
 	others := 0.0
 	for start := time.Now(); err == nil && (s.Ops == 0 || time.Since(start) < t.Length); {
 		var target string
-		if target, err = lastAtRest(ctx, operator, t); err != nil {
+		target, err = lastAtRest(ctx, operator, t)
+		if err != nil {
 			break
 		}
 		isTarget := func(id string) bool {

@@ -29,7 +29,8 @@ func deepKey(ctx context.Context, st *Stage, t Trial) (Sample, error) {
 	if err != nil || t.Client != Tenure {
 		return s, err
 	}
-	if t.path, err = st.newPath(); err != nil {
+	t.path, err = st.newPath()
+	if err != nil {
 		return s, err
 	}
 	counted, err := onTap(countDeepKeys)(ctx, st, t)
@@ -61,7 +62,8 @@ func countDeepKeys(ctx context.Context, session *tenure.Session, tap *tap, t Tri
 		if err := sleep(ctx, 3*t.Delay+time.Millisecond); err != nil {
 			return Sample{}, err
 		}
-		if rec.Stop(); n >= shown {
+		rec.Stop()
+		if n >= shown {
 			trips, requests = append(trips, took), append(requests, rec.Requests()...)
 		}
 	}

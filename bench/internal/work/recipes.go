@@ -30,7 +30,8 @@ func permitEach(ctx context.Context, st *Stage, t Trial) (Sample, error) {
 func mutexEach(ctx context.Context, st *Stage, t Trial) (_ Sample, err error) {
 	c := st.newContest(t, callerSessions)
 	c.holders, c.hold = t.Size, briefWork
-	if c.paths, err = st.pathsBelow(t); err != nil {
+	c.paths, err = st.pathsBelow(t)
+	if err != nil {
 		return Sample{}, err
 	}
 	return st.contend(ctx, t.Client, c)
@@ -48,7 +49,8 @@ func permitsForHalf(ctx context.Context, st *Stage, t Trial) (Sample, error) {
 func allParts(ctx context.Context, st *Stage, t Trial) (_ Sample, err error) {
 	c := st.newContest(t, 1)
 	c.recipe, c.workers, c.lead = multiLock, 1, 1
-	if c.paths, err = st.pathsBelow(t); err != nil {
+	c.paths, err = st.pathsBelow(t)
+	if err != nil {
 		return Sample{}, err
 	}
 	return st.contend(ctx, t.Client, c)

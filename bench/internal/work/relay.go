@@ -35,7 +35,8 @@ func relay(setting string) (err error) {
 	defer p.Close()
 	addrs := strings.Fields(servers)
 	for i, server := range addrs {
-		if addrs[i], err = p.Listen(server); err != nil {
+		addrs[i], err = p.Listen(server)
+		if err != nil {
 			return err
 		}
 	}

@@ -160,7 +160,8 @@ func footprint() (heap, goroutines float64) {
 func idle(ctx context.Context, st *Stage, t Trial) (s Sample, err error) {
 	var taps [2]*tap // for the first two candidates, and the rest
 	for i := range taps {
-		if taps[i], err = st.newTap(t); err != nil {
+		taps[i], err = st.newTap(t)
+		if err != nil {
 			return s, err
 		}
 		defer taps[i].Close()

@@ -37,7 +37,8 @@ func rollOut(f *fleet) (Sample, error) {
 	f.takeGaps()
 	for member := 0; member < smallFleet && err == nil; member++ {
 		f.leave(member)
-		if err = f.rest(); err == nil {
+		err = f.rest()
+		if err == nil {
 			f.join(member, member+1)
 			err = f.rest()
 		}

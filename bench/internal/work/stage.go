@@ -72,10 +72,12 @@ func NewStage(ctx context.Context, servers []string) (_ *Stage, err error) {
 			st.Close()
 		}
 	}()
-	if st.relay, err = startRelay(servers, false); err != nil {
+	st.relay, err = startRelay(servers, false)
+	if err != nil {
 		return nil, err
 	}
-	if st.admin, _, err = connectStock(ctx, servers[0]); err != nil {
+	st.admin, _, err = connectStock(ctx, servers[0])
+	if err != nil {
 		return nil, err
 	}
 	return st, nil
@@ -117,7 +119,8 @@ func (st *Stage) prepare(ctx context.Context, t Trial) (string, error) {
 func (st *Stage) Run(ctx context.Context, t Trial) (s Sample, err error) {
 	ctx, cancel := context.WithTimeout(ctx, t.Length+patience)
 	defer cancel()
-	if t.path, err = st.prepare(ctx, t); err == nil {
+	t.path, err = st.prepare(ctx, t)
+	if err == nil {
 		s, err = t.run(ctx, st, t)
 	}
 	if err != nil {

@@ -95,14 +95,16 @@ func (t *tally) enter(asked time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now := time.Now()
-	if t.inside++; t.inside > t.holders {
+	t.inside++
+	if t.inside > t.holders {
 		t.overlaps++
 		t.done = true
 	}
 	if t.holders == 1 && t.left.After(asked) {
 		asked = t.left
 	}
-	if t.grants++; t.grants == 1 {
+	t.grants++
+	if t.grants == 1 {
 		t.first = now
 	}
 	switch {
@@ -110,7 +112,8 @@ func (t *tally) enter(asked time.Time) {
 	case !t.meter.began.IsZero():
 		t.sample.Ops++
 		t.sample.Latencies = append(t.sample.Latencies, now.Sub(asked))
-		if t.done = now.Sub(t.meter.began) >= t.length || t.gate != nil && t.grants == t.workers; t.done {
+		t.done = now.Sub(t.meter.began) >= t.length || t.gate != nil && t.grants == t.workers
+		if t.done {
 			t.meter.stop(&t.sample)
 		}
 	case t.grants > t.lead && now.Sub(t.first) >= t.warm:

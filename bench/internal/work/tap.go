@@ -24,7 +24,8 @@ type traffic struct{ pings, beats, others float64 }
 
 func (st *Stage) newTap(t Trial) (_ *tap, err error) {
 	p := &tap{Proxy: proxy.New(nil)}
-	if p.addr, err = p.Listen(st.servers[0]); err != nil {
+	p.addr, err = p.Listen(st.servers[0])
+	if err != nil {
 		p.Close()
 		return nil, err
 	}

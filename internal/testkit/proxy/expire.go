@@ -59,7 +59,8 @@ func (p *Proxy) endSession(ctx context.Context, target Session, servers []string
 			p.update(func() { p.session = Session{} })
 			return nil
 		}
-		if sleep(ctx, pause, nil); ctx.Err() != nil {
+		sleep(ctx, pause, nil)
+		if ctx.Err() != nil {
 			return fmt.Errorf("expiring session %#x: %w", target.Session, err)
 		}
 	}
@@ -113,7 +114,8 @@ func (p *Proxy) closeSession(ctx context.Context, addr string, target wire.Welco
 	var request wire.Encoder
 	request.Int32(1) // xid
 	request.Int32(int32(wire.OpClose))
-	if frame, err = exchange(request.Frame()); err != nil {
+	frame, err = exchange(request.Frame())
+	if err != nil {
 		return err
 	}
 	if code := wire.NewDecoder(frame[4:]).Header().Code; code != wire.OK {

@@ -43,7 +43,8 @@ func (ln *lane) describe(body []byte, arrived time.Time) Frame {
 	case f.Dir == ToServer:
 		f.Xid, f.Op = d.Int32(), wire.Op(d.Int32())
 		req, _ := serverwire.ReadRequest(d, f.Op)
-		if f.Path, f.Steps = req.Path, req.Ops; len(f.Steps) > 0 {
+		f.Path, f.Steps = req.Path, req.Ops
+		if len(f.Steps) > 0 {
 			f.Path = f.Steps[0].Path
 		}
 		ln.requests.add(f)

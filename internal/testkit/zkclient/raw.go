@@ -65,7 +65,8 @@ func (c *Raw) Receive() (Answer, error) {
 		}
 		d := wire.NewDecoder(body)
 		header := d.Header()
-		if body = body[len(body)-d.Len():]; header.Xid != wire.XidWatchEvent {
+		body = body[len(body)-d.Len():]
+		if header.Xid != wire.XidWatchEvent {
 			return Answer{header, body}, d.Err()
 		}
 		event, err := wire.ParseWatchEvent(body)

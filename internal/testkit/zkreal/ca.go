@@ -62,10 +62,12 @@ func (ca *CA) Issue(name string, ips ...string) (cert, key []byte, err error) {
 	for _, ip := range ips {
 		leaf.IPAddresses = append(leaf.IPAddresses, net.ParseIP(ip))
 	}
-	if cert, err = x509.CreateCertificate(rand.Reader, leaf, ca.cert, private.Public(), ca.key); err != nil {
+	cert, err = x509.CreateCertificate(rand.Reader, leaf, ca.cert, private.Public(), ca.key)
+	if err != nil {
 		return nil, nil, err
 	}
-	if key, err = x509.MarshalPKCS8PrivateKey(private); err != nil {
+	key, err = x509.MarshalPKCS8PrivateKey(private)
+	if err != nil {
 		return nil, nil, err
 	}
 	return encodePEM("CERTIFICATE", cert), encodePEM("PRIVATE KEY", key), nil

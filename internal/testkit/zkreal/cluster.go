@@ -44,7 +44,8 @@ func Start(cfg Config) (*Cluster, error) {
 }
 
 func (c *Cluster) start(install installation, cfg Config) (err error) {
-	if c.dir, err = os.MkdirTemp("", "zookeeper-"); err != nil {
+	c.dir, err = os.MkdirTemp("", "zookeeper-")
+	if err != nil {
 		return err
 	}
 	for id := 1; id <= cfg.Servers; id++ {

@@ -12,10 +12,12 @@ type Guest struct{ s Server }
 // NewGuest claims the ports and the folder. The caller must Close it.
 func NewGuest() (_ *Guest, err error) {
 	g := &Guest{}
-	if g.s.ports, err = claimPorts(); err != nil {
+	g.s.ports, err = claimPorts()
+	if err != nil {
 		return nil, err
 	}
-	if g.s.dir, err = os.MkdirTemp("", "guest-"); err != nil {
+	g.s.dir, err = os.MkdirTemp("", "guest-")
+	if err != nil {
 		g.s.ports.release()
 		return nil, err
 	}

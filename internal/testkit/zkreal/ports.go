@@ -27,7 +27,8 @@ type ports struct {
 
 func claimPorts() (p ports, err error) {
 	for range 100 {
-		if p, err = claimBlock(firstPort + blockSize*rand.IntN(blocks)); err == nil {
+		p, err = claimBlock(firstPort + blockSize*rand.IntN(blocks))
+		if err == nil {
 			return p, nil
 		}
 	}

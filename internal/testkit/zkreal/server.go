@@ -61,7 +61,8 @@ func (s *Server) configure(cfg Config, peers []string) error {
 	if cfg.JAAS != "" {
 		files[jaasFile] = fmt.Appendf(nil, "Server { %s; };\n", cfg.JAAS)
 	}
-	if s.tls = cfg.TLS != nil; s.tls {
+	s.tls = cfg.TLS != nil
+	if s.tls {
 		cert, key, err := cfg.TLS.Issue("localhost", loopback)
 		if err != nil {
 			return err

@@ -61,7 +61,8 @@ func (c *conn) serve() {
 	for open := true; open; {
 		frame, err := wire.ReadFrame(r, maxRequest)
 		c.server.mu.Lock()
-		if open = err == nil && !c.disconnected && c.handle(frame[4:]); !open {
+		open = err == nil && !c.disconnected && c.handle(frame[4:])
+		if !open {
 			c.disconnect()
 		}
 		c.server.mu.Unlock()

@@ -39,7 +39,8 @@ func deleted(c zktree.Caller, path string) zktree.Notification {
 func apply(tb testing.TB, tree *zktree.Tree, c zktree.Caller, reqs ...wire.Request) (reply wire.Reply) {
 	tb.Helper()
 	for _, req := range reqs {
-		if reply, _ = tree.Apply(c, req, time.Time{}); reply.Code != wire.OK {
+		reply, _ = tree.Apply(c, req, time.Time{})
+		if reply.Code != wire.OK {
 			tb.Fatalf("%+v: %v", req, reply.Code)
 		}
 	}

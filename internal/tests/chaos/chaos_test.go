@@ -107,10 +107,12 @@ func settings(t *testing.T) (length time.Duration, seed uint64) {
 	if deadline, ok := t.Deadline(); ok && time.Until(deadline) < 3*length {
 		t.Fatalf("%v of faults, with the rests between them, may outlast go test's timeout; give it -timeout 0", length)
 	}
-	if text = os.Getenv("TENURE_CHAOS_SEED"); text == "" {
+	text = os.Getenv("TENURE_CHAOS_SEED")
+	if text == "" {
 		return length, uint64(rand.Uint32())
 	}
-	if seed, err = strconv.ParseUint(text, 10, 64); err != nil {
+	seed, err = strconv.ParseUint(text, 10, 64)
+	if err != nil {
 		t.Fatalf("TENURE_CHAOS_SEED is %q; it must be a whole number", text)
 	}
 	return length, seed
@@ -212,7 +214,8 @@ func (r *run) round(t *testing.T, number int, length time.Duration) (after rest)
 	endLag()
 	stopPreempting()
 
-	if r.awaitPaths(&after); len(after.starved) == 0 {
+	r.awaitPaths(&after)
+	if len(after.starved) == 0 {
 		after.starved = r.awaitGrants(names)
 	}
 
@@ -227,7 +230,8 @@ func (r *run) round(t *testing.T, number int, length time.Duration) (after rest)
 	for _, m := range r.members {
 		m.leave()
 	}
-	if after.left = awaitNone(r.leftovers); len(after.stale)+len(after.left) == 0 {
+	after.left = awaitNone(r.leftovers)
+	if len(after.stale)+len(after.left) == 0 {
 		after.stale = awaitNone(r.outOfDate)
 	}
 	return after

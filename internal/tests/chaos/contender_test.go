@@ -154,7 +154,8 @@ func (c *contender) standWith(ctx context.Context, opts ...tenure.ClaimOption) {
 			s = c.lead(ctx)
 			return nil
 		})
-		if c.expect(err); err == nil {
+		c.expect(err)
+		if err == nil {
 			s.vouch()
 		}
 		return
@@ -162,7 +163,8 @@ func (c *contender) standWith(ctx context.Context, opts ...tenure.ClaimOption) {
 	terms := 0
 	err := c.session.Election(electionPath, opts...).Run(ctx, func(ctx context.Context) error {
 		c.lead(ctx)
-		if terms++; terms == 2 {
+		terms++
+		if terms == 2 {
 			cancel()
 		}
 		return nil
@@ -217,7 +219,8 @@ func (c *contender) lock(ctx context.Context, rc recipe, l *tenure.Lock) {
 			s = c.workInside(ctx, rc)
 			return nil
 		})
-		if c.expect(err); err == nil {
+		c.expect(err)
+		if err == nil {
 			s.vouch()
 		}
 		return
@@ -248,7 +251,8 @@ func (c *contender) writeThenRead(ctx context.Context, rw *tenure.RWMutex) {
 
 func (c *contender) take(ctx context.Context, rc recipe, acquire func(context.Context) (*tenure.Hold, error)) (*tenure.Hold, *stint) {
 	h, err := acquire(ctx)
-	if c.expect(err); err != nil {
+	c.expect(err)
+	if err != nil {
 		return nil, nil
 	}
 	return h, c.rec.begin(c, rc, h)
@@ -257,7 +261,8 @@ func (c *contender) take(ctx context.Context, rc recipe, acquire func(context.Co
 func (c *contender) release(h *tenure.Hold, s *stint) {
 	s.stop()
 	doubt := h.Release()
-	if c.expect(doubt); doubt == nil {
+	c.expect(doubt)
+	if doubt == nil {
 		s.vouch()
 	}
 }

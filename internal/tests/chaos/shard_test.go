@@ -152,12 +152,14 @@ func (r *run) awaitShares(ctx context.Context) (wrong []string) {
 	var shares []share
 	uneven := func() []string {
 		var err error
-		if shares, err = r.shares(ctx); err != nil {
+		shares, err = r.shares(ctx)
+		if err != nil {
 			return []string{err.Error()}
 		}
 		return checkShares(shares, shards)
 	}
-	if wrong = awaitNone(uneven); len(wrong) > 0 {
+	wrong = awaitNone(uneven)
+	if len(wrong) > 0 {
 		return wrong
 	}
 	for i, o := range r.owners {

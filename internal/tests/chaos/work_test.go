@@ -105,7 +105,8 @@ func (s *store) read(key string, token int64) (value int, ok bool) {
 func (s *store) write(key string, token int64, value int) (ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if ok = s.admit(key, token); ok {
+	ok = s.admit(key, token)
+	if ok {
 		s.values[key] = value
 	}
 	return ok

@@ -91,7 +91,8 @@ func (r release) recipe(name string, limit int, child string, args ...string) pa
 			_ = input.Close() // Wait closes it first if the command has already exited
 			return <-exit
 		}
-		if _, err = io.WriteString(input, "."); err == nil {
+		_, err = io.WriteString(input, ".")
+		if err == nil {
 			_, err = output.Read(make([]byte, 1))
 		}
 		if err != nil {

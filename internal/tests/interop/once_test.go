@@ -50,7 +50,8 @@ func sharesWithOnce(t *testing.T, theirs party) {
 		wantRecord := func(want time.Time) {
 			t.Helper()
 			got, _, err := sc.session().Once(sc.Path).Last(sc.ctx)
-			if suite.Must(t, err); !got.Equal(want) {
+			suite.Must(t, err)
+			if !got.Equal(want) {
 				t.Fatalf("the last tick is %v, want %v", got, want)
 			}
 		}

@@ -152,7 +152,8 @@ func selectorIgnoresPreempt(t *testing.T, selector party) {
 		leader, next := sc.hold(selector), sc.start(ourElection("Preemptor", tenure.WithPriority(1), tenure.Preempt(0)))
 		revoked := func() bool { return sc.line()[0].ID == "" }
 		suite.Eventually(t, "the revocation", revoked)
-		if next.waits(); !revoked() {
+		next.waits()
+		if !revoked() {
 			t.Error("the selector wrote its ID back")
 		}
 		sc.inOrder(leader, next)
@@ -209,7 +210,8 @@ var fickle = party{"Fickle", alone, func(ctx context.Context, sc *scene, id stri
 		if err == nil {
 			return func() error { return errors.Join(h.Release(), claim.Close()) }, nil
 		}
-		if _ = claim.Close(); !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+		_ = claim.Close()
+		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
 			return nil, err
 		}
 	}
@@ -226,7 +228,8 @@ func reorderedCrowd(t *testing.T, theirs party) {
 				line, err := e.Participants(ctx)
 				line = slices.DeleteFunc(line, func(p tenure.Participant) bool { return p.Holding || p.ID == "" }) // zk.Lock has no ID
 				if len(line) > 0 {
-					if err = e.Transfer(ctx, line[rand.IntN(len(line))].ID); err == nil {
+					err = e.Transfer(ctx, line[rand.IntN(len(line))].ID)
+					if err == nil {
 						transfers.Add(1)
 					}
 				}

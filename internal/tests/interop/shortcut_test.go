@@ -37,7 +37,8 @@ func semaphoreOrder(t *testing.T, theirs party) {
 			suite.Eventually(t, "a place at the gate", func() bool { return len(sc.nodes(sc.Path+seqnode.GateDir)) == i+1 })
 		}
 		for i, c := range holders {
-			if c.holds(); i+permits < len(holders) {
+			c.holds()
+			if i+permits < len(holders) {
 				holders[i+permits].waits()
 			}
 			c.release()

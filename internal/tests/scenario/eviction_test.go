@@ -61,7 +61,8 @@ func TestEvictedWaiterRejoins(t *testing.T) {
 			var nodes []node
 			await(t, suite.Patience, func() error {
 				flush(t, b.s)
-				if nodes = b.nodes(); len(nodes) != len(w.dirs()) {
+				nodes = b.nodes()
+				if len(nodes) != len(w.dirs()) {
 					return fmt.Errorf("the waiter has only %v", nodes)
 				}
 				return nil

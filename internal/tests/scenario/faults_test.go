@@ -117,7 +117,8 @@ func atEveryCut(t *testing.T, script cutScript) {
 				w, victim := newWitness(t, env, election), connect(t, env, calm)
 				var disarm func() bool
 				script(w, victim, spared, func() { disarm = disconnectAt(env.Proxy(victim), n, loss) })
-				if fired = disarm(); !fired && n <= 2 {
+				fired = disarm()
+				if !fired && n <= 2 {
 					t.Errorf("only %d frames were lost; every script has a read and a write", n-1)
 				}
 				w.finish()

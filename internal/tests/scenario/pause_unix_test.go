@@ -50,7 +50,8 @@ func pausedHolder(addr string, paths []string) error {
 	in, out := bufio.NewScanner(os.Stdin), json.NewEncoder(os.Stdout)
 	holds, tokens := make([]*tenure.Hold, len(recipes)), make([]map[string]int64, len(recipes))
 	for i, r := range recipes {
-		if holds[i], err = r.on(s, paths[i], r.once(tenure.TolerateReconnects())...).Acquire(ctx); err != nil {
+		holds[i], err = r.on(s, paths[i], r.once(tenure.TolerateReconnects())...).Acquire(ctx)
+		if err != nil {
 			return err
 		}
 		tokens[i] = map[string]int64{}

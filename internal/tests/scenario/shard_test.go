@@ -54,7 +54,8 @@ func TestShardsLeaveASlowMemberAndStayAway(t *testing.T) {
 				for _, id := range owners {
 					shares[id]++
 				}
-				if begun = terms; !maps.Equal(shares, want) {
+				begun = terms
+				if !maps.Equal(shares, want) {
 					return fmt.Errorf("the shares are %v, want %v", shares, want)
 				}
 				return nil
