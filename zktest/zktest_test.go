@@ -72,7 +72,10 @@ func wantNoEvent(t *testing.T, who string, events <-chan tenure.Event) {
 func TestFaultsGiveTheirEvents(t *testing.T) {
 	t.Parallel()
 	t.Run("NewServer", func(t *testing.T) { checkFaults(t, zktest.NewServer(t)) })
-	t.Run("NewZooKeeper", func(t *testing.T) { checkFaults(t, zktest.NewZooKeeper(t)) })
+	t.Run("NewZooKeeper", func(t *testing.T) {
+		suite.Long(t)
+		checkFaults(t, zktest.NewZooKeeper(t))
+	})
 	t.Run("NewMemoryServer", func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) { checkFaults(t, zktest.NewMemoryServer(t)) })
 	})
@@ -172,6 +175,7 @@ func TestInterceptCutsAtTheFrameThatItRefuses(t *testing.T) {
 
 func TestSessionMovesWhenItsServerFails(t *testing.T) {
 	t.Parallel()
+	suite.Long(t)
 	e := zktest.NewEnsemble(t)
 	for name, fail := range map[string]func(int){"Kill": e.Kill, "Isolate": e.Isolate} {
 		follower := (e.Leader() + 1) % 3

@@ -108,7 +108,7 @@ func TestGuardConnectsWithTheCommandsCredentials(t *testing.T) {
 	withBinary(t)
 	id := newIdentity(t)
 	flags := []string{"-Dzookeeper.enforce.auth.enabled=true", "-Dzookeeper.enforce.auth.schemes=digest"}
-	addr := zkreal.ForTest(t, zkreal.Config{TLS: id.CA, JVMFlags: flags}).Servers[0].TLSAddr()
+	addr := suite.Cluster(t, zkreal.Config{TLS: id.CA, JVMFlags: flags}).Servers[0].TLSAddr()
 	ca := writeFile(t, string(id.PEM()), 0o600)
 	lock := func(path, pair string, more ...string) *process {
 		p := prepare(t, addr, append([]string{"lock", lasting, "--tls-ca", ca, "--tls-cert", pair, path}, more...)...)

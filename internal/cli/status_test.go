@@ -226,7 +226,7 @@ func TestTLSChecksBothEnds(t *testing.T) {
 	suite.Must(t, err)
 	cert, key, err := ca.Issue("client")
 	suite.Must(t, err)
-	addr := zkreal.ForTest(t, zkreal.Config{TLS: ca}).Servers[0].TLSAddr()
+	addr := suite.Cluster(t, zkreal.Config{TLS: ca}).Servers[0].TLSAddr()
 	file := func(pem ...[]byte) string { return writeFile(t, string(slices.Concat(pem...)), 0o600) }
 
 	start(t, addr, "lock", "--tls-ca", file(ca.PEM()), "--tls-cert", file(cert), "--tls-key", file(key), "--session-timeout=25", "/a", "true").exits(0)

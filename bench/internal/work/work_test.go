@@ -8,7 +8,6 @@ import (
 
 	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkclient"
-	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 )
 
 func TestMain(m *testing.M) {
@@ -125,7 +124,6 @@ func TestEveryLockContendsAndIsCaughtIfItOverlaps(t *testing.T) {
 
 func TestChurnSeesTheNodesThatAClientLeaves(t *testing.T) {
 	t.Parallel()
-	zkreal.Require(t)
 	row := Churn
 	row.Size = 50
 	s, err := newStage(t, suite.Shared(t)).Run(t.Context(), Trial{Row: row, Client: ZKLock, Length: 10 * time.Millisecond})

@@ -299,7 +299,7 @@ func TestExpireLeavesACutInPlace(t *testing.T) {
 }
 
 func TestExpireEndsARealSession(t *testing.T) {
-	addr := zkreal.ForTest(t, zkreal.Config{}).Addr()
+	addr := suite.Cluster(t, zkreal.Config{}).Addr()
 	p := proxy.New(nil)
 	defer p.Close()
 	through, witness := zkclient.Target{Addr: addr, Dial: p.Dial}, zkclient.Target{Addr: addr}.Open(t)

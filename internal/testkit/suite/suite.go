@@ -92,10 +92,20 @@ func InMemory(t testing.TB, cfg zkserver.Config) *Env {
 	return newEnv(t, fixture.InMemory(t, cfg))
 }
 
+// Long skips the test under -short. A test is long if it needs Java, or takes
+// more than a few seconds without it.
+func Long(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("-short leaves out the tests that need Java or take long")
+	}
+}
+
 // Shared returns the real server that the test binary shares, starting it at
 // the first call. The package's TestMain must call Main.
 func Shared(t testing.TB) *Env {
 	t.Helper()
+	Long(t)
 	zkreal.Require(t)
 	shared.once.Do(func() { shared.cluster, shared.err = zkreal.Start(zkreal.Config{}) })
 	Must(t, shared.err)
@@ -105,7 +115,15 @@ func Shared(t testing.TB) *Env {
 // Private starts a real server, or an ensemble, for this test alone.
 func Private(t testing.TB, cfg zkreal.Config) *Env {
 	t.Helper()
+	Long(t)
 	return newEnv(t, fixture.Real(t, cfg))
+}
+
+// Cluster is Private for a test that brings its own clients.
+func Cluster(t testing.TB, cfg zkreal.Config) *zkreal.Cluster {
+	t.Helper()
+	Long(t)
+	return zkreal.ForTest(t, cfg)
 }
 
 var paths atomic.Int64

@@ -46,7 +46,7 @@ func TestOneServer(t *testing.T) {
 	t.Parallel()
 	ca, err := zkreal.NewCA()
 	suite.Must(t, err)
-	c := zkreal.ForTest(t, zkreal.Config{MaxSession: 20 * time.Second, TLS: ca})
+	c := suite.Cluster(t, zkreal.Config{MaxSession: 20 * time.Second, TLS: ca})
 	s := c.Servers[0]
 
 	t.Run("settings apply", func(t *testing.T) {
@@ -77,7 +77,7 @@ func TestOneServer(t *testing.T) {
 
 func TestEnsemble(t *testing.T) {
 	t.Parallel()
-	c := zkreal.ForTest(t, zkreal.Config{Servers: 3})
+	c := suite.Cluster(t, zkreal.Config{Servers: 3})
 	t.Run("a create's reply carries its czxid", func(t *testing.T) { checkCreateZxids(t, c) })
 
 	faults := map[string]func(i int) error{
@@ -114,7 +114,7 @@ func TestEnsemble(t *testing.T) {
 
 func TestCreateReplyCarriesItsCzxidOnOneServer(t *testing.T) {
 	t.Parallel()
-	checkCreateZxids(t, zkreal.ForTest(t, zkreal.Config{}))
+	checkCreateZxids(t, suite.Cluster(t, zkreal.Config{}))
 }
 
 // checkCreateZxids tests what no document promises, and fencing tokens rely on:
@@ -161,6 +161,7 @@ func createInBursts(conn *zkclient.Raw) error {
 
 func TestFailedStartSaysWhy(t *testing.T) {
 	t.Parallel()
+	suite.Long(t)
 	zkreal.Require(t)
 	c, err := zkreal.Start(zkreal.Config{JVMFlags: []string{"-XX:+NoSuchOption"}})
 	if err == nil {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tenure-go/tenure/internal/testkit/serverwire"
+	"github.com/tenure-go/tenure/internal/testkit/suite"
 	"github.com/tenure-go/tenure/internal/testkit/zkclient"
 	"github.com/tenure-go/tenure/internal/testkit/zkreal"
 	"github.com/tenure-go/tenure/internal/testkit/zkserver"
@@ -25,7 +26,7 @@ func TestAnswersMatchARealServer(t *testing.T) {
 	t.Parallel()
 	const steps, clients = 400, 3
 	const never = 24 * time.Hour // reaping would take zxids at moments of its own
-	cluster := zkreal.ForTest(t, zkreal.Config{ReapInterval: never})
+	cluster := suite.Cluster(t, zkreal.Config{ReapInterval: never})
 	version, err := cluster.Servers[0].Version()
 	if err != nil {
 		t.Fatal(err)

@@ -125,7 +125,7 @@ func TestSessionRulesHoldOnBothServers(t *testing.T) {
 		})
 	}
 	t.Run("real", func(t *testing.T) {
-		server := zkclient.Target{Addr: zkreal.ForTest(t, zkreal.Config{}).Addr()}
+		server := zkclient.Target{Addr: suite.Cluster(t, zkreal.Config{}).Addr()}
 		for name, rule := range rules {
 			t.Run(name, func(t *testing.T) { rule(t, server) })
 		}

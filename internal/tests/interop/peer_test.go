@@ -31,12 +31,14 @@ type peer struct {
 }
 
 func startCurator(t *testing.T) *peer {
+	suite.Long(t)
 	cmd, err := zkclient.Curator("-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "testdata/Peer.java")
 	zkclient.Require(t, err)
 	return startPeer(t, "Curator", cmd)
 }
 
 func startKazoo(t *testing.T) *peer {
+	suite.Long(t)
 	cmd, err := zkclient.Kazoo("testdata/peer.py")
 	zkclient.Require(t, err)
 	return startPeer(t, "kazoo", cmd)
