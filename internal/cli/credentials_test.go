@@ -82,8 +82,8 @@ func TestRenewedCertificatesAreUsedAtTheNextDial(t *testing.T) {
 // After move, the address leads to one with the second.
 func movableTLSServer(t *testing.T, first, second identity) (network *proxy.Proxy, addr string, move func()) {
 	t.Helper()
-	from := zkreal.ForTest(t, zkreal.Config{TLS: first.CA}).Servers[0].TLSAddr()
-	to := zkreal.ForTest(t, zkreal.Config{TLS: second.CA}).Servers[0].TLSAddr()
+	from := suite.Cluster(t, zkreal.Config{TLS: first.CA}).Servers[0].TLSAddr()
+	to := suite.Cluster(t, zkreal.Config{TLS: second.CA}).Servers[0].TLSAddr()
 	var target atomic.Pointer[string]
 	target.Store(&from)
 	network = proxy.NewOpaque(func(ctx context.Context, network, _ string) (net.Conn, error) {
@@ -194,7 +194,7 @@ func TestJoinedPEMFilesLoseNoCertificateInSilence(t *testing.T) {
 	withBinary(t)
 	const mark = "\ufeff"
 	id, stranger := newIdentity(t), string(newIdentity(t).PEM())
-	addr, needed := zkreal.ForTest(t, zkreal.Config{TLS: id.CA}).Servers[0].TLSAddr(), string(id.PEM())
+	addr, needed := suite.Cluster(t, zkreal.Config{TLS: id.CA}).Servers[0].TLSAddr(), string(id.PEM())
 	wide := func(ascii string) string { return "\xff\xfe" + strings.Join(strings.Split(ascii, ""), "\x00") + "\x00" }
 	pair := writeFile(t, mark+id.cert+mark+id.key, 0o600)
 	status := func(bundle ...string) *process {
@@ -216,7 +216,7 @@ func TestJoinedPEMFilesLoseNoCertificateInSilence(t *testing.T) {
 func TestServerThatRequiresAuthenticationSaysSo(t *testing.T) {
 	withBinary(t)
 	flags := []string{"-Dzookeeper.enforce.auth.enabled=true", "-Dzookeeper.enforce.auth.schemes=digest"}
-	addr := zkreal.ForTest(t, zkreal.Config{JVMFlags: flags}).Servers[0].Addr()
+	addr := suite.Cluster(t, zkreal.Config{JVMFlags: flags}).Servers[0].Addr()
 	start(t, addr, "status", "--digest-file", writeFile(t, "ops:s3cret", 0o600), "/a").exits(0)
 	start(t, addr, "status", "/a").exits(exitFailure, "not authorized", "requires")
 }

@@ -30,6 +30,7 @@ func wantIn(t *testing.T, text string, parts ...string) {
 }
 
 func TestRunWritesTablesAndAChart(t *testing.T) {
+	suite.Long(t)
 	zkreal.Require(t)
 	out := t.TempDir()
 	var progress strings.Builder
