@@ -22,6 +22,17 @@ TESTFLAGS ?=
 MODULES := $(sort $(dir $(shell find . -name go.mod -not -path '*/testdata/*' -not -path '*/.*')))
 PEERS   := $(filter ./bench/%,$(MODULES))
 OURS    := $(filter-out $(PEERS),$(MODULES))
+CONTRIB := $(filter-out ./,$(OURS))
+
+# The root module's tests fall into three parts. The pinned counts of requests are in
+# ./bench itself, and so are among the rest. Two of the longest are named first, so
+# that they do not run alone at the end.
+SIM         := ./internal/tests/sim
+BENCH_TOOLS := ./bench/cmd/... ./bench/internal/...
+REST         = ./internal/tests/scenario ./shard $(filter-out $(shell go list -e $(SIM) $(BENCH_TOOLS)),$(shell go list -e ./...))
+
+# The vet checks that go test would run are left to lint, which runs them all.
+GO_TEST = go test -vet=off -count=$(COUNT) -timeout=60m
 
 # $(call each,MODULES,COMMAND) is a line of a recipe for each module.
 define each
@@ -32,12 +43,30 @@ endef
 # With this set, a missing server or peer fails a test and does not skip it.
 export TENURE_REQUIRE_ZOOKEEPER := 1
 
-.PHONY: test lint api compat fuzz chaos sim bench deps
+# Compiling takes a fifth less time with no tables for a debugger and fewer garbage
+# collections. The flags are in the environment so that the programs that tests build
+# get them too, and find their packages compiled.
+test test-bench compat: export GOFLAGS := $(shell go env GOFLAGS) -gcflags=all=-dwarf=false -ldflags=-w '-toolexec=env GOGC=400'
 
-# The vet checks that go test would run are left to lint, which runs them all.
+.PHONY: test test-root test-others test-bench lint api compat fuzz chaos sim bench deps
+
+# Most tests wait more than they compute, so four packages run at a time. Many more
+# would starve the sessions with brief timeouts on two cores.
 test: deps
-	$(call each,$(OURS),go test -race -vet=off -count=$(COUNT) -timeout=60m ./...)
-	$(call each,$(PEERS),go test -vet=off -count=$(COUNT) -timeout=60m ./...)
+	@$(MAKE) --no-print-directory -j2 test-root test-others
+
+test-root:
+	@$(GO_TEST) -race -p=3 $(REST)
+
+# The simulation has one goroutine, so the race detector would only slow it. It goes
+# first, while test-root compiles what the other modules share with it.
+test-others:
+	GOGC=400 $(GO_TEST) -p=1 $(SIM)
+	$(call each,$(CONTRIB),$(GO_TEST) -race -p=1 ./...)
+
+test-bench: deps
+	$(GO_TEST) -race $(BENCH_TOOLS)
+	$(call each,$(PEERS),$(GO_TEST) ./...)
 
 lint: $(LINT)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
