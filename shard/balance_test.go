@@ -272,6 +272,7 @@ func requestsFor(t *testing.T, count int) (toSettle, toAbsorb int) {
 }
 
 func TestRequestsGrowNoFasterThanTheShards(t *testing.T) {
+	suite.Long(t)
 	t.Parallel()
 	settleFew, absorbFew := requestsFor(t, 1000)
 	settleMany, absorbMany := requestsFor(t, 10_000)

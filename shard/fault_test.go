@@ -145,6 +145,7 @@ func flap(p *proxy.Proxy, up, down time.Duration) (stop func()) {
 }
 
 func TestShardsLeaveABadLinkAndStayAway(t *testing.T) {
+	suite.Long(t)
 	faults := map[string]func(*proxy.Proxy) (stop func()){
 		"flapping fast":         func(p *proxy.Proxy) func() { return flap(p, timeout/20, timeout/20) },
 		"up for one round trip": func(p *proxy.Proxy) func() { return flap(p, 5*roundTrip/2, timeout/10) },
@@ -182,6 +183,7 @@ func TestShardsLeaveABadLinkAndStayAway(t *testing.T) {
 }
 
 func TestMemberThatKeepsFailingGetsShardsEverLessOften(t *testing.T) {
+	suite.Long(t)
 	virtually(t, func(f *fleet) {
 		m := f.five()[0]
 		defer flap(f.Proxy(m.s), 3*timeout, 2*timeout)()

@@ -57,6 +57,7 @@ func TestDemoTidiesUpWhenInterruptedOrSessionsAreLong(t *testing.T) {
 }
 
 func TestShardDemoGrowsLosesAMemberAndEvensOut(t *testing.T) {
+	suite.Long(t)
 	withBinary(t)
 	whole, cut := start(t, "", "demo", "shards"), start(t, "", "demo", "shards")
 	cut.out.await(t, "is killed")

@@ -69,6 +69,7 @@ func TestNoWatchOutlivesItsStreamOrWait(t *testing.T) {
 }
 
 func TestAClaimDoesNotWaitBehindBulkReads(t *testing.T) {
+	suite.Long(t)
 	onBoth(t, func(f *fixture) {
 		const members = 200
 		leader, s, group := f.session(), f.session(), f.Path+"-group"

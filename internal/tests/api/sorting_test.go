@@ -125,6 +125,7 @@ func TestPriorityThatJoinsACrowdMovesEachWaiterAtMostTwice(t *testing.T) {
 }
 
 func TestCrowdOfMixedPrioritiesIsSortedInNLogNCreates(t *testing.T) {
+	suite.Long(t)
 	t.Parallel()
 	const size = 64
 	shuffle := func(p []int) {

@@ -83,6 +83,7 @@ func wantBounded(t *testing.T, all []*witness, settle func(), use func(w *witnes
 }
 
 func TestHeavyUseLeavesNothingBehind(t *testing.T) {
+	suite.Long(t)
 	alone(t)
 	for _, on := range []server{inProcess, unthrottled} {
 		t.Run(on.name, func(t *testing.T) {

@@ -42,6 +42,7 @@ func TestCallThatChokesTheLinkTwiceFails(t *testing.T) {
 }
 
 func TestBacklogOnANarrowLinkEndsNoHold(t *testing.T) {
+	suite.Long(t)
 	parallel(t)
 	// The backlog takes 6.4 s to pass, and the lease lasts for 4 s at most.
 	const timeout, calls, size, bandwidth = 8 * time.Second, 128, 50_000, 1_000_000

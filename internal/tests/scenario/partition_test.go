@@ -88,6 +88,7 @@ func partitionHolder(t *testing.T, env *suite.Env, asked, granted time.Duration)
 }
 
 func TestPartitionedHolderStopsBeforeItsSuccessorStarts(t *testing.T) {
+	suite.Long(t)
 	parallel(t)
 	onServers(t, servers, func(t *testing.T, env *suite.Env) { partitionHolder(t, env, brief, brief) })
 }

@@ -134,6 +134,7 @@ func TestBestWaiterLeadsAfterTheLeaderExpires(t *testing.T) {
 
 // Nothing shows that a link is bad until it has failed, so the first preemptions may happen.
 func TestCandidateOnABadLinkStopsUnseatingTheLeader(t *testing.T) {
+	suite.Long(t)
 	parallel(t)
 	const mostUnseatings = 2
 	// Each of these keeps the link of s bad for the given time.

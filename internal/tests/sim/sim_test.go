@@ -13,7 +13,11 @@ import (
 )
 
 func TestHistoriesKeepEveryPromise(t *testing.T) {
-	histories, first := setting(t, "TENURE_SIM", 3000), setting(t, "TENURE_SIM_SEED", 1)
+	usual := uint64(3000)
+	if testing.Short() {
+		usual = 300
+	}
+	histories, first := setting(t, "TENURE_SIM", usual), setting(t, "TENURE_SIM_SEED", 1)
 	counts := tally{}
 	for seed := first; seed < first+histories; seed++ {
 		if w := play(seed, &counts, false); w.failure != "" {
