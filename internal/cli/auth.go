@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"slices"
 
 	"github.com/tenure-go/tenure"
 )
@@ -32,36 +33,23 @@ func (inv *invocation) wantsSASL() bool { return inv.saslDigestFile != "" || inv
 // authOptions returns the options for authentication, if there are credentials. They include
 // an ACL that keeps strangers from changing the nodes that we make. Without it, credentials
 // would protect nothing on a path that does not exist yet.
-func (inv *invocation) authOptions() (opts []tenure.Option, err error) {
-	digest, digestErr := inv.login(credentialFile{"--digest-file", inv.digestFile}, digestVar)
-	sasl, saslErr := inv.saslOption()
-	if err := cmp.Or(digestErr, saslErr); err != nil || digest == nil && sasl == nil {
+func (inv *invocation) authOptions() ([]tenure.Option, error) {
+	digest, digestErr := inv.loginOptions(tenure.WithDigestAuthFunc, credentialFile{"--digest-file", inv.digestFile}, digestVar)
+	sasl, saslErr := inv.saslOptions()
+	opts := slices.Concat(digest, sasl)
+	if err := cmp.Or(digestErr, saslErr); err != nil || len(opts) == 0 {
 		return nil, err
-	}
-	if digest != nil {
-		opts = append(opts, tenure.WithDigestAuthFunc(digest))
-	}
-	if sasl != nil {
-		opts = append(opts, sasl)
 	}
 	return append(opts, tenure.WithACL(
 		tenure.ACL{Scheme: "auth", Perms: tenure.PermAll},
 		tenure.ACL{Scheme: "world", ID: "anyone", Perms: tenure.PermRead})), nil
 }
 
-// saslOption returns nil if there are no credentials for SASL.
-func (inv *invocation) saslOption() (tenure.Option, error) {
-	if inv.wantsKerberos() {
-		return inv.kerberosOption()
+// saslOptions returns none if there are no credentials for SASL.
+func (inv *invocation) saslOptions() (_ []tenure.Option, err error) {
+	if !inv.wantsKerberos() {
+		return inv.loginOptions(tenure.WithSASLDigestFunc, credentialFile{"--sasl-digest-file", inv.saslDigestFile}, saslDigestVar)
 	}
-	login, err := inv.login(credentialFile{"--sasl-digest-file", inv.saslDigestFile}, saslDigestVar)
-	if login == nil {
-		return nil, err
-	}
-	return tenure.WithSASLDigestFunc(login), nil
-}
-
-func (inv *invocation) kerberosOption() (_ tenure.Option, err error) {
 	if NewKerberos == nil {
 		return nil, errors.New("this build of tenure has no Kerberos; install the one in contrib/kerberos/cmd/tenure")
 	}
@@ -77,12 +65,15 @@ func (inv *invocation) kerberosOption() (_ tenure.Option, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return tenure.WithSASL(m), nil
+	return []tenure.Option{tenure.WithSASL(m)}, nil
 }
 
-// login returns a function that gives the present user and password from a file or else from
-// an environment variable. It returns nil if neither was given.
-func (inv *invocation) login(file credentialFile, variable string) (func() (user, password string), error) {
+// A loginOption makes an option from a function that gives the present user and password.
+type loginOption func(func() (user, password string)) tenure.Option
+
+// loginOptions returns the option for the user and password in a file or else in an environment
+// variable. It returns none if neither was given.
+func (inv *invocation) loginOptions(option loginOption, file credentialFile, variable string) ([]tenure.Option, error) {
 	var current func() login
 	var err error
 	if file.name != "" {
@@ -95,8 +86,8 @@ func (inv *invocation) login(file credentialFile, variable string) (func() (user
 	if current == nil || err != nil {
 		return nil, err
 	}
-	return func() (user, password string) {
+	return []tenure.Option{option(func() (user, password string) {
 		l := current()
 		return l.user, l.password
-	}, nil
+	})}, nil
 }

@@ -61,11 +61,6 @@ type flag struct {
 	set   func(string) error
 }
 
-var connectionFlags = []string{
-	"servers", "session-timeout", "tls", "tls-ca", "tls-cert", "tls-key", "digest-file",
-	"sasl-digest-file", "kerberos", "keytab", "principal", "kerberos-service", "verbose",
-}
-
 // flags returns the flags that cmd takes, its own first. They store their values in inv.
 func (inv *invocation) flags(cmd command) []flag {
 	waitHelp := fmt.Sprintf("give up waiting after so long (default %v)", defaultWait)
@@ -76,7 +71,7 @@ func (inv *invocation) flags(cmd command) []flag {
 		inv.preempt = new(time.Duration)
 		return setDuration(inv.preempt, 0)(s)
 	}
-	all := []flag{
+	own := []flag{
 		{"n", "", "give up if the lock is busy", setBool(&inv.try)},
 		{"wait", "", "wait until it has let go; -w implies this", setBool(&inv.await)},
 		{"w", "DURATION", waitHelp, setDuration(&inv.wait, 0)},
@@ -90,6 +85,9 @@ func (inv *invocation) flags(cmd command) []flag {
 		{"preempt", "DURATION", "once next for so long, revoke a leader of lower priority", setPreempt},
 		{"r", "", "show every lock below PATH too", setBool(&inv.recursive)},
 		{"json", "", "print JSON", setBool(&inv.json)},
+	}
+	own = slices.DeleteFunc(own, func(f flag) bool { return !slices.Contains(cmd.flags, f.name) })
+	return append(own, []flag{
 		{"servers", "LIST", "host:port,host:port/chroot (default $" + serversVar + ")", setString(&inv.servers)},
 		{"session-timeout", "DURATION", "to ask of the server (default 10s)", setDuration(&inv.sessionTimeout, time.Millisecond)},
 		{"tls", "", "use TLS; the next three imply it", setBool(&inv.tls)},
@@ -103,10 +101,7 @@ func (inv *invocation) flags(cmd command) []flag {
 		{"principal", "NAME", "which principal, if the keytab has several", setString(&inv.principal)},
 		{"kerberos-service", "NAME", "the servers' principal (default zookeeper/_HOST)", setString(&inv.service)},
 		{"verbose", "", "log connections and grants to stderr", setBool(&inv.verbose)},
-	}
-	return slices.DeleteFunc(all, func(f flag) bool {
-		return !slices.Contains(cmd.flags, f.name) && !slices.Contains(connectionFlags, f.name)
-	})
+	}...)
 }
 
 func (f flag) String() string {

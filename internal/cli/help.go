@@ -1,10 +1,6 @@
 package cli
 
-import (
-	"fmt"
-	"strings"
-	"text/tabwriter"
-)
+import "fmt"
 
 const overview = `tenure runs commands under ZooKeeper locks and elections.
 
@@ -216,12 +212,9 @@ The format of the log of --verbose may change.
 `
 
 func (c command) manual() string {
-	var b strings.Builder
-	b.WriteString(c.help + "\nFlags:\n")
-	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	var rows []string
 	for _, f := range new(invocation).flags(c) {
-		fmt.Fprintf(table, "  %v %s\t%s\n", f, f.value, f.help)
+		rows = append(rows, fmt.Sprintf("  %v %s\t%s", f, f.value, f.help))
 	}
-	_ = table.Flush() // a Builder takes everything
-	return b.String() + connectionHelp
+	return c.help + "\n" + table("Flags:", rows) + connectionHelp
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"os/exec"
 	"time"
 
 	"github.com/tenure-go/tenure"
@@ -34,7 +33,6 @@ func contending(level slog.Level, work func(*contender) error) func(*invocation)
 		}
 		c := &contender{invocation: inv, started: started, Job: supervise.Job{
 			File: file, Args: inv.program, Path: inv.path, Guard: new(supervise.Guard), Signals: supervise.CatchForChild(), Say: say,
-			MarkVar: heldVar,
 		}}
 		defer c.Guard.Close()
 		err = interruptible(c.Signals, func(ctx context.Context) (err error) {
@@ -103,11 +101,7 @@ func (c *contender) runOnce(wait func(context.Context) (*tenure.Hold, error)) (s
 			// If a hold was granted just as a signal came, closing the session frees it.
 			return supervise.Outcome{}, err
 		}
-		c.Env = environment(hold)
-		out, err := supervise.Run(c.Job, hold)
-		if _, failed := errors.AsType[*exec.Error](err); failed {
-			return out, cannotRun(c.File, err)
-		}
+		out, err := c.runProgram(supervise.Run, hold)
 		if !errors.Is(err, supervise.ErrTooLate) {
 			return out, err
 		}

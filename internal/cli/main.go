@@ -21,7 +21,7 @@ import (
 type command struct {
 	name     string
 	operands operands
-	flags    []string // the names of those that it takes in addition to connectionFlags
+	flags    []string // the names of those that it takes in addition to the flags of the connection
 	help     string
 	run      func(*invocation) error
 }

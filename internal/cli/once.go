@@ -3,9 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"os/exec"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/tenure-go/tenure"
@@ -132,12 +129,7 @@ func (c *contender) attemptTick(deadline time.Time) error {
 	}
 
 	c.adviseMonth()
-	c.Env = slices.DeleteFunc(environment(hold), func(pair string) bool { return strings.HasPrefix(pair, tickVar+"=") })
-	c.Env = append(c.Env, tickVar+"="+formatTick(tick))
-	out, err := supervise.RunAndKeep(c.Job, hold)
-	if _, failed := errors.AsType[*exec.Error](err); failed {
-		err = cannotRun(c.File, err)
-	}
+	out, err := c.runProgram(supervise.RunAndKeep, hold, tickVar+"="+formatTick(tick))
 	if err != nil || out.Lost != nil || out.Status != 0 {
 		err = c.exitAfter(out, err)
 	}

@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/tenure-go/tenure"
+	"github.com/tenure-go/tenure/internal/supervise"
 )
 
 const (
@@ -59,14 +60,28 @@ func cannotRun(file string, err error) error {
 	return failf(exitNotFound, "cannot run %q: %v", file, err)
 }
 
-// environment returns the program's environment. It is ours without the credentials,
-// and with the variables that describe hold.
-func environment(hold *tenure.Hold) []string {
+// A runner is supervise.Run or supervise.RunAndKeep.
+type runner func(supervise.Job, *tenure.Hold) (supervise.Outcome, error)
+
+// runProgram runs the program with the variables that describe hold, and with any more that are given.
+func (c *contender) runProgram(run runner, hold *tenure.Hold, more ...string) (supervise.Outcome, error) {
+	c.Mark = heldVar + "=" + strings.TrimSpace(os.Getenv(heldVar)+" "+path.Base(hold.Node()))
+	own := []string{tokenVar + "=" + strconv.FormatInt(hold.Token(), 10), nodeVar + "=" + hold.Node(), c.Mark}
+	c.Env = environment(append(own, more...))
+	out, err := run(c.Job, hold)
+	if _, failed := errors.AsType[*exec.Error](err); failed {
+		return out, cannotRun(c.File, err)
+	}
+	return out, err
+}
+
+// environment returns the program's environment. It is ours without the credentials, and with
+// own in place of any variables of the same names.
+func environment(own []string) []string {
 	env := slices.DeleteFunc(os.Environ(), func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
 		secret := strings.EqualFold(name, digestVar) || strings.EqualFold(name, saslDigestVar) // Windows ignores case
-		return secret || name == tokenVar || name == nodeVar || name == heldVar
+		return secret || slices.ContainsFunc(own, func(p string) bool { return strings.HasPrefix(p, name+"=") })
 	})
-	held := strings.TrimSpace(os.Getenv(heldVar) + " " + path.Base(hold.Node()))
-	return append(env, tokenVar+"="+strconv.FormatInt(hold.Token(), 10), nodeVar+"="+hold.Node(), heldVar+"="+held)
+	return append(env, own...)
 }

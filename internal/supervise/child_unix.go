@@ -41,7 +41,7 @@ func startChild(job *Job, due deadlines, note func(string)) (*child, error) {
 	tty, _ := os.OpenFile("/dev/tty", os.O_RDWR, 0)
 	c.terminal = terminal{file: tty, ttou: c.events}
 
-	prog := program{File: job.File, Args: job.Args, Env: job.Env, Mark: job.mark(), StartBy: due.term}
+	prog := program{File: job.File, Args: job.Args, Env: job.Env, Mark: job.Mark, StartBy: due.term}
 	// In a pipeline a pager may want the terminal, so there the child gets it
 	// only when it turns out to need it.
 	if c.terminal.heldBy(syscall.Getpgrp()) && IsTerminal(os.Stdin) && IsTerminal(os.Stdout) {

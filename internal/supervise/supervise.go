@@ -11,8 +11,6 @@ import (
 	"cmp"
 	"errors"
 	"os"
-	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -67,22 +65,13 @@ type Job struct {
 	File      string   // the executable
 	Args, Env []string // Args starts with the program's name
 	Service   bool     // when the program exits, stop what it leaves running instead of waiting for it
-	MarkVar   string   // a variable in Env whose value no other run has, by which orphans can be known
+	Mark      string   // a NAME=value in Env that no other run has, by which orphans can be known
 
 	Session *tenure.Session
 	Guard   *Guard
 	Path    string                           // of the lock, for messages
 	Signals <-chan os.Signal                 // from CatchForChild; they are passed on to the program
 	Say     func(format string, args ...any) // writes a message for the user, and may block
-}
-
-// mark returns the entry of Env for MarkVar.
-func (j *Job) mark() string {
-	i := slices.IndexFunc(j.Env, func(pair string) bool { return strings.HasPrefix(pair, j.MarkVar+"=") })
-	if i < 0 {
-		return ""
-	}
-	return j.Env[i]
 }
 
 // An Outcome is how one run of a program ended.
@@ -203,13 +192,11 @@ func (sv *supervisor) run() (err error) {
 func (sv *supervisor) enforce() time.Duration {
 	timeout, untilTerm, untilKill := sv.Session.Timeout(), sv.until(termAt), sv.until(killAt)
 	sv.child.arm(sv.deadlines().guard)
+	lost := cmp.Or(lossOf(sv.hold.Err()), sv.child.lost)
 	// A loss is final even if the lease recovers, since a TERM cannot be taken back.
 	switch {
-	case sv.hold.Err() != nil:
-		sv.Lost = cmp.Or(sv.Lost, lossOf(sv.hold.Err()))
-		sv.stopWithin(0)
-	case sv.child.lost != nil:
-		sv.Lost = cmp.Or(sv.Lost, sv.child.lost)
+	case lost != nil:
+		sv.Lost = cmp.Or(sv.Lost, lost)
 		sv.stopWithin(0)
 	case untilTerm <= 0:
 		sv.Lost = cmp.Or(sv.Lost, errNoLease)

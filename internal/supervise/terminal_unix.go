@@ -47,15 +47,9 @@ func (t *terminal) restoreModes() {
 // IsTerminal reports whether f is a terminal.
 func IsTerminal(f *os.File) bool { return ioctl(f, getModes, new(syscall.Termios)) }
 
-// ioctl reports success. Unlike f.Fd, it leaves f's blocking mode as it is.
+// ioctl reports success. Fd changes the blocking mode only of a file that we opened ourselves,
+// and so never that of a standard file, which we share with other processes.
 func ioctl[T int32 | syscall.Termios](f *os.File, request uintptr, arg *T) (ok bool) {
-	conn, err := f.SyscallConn()
-	if err != nil {
-		return false
-	}
-	err = conn.Control(func(fd uintptr) {
-		_, _, errno := syscall.Syscall(syscall.SYS_IOCTL, fd, request, uintptr(unsafe.Pointer(arg)))
-		ok = errno == 0
-	})
-	return ok && err == nil
+	_, _, errno := syscall.Syscall(syscall.SYS_IOCTL, f.Fd(), request, uintptr(unsafe.Pointer(arg)))
+	return errno == 0
 }
