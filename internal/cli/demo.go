@@ -189,19 +189,13 @@ func (d *demo) longCut(ctx context.Context) error {
 // forwardEvents passes on a claim's events. The candidates do no work, so a term that has
 // ended is released at once.
 func (d *demo) forwardEvents(ctx context.Context, c *candidate, claim *tenure.Claim) {
-	pass := func(ev tenure.Event, over error) {
-		select {
-		case d.events <- candidateEvent{c, ev, over}:
-		case <-ctx.Done():
-		}
-	}
 	for ev := range claim.Events() {
-		pass(ev, nil)
+		send(ctx, d.events, candidateEvent{who: c, Event: ev})
 		if ev.Kind == tenure.Ended {
 			_ = ev.Hold.Release() // it returns ev.Err again
 		}
 	}
-	pass(tenure.Event{}, cmp.Or(claim.Err(), tenure.ErrClosed))
+	send(ctx, d.events, candidateEvent{who: c, over: cmp.Or(claim.Err(), tenure.ErrClosed)})
 }
 
 // until prints events until done reports true.

@@ -101,12 +101,7 @@ func (f *fleet) join(ctx context.Context) error {
 		return err
 	}
 	w := &worker{name: fmt.Sprint("worker-", len(f.workers)+1), network: network}
-	tell := func(news ownership) {
-		select {
-		case f.news <- news:
-		case <-ctx.Done():
-		}
-	}
+	tell := func(news ownership) { send(ctx, f.news, news) }
 	var life context.Context
 	life, w.stop = context.WithCancel(ctx)
 	f.workers = append(f.workers, w)

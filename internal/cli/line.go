@@ -94,9 +94,9 @@ func readSemaphore(ctx context.Context, s *tenure.Session, at string) ([]tenure.
 // has reports whether the child of at with that name is in l.below.
 func (l *line) has(at, name string) bool { return at != "/" && slices.Contains(l.below, at+"/"+name) }
 
-// drop takes the child of at with that name out of l.below.
-func (l *line) drop(at, name string) {
-	l.below = slices.DeleteFunc(l.below, func(child string) bool { return child == at+"/"+name })
+// drop takes the children with those names out of l.below.
+func (l *line) drop(names ...string) {
+	l.below = slices.DeleteFunc(l.below, func(child string) bool { return slices.Contains(names, path.Base(child)) })
 }
 
 func (l *line) holders() []tenure.Participant {

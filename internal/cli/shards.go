@@ -49,9 +49,7 @@ func readShardSet(ctx context.Context, s *tenure.Session, path string, l *line) 
 	if !l.has(path, seqnode.SetShards) || !l.has(path, seqnode.SetPlan) && !l.has(path, seqnode.SetMembers) {
 		return nil, nil
 	}
-	for _, name := range []string{seqnode.SetMembers, seqnode.SetPlan, seqnode.SetShards} {
-		l.drop(path, name)
-	}
+	l.drop(seqnode.SetMembers, seqnode.SetPlan, seqnode.SetShards)
 	members, err := shard.New(s, path, 1).Members(ctx)
 	if err != nil {
 		return nil, err

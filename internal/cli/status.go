@@ -132,7 +132,7 @@ func readLastTick(ctx context.Context, s *tenure.Session, path string, l *line) 
 	if !l.has(path, seqnode.OnceRecord) {
 		return nil, nil
 	}
-	l.drop(path, seqnode.OnceRecord)
+	l.drop(seqnode.OnceRecord)
 	tick, id, err := s.Once(path).Last(ctx)
 	if err != nil {
 		return nil, err

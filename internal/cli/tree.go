@@ -61,20 +61,14 @@ func (inv *invocation) watchTree(ctx context.Context, s *tenure.Session) error {
 // stream that cannot be opened gives an Ended event, like one that is refused later.
 func (t *tree) follow(ctx context.Context, observe func(context.Context) (<-chan tenure.Event, error), handle func(tenure.Event) error) (stop context.CancelFunc) {
 	ctx, stop = context.WithCancel(ctx)
-	send := func(ev tenure.Event) {
-		select {
-		case t.news <- treeEvent{ev, ctx, handle}:
-		case <-ctx.Done():
-		}
-	}
 	go func() {
 		events, err := observe(ctx)
 		if err != nil {
-			send(tenure.Event{Kind: tenure.Ended, Err: err})
+			send(ctx, t.news, treeEvent{tenure.Event{Kind: tenure.Ended, Err: err}, ctx, handle})
 			return
 		}
 		for ev := range events {
-			send(ev)
+			send(ctx, t.news, treeEvent{ev, ctx, handle})
 		}
 	}()
 	return stop
