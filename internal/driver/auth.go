@@ -120,9 +120,7 @@ func refusal(what string, why error) error {
 
 // askSASL sends one token. The reply is nil if the server gave none.
 func askSASL(conn net.Conn, token []byte) (code wire.Code, reply []byte, err error) {
-	var e wire.Encoder
-	e.Int32(xidSASL)
-	e.Int32(int32(wire.OpSASL))
+	e := newRequest(xidSASL, wire.OpSASL)
 	e.Bytes(token)
 	code, body, err := ask(conn, e.Frame(), xidSASL)
 	if err != nil || code != wire.OK {
@@ -133,6 +131,14 @@ func askSASL(conn net.Conn, token []byte) (code wire.Code, reply []byte, err err
 		return 0, nil, fmt.Errorf("%w in the reply to our SASL token", wire.ErrMalformed)
 	}
 	return code, reply, nil
+}
+
+// newRequest starts the frame of a request that does not go through a zk.Conn.
+func newRequest(xid int32, op wire.Op) *wire.Encoder {
+	e := new(wire.Encoder)
+	e.Int32(xid)
+	e.Int32(int32(op))
+	return e
 }
 
 // ask sends a request on a connection that has no link yet, and reads the reply's header.
@@ -156,9 +162,7 @@ func ask(conn net.Conn, request []byte, xid int32) (wire.Code, *wire.Decoder, er
 }
 
 func (c Credential) frame() []byte {
-	var e wire.Encoder
-	e.Int32(wire.XidAuth)
-	e.Int32(int32(wire.OpAuth))
+	e := newRequest(wire.XidAuth, wire.OpAuth)
 	e.Int32(0)
 	e.Text(c.Scheme)
 	e.Text(string(c.Secret)) // never null

@@ -16,12 +16,7 @@ import (
 // requests on one link. We would mistake that reply for a close, and lose only the link.
 const xidClose = math.MaxInt32
 
-func closeFrame() []byte {
-	var e wire.Encoder
-	e.Int32(xidClose)
-	e.Int32(int32(wire.OpClose))
-	return e.Frame()
-}
+func closeFrame() []byte { return newRequest(xidClose, wire.OpClose).Frame() }
 
 // lastHello resumes a session in order to close it. That restarts the session's timeout, so
 // it asks for a short one. A close that is then lost, or is refused along with our
@@ -44,8 +39,8 @@ func (d *dialer) endSession(ctx context.Context) (answered bool) {
 		if session.Session == 0 || ctx.Err() != nil {
 			break
 		}
-		_, answered := d.sendClose(ctx, d.cfg.Servers[d.rotate()], auth, session, d.lastZxid, session.Timeout)
-		if answered {
+		_, err := d.sendClose(ctx, d.cfg.Servers[d.rotate()], auth, session, d.lastZxid, session.Timeout)
+		if err == nil {
 			return d.session.Session != 0
 		}
 	}
@@ -54,47 +49,59 @@ func (d *dialer) endSession(ctx context.Context) (answered bool) {
 
 // sendClose resumes a session and closes it in one write, so that it works even on a link
 // where no answer gets back in time. SASL has to wait for answers. If none comes, it is
-// the short timeout of lastHello that ends the session.
-func (d *dialer) sendClose(ctx context.Context, server string, auth Auth, session wire.Welcome, lastZxid int64, patience time.Duration) (sent, answered bool) {
+// the short timeout of lastHello that ends the session. The error is nil if the server answered.
+//
+// If d.confirmsClose is set, it always waits for each answer, and so knows whether the session has ended.
+func (d *dialer) sendClose(ctx context.Context, server string, auth Auth, session wire.Welcome, lastZxid int64, patience time.Duration) (sent bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	proof, err := auth.prepare(ctx, server)
 	if err != nil {
-		return false, false
+		return false, err
 	}
 	s, err := d.open(ctx, server)
 	if err != nil {
-		return false, false
+		return false, err
 	}
 	defer s.raw.Close()
-	defer s.closeAt(ctx)()
+	keep := s.closeAt(ctx)
+	inOneWrite := auth.SASL == nil && !d.confirmsClose
 	frames := lastHello(session, lastZxid)
-	if auth.SASL == nil {
+	if inOneWrite {
 		for _, c := range proof.credentials {
 			frames = append(frames, c.frame()...)
 		}
 		frames = append(frames, closeFrame()...)
 	}
-	if _, err := s.Write(frames); err != nil {
-		return false, false
+	_, err = s.Write(frames)
+	sent = err == nil
+	switch {
+	case sent && inOneWrite:
+		// Wait for the server to hang up. If we did so first, it might not read the close.
+		n, _ := io.Copy(io.Discard, io.LimitReader(s, maxAuthReply))
+		if n == 0 {
+			err = errNoAnswer
+		}
+	case sent:
+		err = finishClose(s, proof, session)
 	}
-	if auth.SASL != nil {
-		return true, finishClose(s, proof, session) == nil
+	kept := keep()
+	if !kept && err != nil {
+		return sent, errNoAnswer
 	}
-	// Wait for the server to hang up. If we did so first, it might not read the close.
-	n, _ := io.Copy(io.Discard, io.LimitReader(s, maxAuthReply))
-	return true, n > 0
+	return sent, err
 }
 
 // CloseSession ends the session of a process that has died, and returns nil once a server
 // has said that it is gone. It tries each server in turn, beginning and ending with first.
 func CloseSession(ctx context.Context, cfg Config, first string, dead wire.Welcome) (err error) {
 	d := newDialer(cfg)
+	d.confirmsClose = true
 	d.next = max(0, slices.Index(cfg.Servers, first))
 	patience := d.session.Timeout / time.Duration(max(len(cfg.Servers)+1, 3))
 	for range len(cfg.Servers) + 1 {
 		server := cfg.Servers[d.rotate()]
-		err = d.resumeAndClose(ctx, server, dead, patience)
+		_, err = d.sendClose(ctx, server, cfg.Auth, dead, 0, patience)
 		if err == nil {
 			return nil
 		}
@@ -102,32 +109,6 @@ func CloseSession(ctx context.Context, cfg Config, first string, dead wire.Welco
 		if ctx.Err() != nil {
 			break
 		}
-	}
-	return err
-}
-
-// resumeAndClose differs from sendClose in that it always waits for each answer, and so
-// knows whether the session has ended.
-func (d *dialer) resumeAndClose(ctx context.Context, server string, session wire.Welcome, patience time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	proof, err := d.cfg.Auth.prepare(ctx, server)
-	if err != nil {
-		return err
-	}
-	s, err := d.open(ctx, server)
-	if err != nil {
-		return err
-	}
-	defer s.raw.Close()
-	keep := s.closeAt(ctx)
-	_, err = s.Write(lastHello(session, 0))
-	if err == nil {
-		err = finishClose(s, proof, session)
-	}
-	kept := keep()
-	if !kept && err != nil {
-		return errNoAnswer
 	}
 	return err
 }

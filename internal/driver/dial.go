@@ -49,6 +49,7 @@ type dialer struct {
 	spacing   time.Duration // the least time from one link's start to the next; set by onLinkEnd
 
 	abandonedZxid int64 // lastZxid, as it was for the abandoned session
+	confirmsClose bool  // sendClose waits for each answer; set by CloseSession
 
 	mu   sync.Mutex
 	errs []error // each server's last failure, or errNoAnswer before its first

@@ -48,9 +48,7 @@ func (d *dialer) noteLostWrite(p peer) {
 // is for a server that opens sessions without asking its leader.
 func flush(ctx context.Context, s *socket) error {
 	defer s.raw.Close()
-	var sync wire.Encoder
-	sync.Int32(1)
-	sync.Int32(int32(wire.OpSync))
+	sync := newRequest(1, wire.OpSync)
 	sync.Text("/")
 	hello := wire.Hello{Timeout: time.Second, Password: make([]byte, 16)}
 
