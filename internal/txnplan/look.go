@@ -45,12 +45,6 @@ func (l *look) learn(read wire.Request, reply wire.Reply) {
 	l.replies[readKey{read.Op, read.Path}] = reply
 }
 
-func (l *look) takeWanted() []wire.Request {
-	wanted := l.wanted
-	l.wanted = nil
-	return wanted
-}
-
 // firstMissing returns the index of the first of dirs that does not exist, where each is the
 // parent of the next. It narrows that down with a few reads at a time, since a path may have
 // two thousand elements. A node that we may not read does exist.

@@ -58,8 +58,9 @@ func (p *Planner) Plan() (reads, steps []wire.Request) {
 			p.add(op.Request, wire.OK)
 		}
 	}
-	if len(p.look.wanted) > 0 {
-		return p.look.takeWanted(), nil
+	reads, p.look.wanted = p.look.wanted, nil
+	if len(reads) > 0 {
+		return reads, nil
 	}
 	return nil, p.steps
 }

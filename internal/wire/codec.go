@@ -57,29 +57,26 @@ func (d *Decoder) take(n int) []byte {
 	return b
 }
 
-// Bool reads one byte.
-func (d *Decoder) Bool() bool {
-	b := d.take(1)
-	return len(b) == 1 && b[0] != 0
+// zeros stands in for a number that the frame has no room for. It is never written.
+var zeros [8]byte
+
+// number takes the n bytes of a number.
+func (d *Decoder) number(n int) []byte {
+	b := d.take(n)
+	if b == nil {
+		return zeros[:n]
+	}
+	return b
 }
+
+// Bool reads one byte.
+func (d *Decoder) Bool() bool { return d.number(1)[0] != 0 }
 
 // Int32 reads four bytes.
-func (d *Decoder) Int32() int32 {
-	b := d.take(4)
-	if len(b) == 4 {
-		return int32(binary.BigEndian.Uint32(b))
-	}
-	return 0
-}
+func (d *Decoder) Int32() int32 { return int32(binary.BigEndian.Uint32(d.number(4))) }
 
 // Int64 reads eight bytes.
-func (d *Decoder) Int64() int64 {
-	b := d.take(8)
-	if len(b) == 8 {
-		return int64(binary.BigEndian.Uint64(b))
-	}
-	return 0
-}
+func (d *Decoder) Int64() int64 { return int64(binary.BigEndian.Uint64(d.number(8))) }
 
 // Bytes reads a buffer, which shares the frame's memory. Null gives nil.
 func (d *Decoder) Bytes() []byte {
