@@ -94,21 +94,12 @@ func (c *candidate) lead(term *tenure.Hold) (err error) {
 	return err
 }
 
-// inherit returns the last tick of earlier leaders. One that is far ahead of the servers' clock
-// was recorded by a wrong clock under an earlier release, and counts as none.
+// inherit returns the last tick of earlier leaders, or zero if there is none. One that is far ahead
+// of the servers' clock was recorded by a wrong clock under an earlier release, and counts as none.
 func (e *Elector) inherit(ctx context.Context, servers *serverClock) (time.Time, error) {
 	if err := servers.set(ctx); err != nil {
 		return time.Time{}, err
 	}
-	last, err := e.read(ctx)
-	if servers.isFarBehind(last) {
-		return time.Time{}, nil
-	}
-	return last, err
-}
-
-// read returns the last tick, or zero if there is none.
-func (e *Elector) read(ctx context.Context) (time.Time, error) {
 	data, _, err := e.s.Get(ctx, e.record)
 	if errors.Is(err, tenure.ErrNoNode) {
 		return time.Time{}, nil
@@ -116,7 +107,11 @@ func (e *Elector) read(ctx context.Context) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	return e.parse(data)
+	last, err := e.parse(data)
+	if servers.isFarBehind(last) {
+		return time.Time{}, nil
+	}
+	return last, err
 }
 
 func (e *Elector) parse(data []byte) (time.Time, error) {

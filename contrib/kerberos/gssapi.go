@@ -11,7 +11,6 @@ import (
 	"github.com/oiweiwei/gokrb5.fork/v9/gssapi"
 	"github.com/oiweiwei/gokrb5.fork/v9/iana/chksumtype"
 	"github.com/oiweiwei/gokrb5.fork/v9/iana/keyusage"
-	"github.com/oiweiwei/gokrb5.fork/v9/messages"
 	"github.com/oiweiwei/gokrb5.fork/v9/types"
 )
 
@@ -32,21 +31,11 @@ type exchange struct {
 
 // first returns the token that holds the ticket, as in RFC 4121, section 4.1.
 func (x *exchange) first() ([]byte, error) {
-	us := x.ticket.client
-	authenticator, err := types.NewAuthenticator(us.realm, us.kerberosName())
-	if err != nil {
-		return nil, err
-	}
-	x.sequence = uint64(authenticator.SeqNumber)
 	var checksum [24]byte // the length of the channel's bindings, 16 zeros for none, and flags
 	checksum[0] = 16
 	binary.LittleEndian.PutUint32(checksum[20:], gssapi.ContextFlagInteg)
-	authenticator.Cksum = types.Checksum{CksumType: chksumtype.GSSAPI, Checksum: checksum[:]}
-	request, err := messages.NewAPReq(x.ticket.Ticket, x.ticket.key, authenticator)
-	if err != nil {
-		return nil, err
-	}
-	body, bodyErr := request.Marshal()
+	body, sequence, bodyErr := x.ticket.present(types.Checksum{CksumType: chksumtype.GSSAPI, Checksum: checksum[:]})
+	x.sequence = uint64(sequence)
 	mechanism, err := asn1.Marshal(asn1.ObjectIdentifier(gssapi.OIDKRB5.OID()))
 	const isRequest = "\x01\x00"
 	return asn1tools.AddASNAppTag(slices.Concat(mechanism, []byte(isRequest), body), 0), errors.Join(bodyErr, err)

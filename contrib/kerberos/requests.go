@@ -34,14 +34,6 @@ func (k *kdc) requestConfig(who principal, kinds []int32) *config.Config {
 	}}
 }
 
-func (k *kdc) exchange(ctx context.Context, realm string, kdcs []string, request interface{ Marshal() ([]byte, error) }) ([]byte, error) {
-	data, err := request.Marshal()
-	if err != nil {
-		return nil, err
-	}
-	return k.send(ctx, realm, kdcs, data)
-}
-
 // logInAt makes the AS exchange of RFC 4120, section 3.1.
 func (k *kdc) logInAt(ctx context.Context, kdcs []string, who principal, keys []types.EncryptionKey) (_ *ticket, err error) {
 	defer survive(&err, "the KDC's answer")
@@ -58,7 +50,7 @@ func (k *kdc) logInAt(ctx context.Context, kdcs []string, who principal, keys []
 	if err != nil {
 		return nil, err
 	}
-	answer, err := k.exchange(ctx, who.realm, kdcs, &request)
+	answer, err := k.send(ctx, who.realm, kdcs, &request)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +60,7 @@ func (k *kdc) logInAt(ctx context.Context, kdcs []string, who principal, keys []
 		if err != nil {
 			return nil, fmt.Errorf("%w: cannot log in as %s: %w", tenure.ErrNoAuth, who, err)
 		}
-		answer, err = k.exchange(ctx, who.realm, kdcs, &request)
+		answer, err = k.send(ctx, who.realm, kdcs, &request)
 		if err != nil {
 			return nil, err
 		}
@@ -136,7 +128,7 @@ func (k *kdc) grant(ctx context.Context, tgt *ticket, service string, renewal bo
 	if err != nil {
 		return nil, err
 	}
-	answer, err := k.exchange(ctx, realm, kdcs, &request)
+	answer, err := k.send(ctx, realm, kdcs, &request)
 	if err != nil {
 		return nil, err
 	}
@@ -157,9 +149,8 @@ func (k *kdc) grant(ctx context.Context, tgt *ticket, service string, renewal bo
 // us the realm that issued tgt, and so is refused two realms away from ours.
 func proveTicket(tgt *ticket, body messages.KDCReqBody) (types.PADataSequence, error) {
 	signed, bodyErr := body.Marshal()
-	cipher, cipherErr := crypto.GetEtype(tgt.key.KeyType)
-	authenticator, err := types.NewAuthenticator(tgt.client.realm, tgt.client.kerberosName())
-	err = errors.Join(bodyErr, cipherErr, err)
+	cipher, err := crypto.GetEtype(tgt.key.KeyType)
+	err = errors.Join(bodyErr, err)
 	if err != nil {
 		return nil, err
 	}
@@ -167,12 +158,7 @@ func proveTicket(tgt *ticket, body messages.KDCReqBody) (types.PADataSequence, e
 	if err != nil {
 		return nil, err
 	}
-	authenticator.Cksum = types.Checksum{CksumType: cipher.GetHashID(), Checksum: sum}
-	proof, err := messages.NewAPReq(tgt.Ticket, tgt.key, authenticator)
-	if err != nil {
-		return nil, err
-	}
-	value, err := proof.Marshal()
+	value, _, err := tgt.present(types.Checksum{CksumType: cipher.GetHashID(), Checksum: sum})
 	return types.PADataSequence{{PADataType: patype.PA_TGS_REQ, PADataValue: value}}, err
 }
 

@@ -34,6 +34,22 @@ func (t *ticket) opens() string {
 	return name[1]
 }
 
+// present returns the AP request of RFC 4120, section 3.2, which shows that we have the
+// ticket's key and vouches for a checksum. It also returns the sequence number that it chose.
+func (t *ticket) present(sum types.Checksum) (data []byte, sequence int64, err error) {
+	authenticator, err := types.NewAuthenticator(t.client.realm, t.client.kerberosName())
+	if err != nil {
+		return nil, 0, err
+	}
+	authenticator.Cksum = sum
+	request, err := messages.NewAPReq(t.Ticket, t.key, authenticator)
+	if err != nil {
+		return nil, 0, err
+	}
+	data, err = request.Marshal()
+	return data, authenticator.SeqNumber, err
+}
+
 func (t *ticket) valid() bool { return t != nil && time.Now().Before(t.end) }
 
 func (t *ticket) halfLife() time.Time { return t.start.Add(t.end.Sub(t.start) / 2) }

@@ -91,30 +91,29 @@ func (k *kdc) routes(kdcs []string, size int) ([]route, error) {
 	if size <= k.conf.udpLimit() {
 		deferred = "tcp"
 	}
-	var first, second []route
+	var all []route
 	var bad error
 	for _, text := range kdcs {
 		routes, err := parseKDC(text)
 		if err != nil {
 			bad = err
 		}
-		for _, r := range routes {
-			if r.network == deferred {
-				second = appendNew(second, r)
-			} else {
-				first = appendNew(first, r)
-			}
-		}
+		all = appendNew(all, routes...)
 	}
-	if len(first) == 0 {
+	if len(all) == 0 {
 		return nil, fmt.Errorf("%w: %w", tenure.ErrNoAuth, bad)
 	}
-	return append(first, second...), nil
+	preferred := slices.DeleteFunc(slices.Clone(all), func(r route) bool { return r.network == deferred })
+	return appendNew(preferred, all...), nil
 }
 
 // send returns the first reply from any of a realm's KDCs, which may be a refusal. The
 // library's own transport would stop at a KDC that is unavailable, and takes no context.
-func (k *kdc) send(ctx context.Context, realm string, kdcs []string, request []byte) ([]byte, error) {
+func (k *kdc) send(ctx context.Context, realm string, kdcs []string, message interface{ Marshal() ([]byte, error) }) ([]byte, error) {
+	request, err := message.Marshal()
+	if err != nil {
+		return nil, err
+	}
 	routes, err := k.routes(kdcs, len(request))
 	if err != nil {
 		return nil, err

@@ -15,21 +15,18 @@ import (
 
 // shared has the metrics of each meter. If two sessions each observed a gauge, a standby's 0
 // could replace the leader's 1.
-var shared struct {
-	sync.Mutex
-	metrics map[metric.Meter]*metrics
-}
+var (
+	shared   = make(map[metric.Meter]*metrics)
+	sharedMu sync.Mutex
+)
 
 func metricsOf(from metric.Meter) *metrics {
-	shared.Lock()
-	defer shared.Unlock()
-	if shared.metrics == nil {
-		shared.metrics = make(map[metric.Meter]*metrics)
+	sharedMu.Lock()
+	defer sharedMu.Unlock()
+	if shared[from] == nil {
+		shared[from] = newMetrics(from)
 	}
-	if shared.metrics[from] == nil {
-		shared.metrics[from] = newMetrics(from)
-	}
-	return shared.metrics[from]
+	return shared[from]
 }
 
 type metrics struct {

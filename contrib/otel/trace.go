@@ -7,6 +7,7 @@
 package tenureotel
 
 import (
+	"cmp"
 	"context"
 
 	"go.opentelemetry.io/otel"
@@ -46,13 +47,8 @@ func Trace(opts ...Option) *tenure.Trace {
 	for _, opt := range opts {
 		opt(&to)
 	}
-	if to.meters == nil {
-		to.meters = otel.GetMeterProvider()
-	}
-	if to.tracers == nil {
-		to.tracers = otel.GetTracerProvider()
-	}
-	m, tracer := metricsOf(to.meters.Meter(scope)), to.tracers.Tracer(scope)
+	m := metricsOf(cmp.Or(to.meters, otel.GetMeterProvider()).Meter(scope))
+	tracer := cmp.Or(to.tracers, otel.GetTracerProvider()).Tracer(scope)
 	return &tenure.Trace{
 		WaitStart: m.waitStart, HoldStart: m.holdStart, OnceEnd: m.onceEnd, SessionChanged: m.sessionChanged, Dropped: m.drop,
 		WaitEnd: func(ctx context.Context, wait tenure.TraceSpan) {

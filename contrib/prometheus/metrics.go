@@ -131,8 +131,8 @@ func (c *collector) parts() []prometheus.Collector {
 }
 
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
-	for _, gauge := range []*prometheus.Desc{leader, shards, waits, holds, sessions, ailing, termStart, lastSuccess, tickInterval} {
-		out <- gauge
+	for _, desc := range []*prometheus.Desc{leader, shards, waits, holds, sessions, ailing, termStart, lastSuccess, tickInterval} {
+		out <- desc
 	}
 	for _, part := range c.parts() {
 		part.Describe(out)
@@ -140,32 +140,32 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
-	gauge := func(desc *prometheus.Desc, value int, labels ...string) {
-		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
-	}
 	g := c.meter.Read()
-	for name, n := range g.Leader {
-		gauge(leader, n, name)
-	}
-	for name, n := range g.Shards {
-		gauge(shards, n, name)
-	}
+	gauges(out, leader, g.Leader)
+	gauges(out, shards, g.Shards)
 	for l, n := range g.Waits {
-		gauge(waits, n, l.Recipe, l.Name)
+		out <- gauge(waits, n, l.Recipe, l.Name)
 	}
 	for l, n := range g.Holds {
-		gauge(holds, n, l.Recipe, l.Name)
+		out <- gauge(holds, n, l.Recipe, l.Name)
 	}
-	for state, n := range g.Sessions {
-		gauge(sessions, n, state)
-	}
-	gauge(ailing, g.Ailing)
-	for desc, byName := range map[*prometheus.Desc]map[string]float64{termStart: g.TermStart, lastSuccess: g.LastSuccess, tickInterval: g.TickInterval} {
-		for name, seconds := range byName {
-			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, seconds, name)
-		}
-	}
+	gauges(out, sessions, g.Sessions)
+	out <- gauge(ailing, g.Ailing)
+	gauges(out, termStart, g.TermStart)
+	gauges(out, lastSuccess, g.LastSuccess)
+	gauges(out, tickInterval, g.TickInterval)
 	for _, part := range c.parts() {
 		part.Collect(out)
 	}
+}
+
+// gauges sends each series of a gauge that has one label.
+func gauges[N int | float64](out chan<- prometheus.Metric, desc *prometheus.Desc, byLabel map[string]N) {
+	for label, value := range byLabel {
+		out <- gauge(desc, value, label)
+	}
+}
+
+func gauge[N int | float64](desc *prometheus.Desc, value N, labels ...string) prometheus.Metric {
+	return prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
 }
