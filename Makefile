@@ -31,6 +31,11 @@ SIM         := ./internal/tests/sim
 BENCH_TOOLS := ./bench/cmd/... ./bench/internal/...
 REST         = ./internal/tests/scenario ./shard $(filter-out $(shell go list -e $(SIM) $(BENCH_TOOLS)),$(shell go list -e ./...))
 
+# These tests work at such a scale that each keeps a core busy for long under the race
+# detector. They run in test-heavy, and must be in HEAVY_PACKAGES.
+HEAVY          := ^(TestHeavyUseLeavesNothingBehind|TestShardsLeaveABadLinkAndStayAway|TestRequestsGrowNoFasterThanTheShards|TestASessionCannotMakeMoreNodesThanAServerCanLog|TestTxnIsNoLargerThanAServerCanLog)$$
+HEAVY_PACKAGES := ./internal/tests/scenario ./shard ./internal/tests/api
+
 # The vet checks that go test would run are left to lint, which runs them all.
 GO_TEST = go test -vet=off -count=$(COUNT) -timeout=60m
 
@@ -46,17 +51,17 @@ export TENURE_REQUIRE_ZOOKEEPER := 1
 # Compiling takes a fifth less time with no tables for a debugger and fewer garbage
 # collections. The flags are in the environment so that the programs that tests build
 # get them too, and find their packages compiled.
-test test-bench compat: export GOFLAGS := $(shell go env GOFLAGS) -gcflags=all=-dwarf=false -ldflags=-w '-toolexec=env GOGC=400'
+test test-heavy compat: export GOFLAGS := $(shell go env GOFLAGS) -gcflags=all=-dwarf=false -ldflags=-w '-toolexec=env GOGC=400'
 
-.PHONY: test test-root test-others test-bench lint api compat fuzz chaos sim bench deps
+.PHONY: test test-root test-others test-heavy lint api compat fuzz chaos sim bench deps
 
-# Most tests wait more than they compute, so four packages run at a time. Many more
-# would starve the sessions with brief timeouts on two cores.
+# Many tests mostly wait, so three packages run at a time. On two cores, more would
+# starve the tests that have deadlines.
 test: deps
 	@$(MAKE) --no-print-directory -j2 test-root test-others
 
 test-root:
-	@$(GO_TEST) -race -p=3 $(REST)
+	@$(GO_TEST) -race -p=2 -skip='$(HEAVY)' $(REST)
 
 # The simulation has one goroutine, so the race detector would only slow it. It goes
 # first, while test-root compiles what the other modules share with it.
@@ -64,7 +69,8 @@ test-others:
 	GOGC=400 $(GO_TEST) -p=1 $(SIM)
 	$(call each,$(CONTRIB),$(GO_TEST) -race -p=1 ./...)
 
-test-bench: deps
+test-heavy: deps
+	$(GO_TEST) -race -run='$(HEAVY)' $(HEAVY_PACKAGES)
 	$(GO_TEST) -race $(BENCH_TOOLS)
 	$(call each,$(PEERS),$(GO_TEST) ./...)
 
