@@ -45,6 +45,17 @@ func newFixture(t *testing.T, env *suite.Env) *fixture {
 	return &fixture{T: t, Env: env, ctx: ctx, timeout: realTimeout}
 }
 
+// inSteps is for a long test, whose time in all depends on the machine. It lifts the deadline from
+// f.ctx, and returns a function that gives one step a deadline of its own.
+func (f *fixture) inSteps() (step func() context.Context) {
+	f.ctx = f.Context()
+	return func() context.Context {
+		ctx, cancel := context.WithTimeout(f.ctx, 2*suite.Patience)
+		f.Cleanup(cancel)
+		return ctx
+	}
+}
+
 // onBoth runs test on the in-process server and on the real one.
 func onBoth(t *testing.T, test func(*fixture)) {
 	t.Parallel()

@@ -110,12 +110,13 @@ func TestAClaimDoesNotWaitBehindBulkReads(t *testing.T) {
 func TestAuditsOfManyIdlePathsTakeTurns(t *testing.T) {
 	inBubbleAndOnReal(t, func(f *fixture) {
 		const paths = 1500
-		s := f.session()
+		step, s := f.inSteps(), f.session()
 		var ops []tenure.Op
 		for i := range paths {
 			ops = append(ops, put(fmt.Sprint(f.Path, "/", i), ""))
 		}
-		f.ok(s.Txn(f.ctx, ops...))
+		writer := f.session(tenure.WithSessionTimeout(realTimeout)) // a brief one might not outlast the write
+		f.ok(writer.Txn(step(), ops...))
 		for i := range paths {
 			f.ok(errOf(s.Watch(f.ctx, fmt.Sprint(f.Path, "/", i))))
 		}
@@ -123,8 +124,9 @@ func TestAuditsOfManyIdlePathsTakeTurns(t *testing.T) {
 
 		start, sent := time.Now(), f.Proxy(s).Record()
 		var beats []proxy.Frame
+		auditing := step()
 		for checked := map[string]bool{}; len(checked) < paths; time.Sleep(f.timeout / 8) {
-			f.ok(f.ctx.Err())
+			f.ok(auditing.Err())
 			beats = sent.Frames(proxy.Request(wire.OpMulti))
 			for _, beat := range beats {
 				for _, step := range beat.Steps {

@@ -22,10 +22,11 @@ func TestEagerRefusalFailsOnlyItsOwnCall(t *testing.T) {
 	forbidden := f.Path + "/forbidden"
 	f.Admin.Create(forbidden+"/open", "")
 	f.allow(forbidden, tenure.PermRead)
+	step := f.inSteps()
 
 	for server := range f.Addrs() {
 		s := f.ConnectTo(f, server, f.options(nil)...)
-		h := f.acquire(f.ctx, s.Mutex(f.Path+"/own"))
+		h := f.acquire(step(), s.Mutex(f.Path+"/own"))
 		busy, stop := f.scope()
 		var workers []func() error
 		for range 8 {
@@ -37,11 +38,12 @@ func TestEagerRefusalFailsOnlyItsOwnCall(t *testing.T) {
 			}))
 		}
 		for i := range 10 {
+			ctx := step()
 			for _, path := range []string{forbidden, forbidden + "/a", forbidden + "/a/b/c"} {
-				f.is(errOf(s.Mutex(path).Acquire(f.ctx)), tenure.ErrNoAuth)
+				f.is(errOf(s.Mutex(path).Acquire(ctx)), tenure.ErrNoAuth)
 			}
-			f.is(h.Txn(f.ctx, tenure.OpSet(forbidden, nil, -1)), tenure.ErrNoAuth)
-			f.ok(s.Mutex(fmt.Sprintf("%s/open/%d-%d/a/b", forbidden, server, i)).Do(f.ctx, noWork))
+			f.is(h.Txn(ctx, tenure.OpSet(forbidden, nil, -1)), tenure.ErrNoAuth)
+			f.ok(s.Mutex(fmt.Sprintf("%s/open/%d-%d/a/b", forbidden, server, i)).Do(ctx, noWork))
 		}
 		stop()
 		for _, wait := range workers {
