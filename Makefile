@@ -50,8 +50,8 @@ export TENURE_REQUIRE_ZOOKEEPER := 1
 
 # Compiling takes a fifth less time with no tables for a debugger and fewer garbage
 # collections. The flags are in the environment so that the programs that tests build
-# get them too, and find their packages compiled.
-test test-heavy compat: export GOFLAGS := $(shell go env GOFLAGS) -gcflags=all=-dwarf=false -ldflags=-w '-toolexec=env GOGC=400'
+# get them too. All of CI's targets have the same ones, and so share compiled packages.
+api test test-heavy compat lint: export GOFLAGS := $(shell go env GOFLAGS) -gcflags=all=-dwarf=false -ldflags=-w '-toolexec=env GOGC=400'
 
 .PHONY: test test-root test-others test-heavy lint api compat fuzz chaos sim bench deps
 
