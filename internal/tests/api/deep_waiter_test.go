@@ -4,21 +4,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tenure-go/tenure"
 	"github.com/tenure-go/tenure/internal/testkit/proxy"
 	"github.com/tenure-go/tenure/internal/wire"
 )
 
 func TestDeepWaiterFindsOutThatBothNodesAheadWentUnseen(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct {
-		dir, marker string
-		recipe      func(s *tenure.Session, path string) contest
-	}{
-		"election": {"", "-lock-", func(s *tenure.Session, path string) contest { return s.Election(path) }},
-		"reader":   {"", "-__WRIT__", func(s *tenure.Session, path string) contest { return s.RWMutex(path).Reader() }},
-		"gate":     {"/locks", "-lock-", func(s *tenure.Session, path string) contest { return s.Semaphore(path, 1) }},
-	} {
+	for name, c := range nodeWatchers {
 		t.Run(name, func(t *testing.T) {
 			inBubbleAndOnReal(t, func(f *fixture) {
 				s := f.session()

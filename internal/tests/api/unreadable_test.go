@@ -39,16 +39,19 @@ func (f *fixture) findsOut(s *tenure.Session, change, await func()) {
 	}
 }
 
+// nodeWatchers are recipes whose waiters watch single nodes, with where a blocker stands and its marker.
+var nodeWatchers = map[string]struct {
+	dir, marker string
+	recipe      func(s *tenure.Session, path string) contest
+}{
+	"election": {"", "-lock-", func(s *tenure.Session, path string) contest { return s.Election(path) }},
+	"reader":   {"", "-__WRIT__", func(s *tenure.Session, path string) contest { return s.RWMutex(path).Reader() }},
+	"gate":     {"/locks", "-lock-", func(s *tenure.Session, path string) contest { return s.Semaphore(path, 1) }},
+}
+
 func TestWaiterFindsOutThatAnUnreadableNodeHasGone(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct {
-		dir, marker string
-		recipe      func(s *tenure.Session, path string) contest
-	}{
-		"election": {"", "-lock-", func(s *tenure.Session, path string) contest { return s.Election(path) }},
-		"reader":   {"", "-__WRIT__", func(s *tenure.Session, path string) contest { return s.RWMutex(path).Reader() }},
-		"gate":     {"/locks", "-lock-", func(s *tenure.Session, path string) contest { return s.Semaphore(path, 1) }},
-	} {
+	for name, c := range nodeWatchers {
 		t.Run(name, func(t *testing.T) {
 			inBubbleAndOnReal(t, func(f *fixture) {
 				s, node := f.session(), f.contender(f.Path+c.dir, c.marker)
